@@ -9,6 +9,7 @@ from pathlib import Path
 
 from coficot.errors import InputError
 from coficot.evaluation import database
+from coficot.evaluation.data import Problem
 from coficot.evaluation.database import explained, pack, read_meta, unpack
 from coficot.evaluation.facts import Outcome
 from coficot.evaluation.manifest import Manifest
@@ -101,6 +102,19 @@ class Writer:
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         with explained(self._path), self._connection:
             yield self._connection
+
+
+class QuestionCalls:
+    """One question's replies as a `CallStore`, for work that is done beside the writer."""
+
+    def __init__(self, writer: Writer, question: str) -> None:
+        self._writer, self._item = writer, Item(Problem("", question), None)
+
+    async def get(self, keys: Sequence[str]) -> Sequence[str | None]:
+        return list(map(self._writer.calls(self._item).get, keys))
+
+    async def put(self, key: str, value: str) -> None:
+        self._writer.save(self._item, Replied(key, value))
 
 
 @contextmanager

@@ -7,11 +7,8 @@ from pathlib import Path
 from coficot.backends.budget import Budget, Purse
 from coficot.backends.meter import Meter
 from coficot.errors import InputError
-from coficot.evaluation.data import Problem
-from coficot.evaluation.plan import Item
 from coficot.evaluation.steps.solutions import Solution
-from coficot.evaluation.worker import Replied
-from coficot.evaluation.writer import Writer, open_writer
+from coficot.evaluation.writer import QuestionCalls, Writer, open_writer
 from coficot.method import steps
 from coficot.method.prompts import assistant
 from coficot.method.requests import collect
@@ -42,7 +39,8 @@ async def score_solutions(
 
     async def work(writer: Writer) -> None:
         for index, solution in waiting:
-            scores[index] = await _score(solver, scorer, solution, _Calls(writer, solution), meter)
+            store = QuestionCalls(writer, solution.question)
+            scores[index] = await _score(solver, scorer, solution, store, meter)
             on_done()
 
     with open_writer(out) as writer:
@@ -56,7 +54,7 @@ async def score_solutions(
 
 
 async def _score(
-    solver: Solver, name: str, solution: Solution, store: "_Calls", meter: Meter
+    solver: Solver, name: str, solution: Solution, store: QuestionCalls, meter: Meter
 ) -> Scores:
     question = prepare(solver, solution.question, {}, store)
     writer, purse = question.lineup.writer, Purse(Budget.model_validate({}))
@@ -73,16 +71,3 @@ async def _score(
         parts = steps.to_steps(pieces, reply.tokens)
     (verdicts,) = await scorer.score_steps(question.task, [Chain("0.0", parts)])
     return [verdict.score for verdict in verdicts]
-
-
-class _Calls:
-    """One question's replies in the run store, as a `CallStore`."""
-
-    def __init__(self, writer: Writer, solution: Solution) -> None:
-        self._writer, self._item = writer, Item(Problem("", solution.question), None)
-
-    async def get(self, keys: Sequence[str]) -> Sequence[str | None]:
-        return list(map(self._writer.calls(self._item).get, keys))
-
-    async def put(self, key: str, value: str) -> None:
-        self._writer.save(self._item, Replied(key, value))
