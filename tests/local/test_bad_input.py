@@ -111,6 +111,7 @@ async def test_output_that_is_not_a_number(tiny, tmp_path):
         ({"probe": Projection((3,))}, "probe does not fit"),
         ({"probe": Projection((1,), np.zeros((1, 63)))}, "probe does not fit"),
         ({"kind": "lfm2", "precision": "int8"}, "set `precision` to auto"),
+        ({"kind": "lfm2", "precision": "int7"}, "set `precision` to auto"),
     ],
 )
 async def test_settings_that_do_not_fit(generator, options, words):

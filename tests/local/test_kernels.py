@@ -3,10 +3,9 @@
 import pytest
 import torch
 
-from coficot.backends.local import kernels
-from coficot.backends.local.kernels import Avx2, Int8, Vnni, int8_support
+from coficot.backends.local.kernels import KERNELS, Avx2, Int8, Vnni, int_formats
 
-pytestmark = pytest.mark.skipif(int8_support() == "none", reason="no 8-bit kernels on this CPU")
+pytestmark = pytest.mark.skipif(not int_formats(), reason="no 8-bit kernels on this CPU")
 
 
 def normal(*size, seed=0):
@@ -30,17 +29,16 @@ def test_without_vnni_the_largest_inputs_overflow_no_pair_of_weights():
     assert Avx2(weight.to(torch.int8), torch.ones(96))(x).equal(x @ weight.T)
 
 
-@pytest.mark.parametrize("support", sorted({int8_support(), "7-bit"}))
-def test_int8_survives_channels_that_tower_over_the_rest(support, monkeypatch):
-    monkeypatch.setattr(kernels, "int8_support", lambda: support)
+@pytest.mark.parametrize("name", int_formats())
+def test_int8_survives_channels_that_tower_over_the_rest(name):
     weight, x = normal(128, 256), normal(64, 256, seed=1)
     x[:, 7] *= 300
     weight[:, 7] /= 300
-    error = Int8([weight], x[:32])(x[32:]) - x[32:] @ weight.T
+    error = Int8([weight], x[:32], KERNELS[name])(x[32:]) - x[32:] @ weight.T
     assert error.norm() / (x[32:] @ weight.T).norm() < 0.03
 
 
 def test_kernels_that_torch_has_dropped_are_passed_over(monkeypatch):
     monkeypatch.delattr(torch, "_make_per_channel_quantized_tensor")
     monkeypatch.setattr(torch.ops, "onednn", None)
-    assert int8_support.__wrapped__() == "none"
+    assert int_formats.__wrapped__() == ()

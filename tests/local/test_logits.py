@@ -8,12 +8,12 @@ import pytest
 import torch
 
 from coficot.backends.local import LocalSettings, Projection, attention
-from coficot.backends.local.kernels import int8_support
+from coficot.backends.local.kernels import int_formats
 from coficot.backends.local.precision import prepare
 from coficot.backends.local.runners import PagedRunner, PlainRunner, Row, make_runner
 from tests.local.models import PAGED, answers, ask, byte_tokenizer, plain_model
 
-needs_int8 = pytest.mark.skipif(int8_support() == "none", reason="no 8-bit kernels on this CPU")
+needs_int8 = pytest.mark.skipif(not int_formats(), reason="no 8-bit kernels on this CPU")
 
 
 def runner_for(folder, precision="exact"):
@@ -107,16 +107,18 @@ def test_a_model_with_other_layers_takes_the_plain_path(tiny):
 
 
 @pytest.mark.parametrize(
-    ("support", "bfloat16", "chosen"),
+    ("asked", "formats", "bfloat16", "chosen"),
     [
-        ("full", True, "int8"),
-        ("7-bit", False, "int7"),
-        ("none", True, "bfloat16"),
-        ("none", False, "exact"),
+        ("auto", ("int8", "int7"), True, "int8"),
+        ("auto", ("int7",), False, "int7"),
+        ("auto", (), True, "bfloat16"),
+        ("auto", (), False, "exact"),
+        ("int8", ("int7",), False, "int7"),
+        ("int7", ("int8", "int7"), True, "int7"),
     ],
 )
 @needs_int8
-def test_the_format_follows_the_cpu(tiny, monkeypatch, support, bfloat16, chosen):
-    monkeypatch.setattr("coficot.backends.local.precision.int8_support", lambda: support)
+def test_the_format_follows_the_cpu(tiny, monkeypatch, asked, formats, bfloat16, chosen):
+    monkeypatch.setattr("coficot.backends.local.precision.int_formats", lambda: formats)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bfloat16)
-    assert prepare(tiny(), LocalSettings(device="cpu")).precision == chosen
+    assert prepare(tiny(), LocalSettings(device="cpu", precision=asked)).precision == chosen

@@ -1,14 +1,13 @@
 """Matrix products for x86 CPUs, on the oneDNN and FBGEMM kernels that come with torch.
 
 Those kernels are fast only on weights that were laid out for them beforehand, which torch does
-for compiled models alone. Its operators for that are not a stable API, so `int8_support` and
+for compiled models alone. Its operators for that are not a stable API, so `int_formats` and
 `can_pack` try them on known numbers before anything relies on them.
 """
 
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Literal
 
 import torch
 from torch import Tensor
@@ -58,7 +57,7 @@ class Avx2:
     def __init__(self, weight: Tensor, scales: Tensor) -> None:
         zeros = torch.zeros(len(weight), dtype=torch.long)
         with warnings.catch_warnings():
-            # torch means to drop these tensors, and `int8_support` will notice when it does.
+            # torch means to drop these tensors, and `int_formats` will notice when it does.
             warnings.filterwarnings("ignore", ".*quantized tensor creation")
             scaled = torch._make_per_channel_quantized_tensor(weight, scales.double(), zeros, 0)
         self._weight = torch.ops.quantized.linear_prepack(scaled, None)
@@ -77,6 +76,11 @@ class Avx2:
         return torch.maximum(_peaks(weight), _peaks(weight[..., ::2] + weight[..., 1::2]))
 
 
+Kernel = type[Vnni | Avx2]
+KERNELS: dict[str, Kernel] = {"int8": Vnni, "int7": Avx2}
+"""By the name of the number format, fastest first."""
+
+
 class Int8:
     """Weights and inputs in 8 bits, each with one scale for a row.
 
@@ -86,7 +90,7 @@ class Int8:
     Sums of integers are exact, so a row's result does not depend on the other rows.
     """
 
-    def __init__(self, weights: Sequence[Tensor], inputs: Tensor) -> None:
+    def __init__(self, weights: Sequence[Tensor], inputs: Tensor, kernel: Kernel) -> None:
         """`weights` are stacked into one product; `inputs` are a sample of what it will read."""
         self._mix = _hadamard()
         width = inputs.shape[-1]
@@ -94,7 +98,6 @@ class Int8:
         tokens = torch.nn.functional.normalize(inputs.reshape(-1, width), dim=-1)
         rows = torch.cat([weight[:: max(1, len(weight) // 256)] for weight in weights]).float()
         self._smoothing = (_channel_sizes(rows) / _channel_sizes(tokens)).sqrt()
-        kernel = Vnni if int8_support() == "full" else Avx2
         rounded = torch.empty(sum(map(len, weights)), width, dtype=torch.int8)
         scales = torch.empty(len(rounded), 1)
         inverse, start = 1 / self._smoothing, 0
@@ -148,16 +151,15 @@ def can_pack(dtype: torch.dtype) -> bool:
 
 
 @cache
-def int8_support() -> Literal["full", "7-bit", "none"]:
-    if not can_pack(torch.float32):
-        return "none"
-    if _is_exact(Vnni, [127, 127]):
-        return "full"
-    # The largest pairs that `Avx2.peaks` lets through. Paired any other way, they overflow.
-    return "7-bit" if _is_exact(Avx2, [1, 127, 127, 1, 127, -127]) else "none"
+def int_formats() -> tuple[str, ...]:
+    """Those of `KERNELS` that are exact on this CPU."""
+    # For `Avx2`, the largest pairs that its `peaks` lets through. Paired otherwise, they overflow.
+    hardest = {"int8": [127, 127], "int7": [1, 127, 127, 1, 127, -127]}
+    usable = KERNELS if can_pack(torch.float32) else {}
+    return tuple(name for name, kernel in usable.items() if _is_exact(kernel, hardest[name]))
 
 
-def _is_exact(kernel: type[Vnni | Avx2], pattern: list[int]) -> bool:
+def _is_exact(kernel: Kernel, pattern: list[int]) -> bool:
     weight = torch.tensor(pattern, dtype=torch.int8).repeat(BLOCK, BLOCK)
     try:
         output = kernel(weight, torch.ones(BLOCK))(torch.full(weight.shape, 127.0))

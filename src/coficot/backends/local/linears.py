@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from coficot.backends.local.kernels import BLOCK, Int8, Packed
+from coficot.backends.local.kernels import BLOCK, Int8, Kernel, Packed
 
 Product = Callable[[Tensor], Tensor]
 
@@ -26,10 +26,10 @@ def pack_linears(model: Any) -> None:
         _replace(model, names, lambda weights: Packed(torch.cat(weights)))
 
 
-def round_linears(model: Any, calibration: list[int]) -> None:
+def round_linears(model: Any, calibration: list[int], kernel: Kernel) -> None:
     """To 8 bits, leaving the rest in float32. The model is never held in float32 as a whole."""
     for names in _readers(model, _can_round):
-        _replace(model, names, _RoundedOnFirstUse)
+        _replace(model, names, lambda weights: _RoundedOnFirstUse(weights, kernel))
     model.float()
     model(torch.tensor([calibration]), use_cache=False)
 
@@ -41,13 +41,14 @@ def _can_round(layer: nn.Module) -> bool:
 class _RoundedOnFirstUse:
     """So calibration itself runs in 8 bits, which is faster than the model as it was loaded."""
 
-    def __init__(self, weights: list[Tensor]) -> None:
+    def __init__(self, weights: list[Tensor], kernel: Kernel) -> None:
         self._weights = weights
+        self._kernel = kernel
         self._product: Int8 | None = None
 
     def __call__(self, x: Tensor) -> Tensor:
         if self._product is None:
-            self._product, self._weights = Int8(self._weights, x), []
+            self._product, self._weights = Int8(self._weights, x, self._kernel), []
         return self._product(x)
 
 

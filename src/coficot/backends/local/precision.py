@@ -7,7 +7,7 @@ from transformers import AutoModelForCausalLM
 
 from coficot.backends.local.attention import Shape
 from coficot.backends.local.calibration import calibration_tokens
-from coficot.backends.local.kernels import can_pack, int8_support
+from coficot.backends.local.kernels import KERNELS, can_pack, int_formats
 from coficot.backends.local.linears import is_mostly_linear, pack_linears, round_linears
 from coficot.backends.local.loading import Loaded, choose_device, choose_dtype, free_memory, load
 from coficot.backends.local.runners import attention_shape
@@ -37,10 +37,12 @@ def prepare(name: str, settings: LocalSettings) -> Prepared:
     shape = attention_shape(loaded.model)
     if int_format and shape and is_mostly_linear(loaded.model):
         _check_room(name, _int8_bytes(loaded.model), free)
-        round_linears(loaded.model, calibration_tokens(loaded.tokenizer))
+        round_linears(loaded.model, calibration_tokens(loaded.tokenizer), KERNELS[int_format])
         return Prepared(loaded, shape, int_format)
-    if settings.precision == "int8":
-        raise InputError(f"The layers of {name} cannot run in int8; set `precision` to auto.")
+    if settings.precision in KERNELS:
+        raise InputError(
+            f"The layers of {name} cannot run in {settings.precision}; set `precision` to auto."
+        )
     _check_room(name, loaded.model.num_parameters() * dtype.itemsize, free)
     if loaded.model.dtype != dtype:
         del loaded
@@ -51,16 +53,15 @@ def prepare(name: str, settings: LocalSettings) -> Prepared:
 
 
 def _int_format(device: torch.device, precision: Precision) -> str | None:
-    if precision not in ("auto", "int8"):
+    if precision not in ("auto", *KERNELS):
         return None
-    support = int8_support() if device.type == "cpu" else "none"
-    if support == "full":
-        return "int8"
-    if support == "7-bit":
-        return "int7"
-    if precision == "int8":
-        raise InputError("int8 needs an x86 CPU with AVX2 as the device; set `precision` to auto.")
-    return None
+    available = int_formats() if device.type == "cpu" else ()
+    chosen = next((name for name in available if precision in (name, "auto", "int8")), None)
+    if chosen is None and precision != "auto":
+        raise InputError(
+            f"{precision} needs an x86 CPU with AVX2 as the device; set `precision` to auto."
+        )
+    return chosen
 
 
 def _int8_bytes(model: Any) -> int:

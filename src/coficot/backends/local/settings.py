@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
-Precision = Literal["auto", "int8", "bfloat16", "exact"]
+Precision = Literal["auto", "int8", "int7", "bfloat16", "exact"]
 
 
 class LocalSettings(SettingsGroup):
