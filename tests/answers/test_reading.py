@@ -89,6 +89,8 @@ READINGS = {
         ("The answer is found by adding all the terms. That gives $3\\pi$ in all.", "3\\pi"),
         ("Hence\n\\[\nA = 4 \\cdot 3\\pi = 12\\pi\n\\]", "12\\pi"),
         ("x^2 + 1", "1 + x^2"),
+        (r"The answer is \boxed{xy = 20}.", "20"),
+        (r"The answer is \boxed{x + y = 9}.", "y = 9 - x"),
     ],
     "choice": [
         ("B", "B"),
@@ -103,6 +105,11 @@ READINGS = {
         ("The answer is A.", "A"),
         ("The answer is B. A star it is not.", "B"),
         ("The answer is 0.5.", "A"),
+        ("The answer is none of the above equations has a slope of 3.", None),
+        ("The answer is none of the above has a slope of 12.", None),
+        ("The answer is none of these, so (D).", "D"),
+        ("The answer is that it cannot be determined from the 12 rows.", None),
+        ("None of the options gives 12.", None),
         ("\\boxed{12 \\text{ cm}}", "D"),
         ("\\boxed{\\textbf{(D) } 12}", "D"),
         ("The answer is both (A) and (B).", "E"),
@@ -203,6 +210,11 @@ async def test_options_that_look_like_labels_or_like_each_other():
     reader = AnswerReader("choice", "Which?\n(A) B\n(B) ~B\n(C) Invalid. Try p\n(D) Invalid. Try q")
     for said, label in {"B": "B", "~B": "B", "Invalid. Try q": "D"}.items():
         assert (await reader.read(f"The answer is {said}.")).key == label
+
+
+async def test_none_of_the_above_is_an_answer_where_it_is_an_option():
+    reader = AnswerReader("choice", "Which?\n(A) 1\n(B) 12\n(C) None of the above")
+    assert (await reader.read("The answer is none of the above.")).key == "C"
 
 
 async def test_numbered_options():

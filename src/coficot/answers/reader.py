@@ -9,7 +9,7 @@ from coficot.answers import choice, date, mathematics, number
 from coficot.answers import text as words
 from coficot.answers.inference import MAX_QUESTION
 from coficot.answers.markup import plain
-from coficot.answers.search import Search
+from coficot.answers.search import Search, abstains
 from coficot.answers.statements import MAX_ANSWER, Statement, last_sentences, statements
 from coficot.answers.thinking import visible
 from coficot.errors import InputError
@@ -85,7 +85,7 @@ class AnswerReader:
             label = choice.label(said, self._options) or choice.in_sentence(said, self._options)
             passage = text[statement.start : statement.start + MAX_ANSWER]
             label = label or choice.continued(said, passage, self._options)
-            if not label and (value := self._search.in_statement(statement)):
+            if not (label or abstains(said)) and (value := self._search.in_statement(statement)):
                 label = await self._label(value)
             if label:
                 return Answer(label, label)
@@ -95,7 +95,7 @@ class AnswerReader:
         if not label and not stated:
             label = choice.unstated(text, self._options)
         if not label and not stated and (ending := last_sentences(text)):
-            value = self._search.in_sentence(ending[0])
+            value = None if abstains(ending[0]) else self._search.in_sentence(ending[0])
             label = await self._label(value) if value else None
         return Answer(label, label) if label else None
 

@@ -19,10 +19,14 @@ _ABSTENTION = re.compile(
     r"|\b(?:cannot|can't|can not|not possible to|impossible to) (?:be )?(?:determin|answer|calcul)",
     re.IGNORECASE,
 )
+_NO_OPTION = re.compile(
+    r"\W{0,8}none of (?:these|the (?:above|options|choices|answers|given|listed))\b", re.IGNORECASE
+)
 _RECIPE = re.compile(r"the \w+ (?:of|between) (?!.*(?:, |: )\W?\d)|\w+ by \w+ing ")
 _AFTERTHOUGHT = re.compile(
     r", which is \S+ (?:\w+ )?(?:more|less|fewer) | is the (?:final )?answer"
 )
+_COMPOUND_LEFT = re.compile(r" ?[^=<>!,\s](?: ?[^=<>!,\s])+ ?=[^=,]+\Z")
 _SUM = re.compile(r"[^,;(=]*?[-+*/×x] [^,;(=]*+=")
 
 
@@ -39,7 +43,7 @@ class Search:
         for statement in stated:
             if self.kind == "text":
                 yield self.in_statement(statement)
-            elif _abstains(statement.text):
+            elif abstains(statement.text):
                 return
             elif not statement.remark and not _opens_the_working(statement):
                 found = self.in_statement(statement)
@@ -61,7 +65,7 @@ class Search:
         if is_short and "\n" not in text.strip() and not formula.has_words(plain(text)):
             yield date.leading(plain(text)) or formula.leading(text)
         sentences = last_sentences(text)
-        if self.kind == "choice" or (sentences and _abstains(sentences[0])):
+        if self.kind == "choice" or (sentences and abstains(sentences[0])):
             return
         yield words.leading_verdict(text)
         yield from map(date.in_sentence if self.kind == "date" else self.in_sentence, sentences)
@@ -75,7 +79,7 @@ class Search:
     def in_statement(self, statement: Statement) -> str | None:
         said = statement.text
         if statement.boxed:
-            return said
+            return said.rpartition("=")[2] if self._equates_what_is_asked(said) else said
         phrase = words.in_statement(said)
         if self.kind == "text":
             return phrase
@@ -113,10 +117,16 @@ class Search:
             value = value.removesuffix("!")  # Joy, more often than a factorial.
         if "=" not in value or re.search(r", | (?:and|or) ", value):
             return value
-        asked = re.escape("".join(plain(value.partition("=")[0]).split()))
-        is_asked = re.search(rf"{asked}(?![=\d])", "".join(plain(self.question).split()))
-        is_result = is_asked or self.kind == "number" or value.count("=") > 1
+        is_result = self._asks_for(value) or self.kind == "number" or value.count("=") > 1
         return value.rpartition("=")[2] if is_result else value
+
+    def _asks_for(self, equation: str) -> bool:
+        left = re.escape("".join(plain(equation.partition("=")[0]).split()))
+        return bool(re.search(rf"{left}(?![=\d])", "".join(plain(self.question).split())))
+
+    def _equates_what_is_asked(self, boxed: str) -> bool:
+        """A lone name, as in `y = 2x`, is in most questions, and its key drops it anyway."""
+        return bool(_COMPOUND_LEFT.match(boxed) and self._asks_for(boxed))
 
 
 def _opens_the_working(statement: Statement) -> bool:
@@ -126,8 +136,10 @@ def _opens_the_working(statement: Statement) -> bool:
     return bool(re.search(r"\d", said)) and (not is_value or bool(_SUM.match(said)))
 
 
-def _abstains(sentence: str) -> bool:
-    """Unless it gives a value all the same."""
+def abstains(sentence: str) -> bool:
+    """It rejects every option, or declines to answer and gives no value all the same."""
+    if _NO_OPTION.match(sentence):
+        return True
     if not _ABSTENTION.search(sentence):
         return False
     return not (
