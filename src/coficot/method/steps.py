@@ -13,6 +13,7 @@ MOST_STEPS = 64
 
 _LABEL = re.compile(r"^[ \t#*_>\"“-]{0,8}step[ \t]{0,2}(\d{1,3})\b", re.IGNORECASE | re.MULTILINE)
 _HEADING = re.compile(_LABEL.pattern + r"[*_]{0,2}[:.)]?[*_]{0,2}", _LABEL.flags)
+_INLINE_LABEL = re.compile(r"(?<=[.,;\"”] )[\"“]?Step \d{1,3}:")
 _LIST_ITEM = re.compile(r"^[#* ]{0,6}\d{1,3}[.)][ *]", re.MULTILINE)
 # Each ends where a step would start. A line that ends in a colon introduces what follows it.
 _BREAKS = (
@@ -34,6 +35,9 @@ def split(text: str) -> list[str]:
         return [at for at in positions if bisect_right(edges, at) % 2 == 0]
 
     labels = outside_blocks([match.start() for match in _LABEL.finditer(text)])
+    if len(labels) < 2:  # Some chains run their numbered steps together on one line.
+        inline = outside_blocks([match.start() for match in _INLINE_LABEL.finditer(text)])
+        labels = sorted({*labels, *inline}) if len(labels) + len(inline) > 1 else labels
     numbered = labels or outside_blocks([match.start() for match in _LIST_ITEM.finditer(text)])
     if labels or len(numbered) > 1:
         cuts = numbered[1:]  # A preamble belongs to the first step.
