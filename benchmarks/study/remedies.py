@@ -1,0 +1,204 @@
+"""Why repair loses, and what might cure it, chain by chain on the tuning questions.
+
+    python benchmarks/study/remedies.py runs/questions/tuning.jsonl --out runs/tuning
+
+Of each question's four chains, the two that the probe ranks lowest get every treatment once.
+"""
+
+import argparse
+import asyncio
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+
+from markdown import table
+from trials import FRESH, Trial, show_chains
+
+from coficot import Solver
+from coficot.answers import AnswerReader
+from coficot.backends.budget import Budget, Purse
+from coficot.backends.meter import Meter
+from coficot.evaluation.data import load_dataset
+from coficot.evaluation.plan import Item, items_of
+from coficot.evaluation.writer import QuestionCalls, Writer, open_writer
+from coficot.method.attempt import Attempt
+from coficot.method.confidence import TokenConfidence
+from coficot.method.flagging import Flaw, first_bad_step, weakest_step
+from coficot.method.probe import ProbeScorer
+from coficot.method.refinement import resample
+from coficot.method.repair import repair
+from coficot.method.voting import ranked
+from coficot.records import FREE, Chain, Usage
+from coficot.solver.solver import lineup_of, prepare
+
+LABELS = Path(__file__).with_name("first_errors.json")
+SETTINGS = {"orm": "probe", "k": 4, "max_tokens": 300, "precision": "int7", "cache_gb": 6}
+FLAGGED = 2
+AT_ONCE = 20
+POINTED = (
+    "It is the least certain step. Read the question again: check that the step uses the right "
+    "numbers and the right operation, and do its arithmetic again."
+)
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A flagged chain, with each scorer's step scores."""
+
+    by_probe: Chain
+    by_confidence: Chain
+    first_error: int | None
+    """Model-labelled. `None` for a right chain."""
+
+
+def least_confident_step(suspect: Suspect) -> int | None:
+    return weakest_step(suspect.by_confidence)
+
+
+def first_doubtful_step(chain: Chain) -> int | None:
+    """A flag that is too early wastes a few tokens, but one that is too late wastes them all."""
+    return first_bad_step(chain, fmean(s.score for s in chain.steps if s.score is not None))
+
+
+@dataclass(frozen=True)
+class Treatment:
+    locate: Callable[[Suspect], int | None] | None
+    """`None` for a fresh chain."""
+    feedback: bool = True
+    wording: str | None = None
+
+
+REMEDIES = {
+    FRESH: Treatment(None),
+    "repair, flagged by confidence": Treatment(least_confident_step),
+    "repair, flagged by the probe": Treatment(lambda s: weakest_step(s.by_probe)),
+    "the probe, an earlier flag": Treatment(lambda s: first_doubtful_step(s.by_probe)),
+    "confidence, pointed feedback": Treatment(least_confident_step, wording=POINTED),
+    "confidence, the step hidden": Treatment(least_confident_step, feedback=False),
+}
+CEILINGS = {
+    "repair at the first error": Treatment(lambda s: s.first_error),
+    "the same, with it hidden": Treatment(lambda s: s.first_error, feedback=False),
+}
+TREATMENTS = REMEDIES | CEILINGS
+
+
+@dataclass(frozen=True)
+class Case:
+    suspect: Suspect
+    trials: dict[str, Trial]
+
+    @property
+    def is_wrong(self) -> bool:
+        return not self.trials[FRESH].is_right(self.suspect.by_probe)
+
+
+async def treat(
+    solver: Solver, store: QuestionCalls, item: Item, suspect: Suspect, how: Treatment, turn: int
+) -> Trial:
+    """`turn` sets the seeds, so treatments that ask the same thing get the same reply."""
+    prompts = {"prompts": {"feedback_weakest": how.wording}} if how.wording else {}
+    question = prepare(solver, item.task, {"strategy": "paper", "flagging": "weakest", **prompts})
+    asker, meter = question.asker(question.settings.method), Meter(lambda event: None)
+    generator = await question.lineup.writer.wrapped(meter, Purse(Budget()), store)
+    attempt = Attempt(asker, AnswerReader(asker.kind, item.task.question), generator)
+    parent, children = suspect.by_probe, []
+    if how.locate is None:
+        children = await resample(attempt, [Flaw(parent, 0, None)], turn)
+    elif (index := how.locate(suspect)) is not None:
+        flaw = Flaw(parent, index, parent.steps[index] if how.feedback else None)
+        children = await repair(attempt, [flaw], turn)
+    assert item.gold_key
+    usage = meter.charged.roles.get("repair", FREE)
+    return Trial(item.gold_key, [(parent, children[0] if children else parent)], usage)
+
+
+async def suspects_of(solver: Solver, store: QuestionCalls, item: Item) -> list[Suspect]:
+    trace = await prepare(solver, item.task, {"strategy": "weighted-vote"}, store).answer()
+    labels = json.loads(LABELS.read_text())["first_errors"].get(item.problem.id, {})
+    probe = lineup_of(solver).probe
+    assert probe
+
+    async def scored(chain: Chain, scorer: ProbeScorer | TokenConfidence) -> Chain:
+        (verdicts,) = await scorer.score_steps(item.task, [chain])
+        judged = zip(chain.steps, verdicts, strict=True)
+        return replace(chain, steps=tuple(replace(s, score=v.score) for s, v in judged))
+
+    return [
+        Suspect(
+            await scored(chain, ProbeScorer(probe.bias)),
+            await scored(chain, TokenConfidence()),
+            labels.get(chain.id),
+        )
+        for chain in ranked(trace.chains)[-FLAGGED:]
+    ]
+
+
+async def cases_of(solver: Solver, writer: Writer, item: Item) -> list[Case]:
+    store = QuestionCalls(writer, item.problem.question)
+
+    async def case(turn: int, suspect: Suspect) -> Case:
+        # One at a time, so that no two treatments pay for the same call.
+        trials = {}
+        for name, how in TREATMENTS.items():
+            trials[name] = await treat(solver, store, item, suspect, how, turn)
+        return Case(suspect, trials)
+
+    suspects = await suspects_of(solver, store, item)
+    return await asyncio.gather(*(case(turn, s) for turn, s in enumerate(suspects, 1)))
+
+
+def by_question(questions: Sequence[Sequence[Case]], name: str) -> list[Trial]:
+    joined = []
+    for trials in ([case.trials[name] for case in cases] for cases in questions if cases):
+        usage: Usage = sum((trial.usage for trial in trials), FREE)
+        joined.append(replace(trials[0], pairs=[p for t in trials for p in t.pairs], usage=usage))
+    return joined
+
+
+def show_flags(cases: Sequence[Case]) -> None:
+    def row(name: str) -> list[str]:
+        locate, places = TREATMENTS[name].locate, {-1: [], 0: [], 1: []}
+        assert locate
+        for case in cases:
+            flag, error = locate(case.suspect), case.suspect.first_error
+            if flag is not None and error is not None:
+                places[(flag > error) - (flag < error)].append(case.trials[name].flips(False, True))
+        return [name, *(f"{sum(fixed)} of {len(fixed)}" for fixed in places.values())]
+
+    names = [name for name, how in REMEDIES.items() if how.locate]
+    header = ["Treatment", "Before the first error", "At it", "After it"]
+    table("Wrong chains put right, by where the flag fell", header, map(row, names))
+
+
+async def run(file: Path, limit: int, out: Path) -> None:
+    items, seats = await items_of(load_dataset(file, limit=limit), None), asyncio.Semaphore(AT_ONCE)
+    with open_writer(out) as writer:
+        async with Solver(**SETTINGS) as solver:
+
+            async def in_turn(item: Item) -> list[Case]:
+                async with seats:
+                    return await cases_of(solver, writer, item)
+
+            questions = await asyncio.gather(*map(in_turn, items))
+    wrong = [[case for case in cases if case.is_wrong] for cases in questions]
+    if any(case.suspect.first_error is None for cases in wrong for case in cases):
+        raise SystemExit(f"Some wrong chain has no label in {LABELS.name}.")
+    show_chains({name: by_question(questions, name) for name in REMEDIES})
+    show_chains({name: by_question(wrong, name) for name in (FRESH, *CEILINGS)})
+    show_flags([case for cases in wrong for case in cases])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("questions", type=Path)
+    parser.add_argument("--limit", type=int, default=40)
+    parser.add_argument("--out", type=Path, required=True)
+    args = parser.parse_args()
+    asyncio.run(run(args.questions, args.limit, args.out))
+
+
+if __name__ == "__main__":
+    main()
