@@ -44,14 +44,14 @@ def timed(owner, name):
 
 
 async def throughput(generator, engine, waves):
-    from coficot.backends.local.kernels import KERNELS, Packed
+    from coficot.backends.local.kernels import Packed, int_kernels
     from coficot.backends.local.pages import PageTree
 
     # Nothing that an earlier run read may be found in the cache.
     store = engine.runner._store
     await idle(engine)
     engine.runner._tree = PageTree(store.keys.shape[1], store.fill)
-    kernel = KERNELS.get(engine.identity.settings["precision"], Packed)
+    kernel = int_kernels().get(engine.identity.settings["precision"], Packed)
     with timed(kernel, "__call__") as products, measured() as row:
         row["tokens"] = sum(await asyncio.gather(*(written(generator, each) for each in waves)))
     return row | {"matmul": sum(products)}

@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from coficot.backends.local.kernels import KERNELS, Avx2, Int8, Vnni, int_formats
+from coficot.backends.local.kernels import Avx2, Avx2OnVnni, Int8, Vnni, int_kernels
 
-pytestmark = pytest.mark.skipif(not int_formats(), reason="no 8-bit kernels on this CPU")
+pytestmark = pytest.mark.skipif(not int_kernels(), reason="no 8-bit kernels on this CPU")
 
 
 def normal(*size, seed=0):
@@ -29,16 +29,25 @@ def test_without_vnni_the_largest_inputs_overflow_no_pair_of_weights():
     assert Avx2(weight.to(torch.int8), torch.ones(96))(x).equal(x @ weight.T)
 
 
-@pytest.mark.parametrize("name", int_formats())
+def test_int7_has_the_same_numbers_on_either_kernel():
+    weight = (normal(96, 128) * 20).clamp(-63, 63)
+    x = (normal(64, 128, seed=1) * 60).clamp(-127, 127)
+    x[:32] = (x[:32] * 2).round() / 2  # Ties, which the two libraries round differently.
+    assert Avx2OnVnni.peaks(weight).equal(Avx2.peaks(weight))
+    parts = weight.to(torch.int8), normal(96, seed=2).abs()
+    assert Avx2OnVnni(*parts)(x).equal(Avx2(*parts)(x))
+
+
+@pytest.mark.parametrize("name", int_kernels())
 def test_int8_survives_channels_that_tower_over_the_rest(name):
     weight, x = normal(128, 256), normal(64, 256, seed=1)
     x[:, 7] *= 300
     weight[:, 7] /= 300
-    error = Int8([weight], x[:32], KERNELS[name])(x[32:]) - x[32:] @ weight.T
+    error = Int8([weight], x[:32], int_kernels()[name])(x[32:]) - x[32:] @ weight.T
     assert error.norm() / (x[32:] @ weight.T).norm() < 0.03
 
 
 def test_kernels_that_torch_has_dropped_are_passed_over(monkeypatch):
     monkeypatch.delattr(torch, "_make_per_channel_quantized_tensor")
     monkeypatch.setattr(torch.ops, "onednn", None)
-    assert int_formats.__wrapped__() == ()
+    assert int_kernels.__wrapped__() == {}

@@ -8,12 +8,12 @@ import pytest
 import torch
 
 from coficot.backends.local import LocalSettings, Projection, attention
-from coficot.backends.local.kernels import int_formats
+from coficot.backends.local.kernels import int_kernels
 from coficot.backends.local.precision import prepare
 from coficot.backends.local.runners import PagedRunner, PlainRunner, Row, make_runner
 from tests.local.models import PAGED, answers, ask, byte_tokenizer, plain_model
 
-needs_int8 = pytest.mark.skipif(not int_formats(), reason="no 8-bit kernels on this CPU")
+needs_int8 = pytest.mark.skipif(not int_kernels(), reason="no 8-bit kernels on this CPU")
 
 
 def runner_for(folder, precision="exact"):
@@ -119,6 +119,7 @@ def test_a_model_with_other_layers_takes_the_plain_path(tiny):
 )
 @needs_int8
 def test_the_format_follows_the_cpu(tiny, monkeypatch, asked, formats, bfloat16, chosen):
-    monkeypatch.setattr("coficot.backends.local.precision.int_formats", lambda: formats)
+    kernels = dict.fromkeys(formats, int_kernels()["int7"])
+    monkeypatch.setattr("coficot.backends.local.precision.int_kernels", lambda: kernels)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bfloat16)
     assert prepare(tiny(), LocalSettings(device="cpu", precision=asked)).precision == chosen

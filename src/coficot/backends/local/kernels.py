@@ -1,12 +1,12 @@
 """Matrix products for x86 CPUs, on the oneDNN and FBGEMM kernels that come with torch.
 
 Those kernels are fast only on weights that were laid out for them beforehand, which torch does
-for compiled models alone. Its operators for that are not a stable API, so `int_formats` and
+for compiled models alone. Its operators for that are not a stable API, so `int_kernels` and
 `can_pack` try them on known numbers before anything relies on them.
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 import torch
@@ -57,7 +57,7 @@ class Avx2:
     def __init__(self, weight: Tensor, scales: Tensor) -> None:
         zeros = torch.zeros(len(weight), dtype=torch.long)
         with warnings.catch_warnings():
-            # torch means to drop these tensors, and `int_formats` will notice when it does.
+            # torch means to drop these tensors, and `int_kernels` will notice when it does.
             warnings.filterwarnings("ignore", ".*quantized tensor creation")
             scaled = torch._make_per_channel_quantized_tensor(weight, scales.double(), zeros, 0)
         self._weight = torch.ops.quantized.linear_prepack(scaled, None)
@@ -76,9 +76,19 @@ class Avx2:
         return torch.maximum(_peaks(weight), _peaks(weight[..., ::2] + weight[..., 1::2]))
 
 
+class Avx2OnVnni(Vnni):
+    """The numbers of `Avx2`, bit for bit, at the speed of `Vnni`."""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        # FBGEMM rounds a half to the even side.
+        return super().__call__(x.round())
+
+    peaks = staticmethod(Avx2.peaks)
+
+
 Kernel = type[Vnni | Avx2]
-KERNELS: dict[str, Kernel] = {"int8": Vnni, "int7": Avx2}
-"""By the name of the number format, fastest first."""
+KERNELS: dict[str, tuple[Kernel, ...]] = {"int8": (Vnni,), "int7": (Avx2OnVnni, Avx2)}
+"""By the name of the number format. Formats and their kernels go fastest first."""
 
 
 class Int8:
@@ -151,15 +161,16 @@ def can_pack(dtype: torch.dtype) -> bool:
 
 
 @cache
-def int_formats() -> tuple[str, ...]:
-    """Those of `KERNELS` that are exact on this CPU."""
-    # For `Avx2`, the largest pairs that its `peaks` lets through. Paired otherwise, they overflow.
-    hardest = {"int8": [127, 127], "int7": [1, 127, 127, 1, 127, -127]}
+def int_kernels() -> Mapping[str, Kernel]:
+    """For each format, the fastest of its `KERNELS` that is exact on this CPU, if any is."""
     usable = KERNELS if can_pack(torch.float32) else {}
-    return tuple(name for name, kernel in usable.items() if _is_exact(kernel, hardest[name]))
+    fastest = {name: next(filter(_is_exact, kernels), None) for name, kernels in usable.items()}
+    return {name: kernel for name, kernel in fastest.items() if kernel}
 
 
-def _is_exact(kernel: Kernel, pattern: list[int]) -> bool:
+def _is_exact(kernel: Kernel) -> bool:
+    # For `Avx2`, the largest pairs that its `peaks` lets through. Paired otherwise, they overflow.
+    pattern = [1, 127, 127, 1, 127, -127] if kernel is Avx2 else [127, 127]
     weight = torch.tensor(pattern, dtype=torch.int8).repeat(BLOCK, BLOCK)
     try:
         output = kernel(weight, torch.ones(BLOCK))(torch.full(weight.shape, 127.0))

@@ -7,7 +7,7 @@ from transformers import AutoModelForCausalLM
 
 from coficot.backends.local.attention import Shape
 from coficot.backends.local.calibration import calibration_tokens
-from coficot.backends.local.kernels import KERNELS, can_pack, int_formats
+from coficot.backends.local.kernels import KERNELS, can_pack, int_kernels
 from coficot.backends.local.linears import is_mostly_linear, pack_linears, round_linears
 from coficot.backends.local.loading import Loaded, choose_device, choose_dtype, free_memory, load
 from coficot.backends.local.runners import attention_shape
@@ -37,7 +37,7 @@ def prepare(name: str, settings: LocalSettings) -> Prepared:
     shape = attention_shape(loaded.model)
     if int_format and shape and is_mostly_linear(loaded.model):
         _check_room(name, _int8_bytes(loaded.model), free)
-        round_linears(loaded.model, calibration_tokens(loaded.tokenizer), KERNELS[int_format])
+        round_linears(loaded.model, calibration_tokens(loaded.tokenizer), int_kernels()[int_format])
         return Prepared(loaded, shape, int_format)
     if settings.precision in KERNELS:
         raise InputError(
@@ -55,7 +55,7 @@ def prepare(name: str, settings: LocalSettings) -> Prepared:
 def _int_format(device: torch.device, precision: Precision) -> str | None:
     if precision not in ("auto", *KERNELS):
         return None
-    available = int_formats() if device.type == "cpu" else ()
+    available = int_kernels() if device.type == "cpu" else {}
     chosen = next((name for name in available if precision in (name, "auto", "int8")), None)
     if chosen is None and precision != "auto":
         raise InputError(
