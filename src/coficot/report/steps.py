@@ -11,8 +11,8 @@ from coficot.report.tables import percent, print_table
 def show_steps(result: Mapping[str, Any], console: Console) -> None:
     rows, charged = result["rules"].values(), result["charged"]
     columns = {
-        "wrong, located": [percent(row["located"]) for row in rows],
-        "right, passed": [percent(row["passed"]) for row in rows],
+        "wrong located": [percent(row["located"]) for row in rows],
+        "right passed": [percent(row["passed"]) for row in rows],
         "F1": [percent(row["f1"]) for row in rows],
         "95% interval": [" to ".join(map(percent, row["interval"])) for row in rows],
     }
