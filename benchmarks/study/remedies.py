@@ -194,7 +194,7 @@ async def run(file: Path, limit: int, out: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("questions", type=Path)
-    parser.add_argument("--limit", type=int, default=30)
+    parser.add_argument("--limit", type=int, default=29)
     parser.add_argument("--out", type=Path, required=True)
     args = parser.parse_args()
     asyncio.run(run(args.questions, args.limit, args.out))
