@@ -33,7 +33,7 @@ def test_a_killed_run_pays_again_only_for_calls_in_flight(evaluate, quiz, out, s
             with open_run(out) as run:
                 assert run.summary().strategies["paper"].pending > 0
             process.send_signal(blow)
-            assert "Traceback" not in process.communicate()[1]
+            assert "Traceback" not in process.communicate(timeout=60)[1]
         finally:
             process.kill()
     server.faults, server.latency = lambda body: None, 0

@@ -182,8 +182,6 @@ def test_ctrl_c_in_mid_pass_exits_cleanly(tiny, monkeypatch):
         [sys.executable, "-c", ENDLESS, tiny()],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        # A test run in the background inherits an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             process.stdout.readline()
