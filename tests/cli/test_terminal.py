@@ -62,7 +62,7 @@ def test_text_stays_text(trace):
 @pytest.mark.parametrize(
     ("fields", "says"),
     [
-        ({"confidence": 0.999}, "Confidence: 99% to match the vote of all k chains."),
+        ({"confidence": 0.999}, "Confidence: 99% to match an endless vote."),
         ({"confidence": 0.7, "confidence_of": "being_right"}, "Confidence: 70% to be right."),
         ({"unsettled": True}, "Unsettled:"),
         ({"escalated": True}, "Escalated:"),

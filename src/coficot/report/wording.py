@@ -24,6 +24,6 @@ ROLES: dict[Role, str] = {
 }
 
 CONFIDENCE_OF = {
-    "matching_full_vote": "to match the vote of all k chains",
+    "matching_full_vote": "to match an endless vote",
     "being_right": "to be right",
 }
