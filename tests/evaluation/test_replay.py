@@ -62,7 +62,7 @@ def test_scores_weigh_a_vote_and_counting_ignores_them(run):
 
 def test_the_table_says_what_was_estimated(run):
     out = run([[{"text": "Two and two. The answer is 4."}] * 3], "--strategy", "vote")
-    assert "100.0" in out and "estimated from length for 3 samples" in out
+    assert "100.0" in out and "estimated from length for 3 of the samples" in out
 
 
 @pytest.mark.parametrize(

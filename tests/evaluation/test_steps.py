@@ -53,6 +53,15 @@ def test_a_judge_behind_a_server_is_paid_once(steps):
     assert result["charged"]["prompt_tokens"] == server.ledger.prompt_tokens
 
 
+def test_an_abstention_comes_with_its_reason(steps):
+    with MockServer(lambda body, seed: "Who can say?") as server:
+        result = steps("--prm", "self", "--base-url", server.url, "--json")
+        shown = steps("--prm", "self", "--base-url", server.url)
+    (reason,) = result["abstentions"]
+    assert result["unscored"] == 3 and "verdict" in reason
+    assert f"It abstained: {reason}" in " ".join(shown.split())
+
+
 def test_a_real_model_is_least_sure_of_a_nonsense_step(steps):
     result = steps("--prm", "confidence", "--model", SMALL_MODEL, "--json")
     assert (result["rules"]["the weakest step"]["located"], result["unscored"]) == (1, 0)

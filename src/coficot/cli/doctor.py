@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from coficot.cli.options import JsonFlag, takes_settings
+from coficot.report.wording import counted
 
 if TYPE_CHECKING:
     from coficot.doctor import Checkup, Finding
@@ -82,7 +83,5 @@ def _spent(checkup: "Checkup") -> str:
     lost = f" Replies lost, and perhaps billed: {usage.unconfirmed_calls}."
     return (
         f"Spent {about}{usage.prompt_tokens:,} prompt and {usage.completion_tokens:,} completion "
-        f"tokens in {usage.calls} call{'s' * (usage.calls != 1)}{money}."
-        + lost
-        * bool(usage.unconfirmed_calls)
+        f"tokens in {counted(usage.calls, 'call')}{money}." + lost * bool(usage.unconfirmed_calls)
     )

@@ -43,9 +43,11 @@ def steps(
     solutions = read_solutions(file, sample, chosen.method.seed)
     with Solver(**settings) as solver, Progress(console=Console(stderr=True)) as progress:
         bar = progress.add_task("Scoring", total=len(solutions))
-        scores = wait_for(
+        verdicts = wait_for(
             score_solutions(solver, scorer, solutions, out, meter, lambda: progress.advance(bar))
         )
+    scores = [[verdict.score for verdict in own] for own in verdicts]
+    reasons = (v.critique for own in verdicts for v in own if v.score is None and v.critique)
     first_errors = [solution.first_error for solution in solutions]
     result = {
         "format": 1,
@@ -53,6 +55,7 @@ def steps(
         "solutions": len(solutions),
         "right": first_errors.count(None),
         "unscored": sum(all(score is None for score in own) for own in scores),
+        "abstentions": [*dict.fromkeys(reasons)],
         "rules": figures(first_errors, scores, chosen.method.step_threshold),
         "charged": asdict(sum(meter.charged.roles.values(), FREE)),
     }

@@ -18,5 +18,5 @@ class TokenConfidence:
 
 def _verdict(logprob: float | None) -> Verdict:
     if logprob is None:
-        return Verdict(None, "token confidence needs log-probabilities, and some text had none.")
+        return Verdict(None, "some text had no log-probabilities; a server needs `logprobs=true`.")
     return Verdict(math.exp(min(logprob, 0.0)))

@@ -9,6 +9,7 @@ from rich.text import Text
 from coficot.evaluation.statistics import Estimate
 from coficot.report.plain import plain
 from coficot.report.tables import difference, mean, percent, print_table
+from coficot.report.wording import counted
 
 
 def show_replay(name: str, result: Mapping[str, Any], console: Console) -> None:
@@ -28,8 +29,8 @@ def show_replay(name: str, result: Mapping[str, Any], console: Console) -> None:
         "waves": [mean(row["waves"], 1) for row in rows],
         "cost": ["" if row["cost"] is None else f"{row['cost']:.3g}" for row in rows],
     }
-    orders = f"{shuffles:,} shuffles" if shuffles else "in the recorded order"
-    console.print(Text(plain(f"{name}: {questions:,} questions, {orders}\n")))
+    orders = counted(shuffles, "shuffle") if shuffles else "in the recorded order"
+    console.print(Text(plain(f"{name}: {counted(questions, 'question')}, {orders}\n")))
     print_table(console, "Accuracy, %, with 95% intervals", labels, accuracies)
     print_table(console, "A question's mean cost", labels, costs)
     for note in result["notes"]:

@@ -4,8 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from rich.console import Console
+from rich.text import Text
 
+from coficot.report.plain import plain
 from coficot.report.tables import percent, print_table
+from coficot.report.wording import counted
+
+REASONS_SHOWN = 3
 
 
 def show_steps(result: Mapping[str, Any], console: Console) -> None:
@@ -24,4 +29,8 @@ def show_steps(result: Mapping[str, Any], console: Console) -> None:
         highlight=False,
     )
     if result["unscored"]:
-        console.print(f"It abstained on {result['unscored']:,} solutions, which count as passed.")
+        console.print(
+            f"It abstained on {counted(result['unscored'], 'solution')}, taken as passed."
+        )
+    for reason in result["abstentions"][:REASONS_SHOWN]:
+        console.print(Text(plain(f"It abstained: {reason}")))

@@ -12,7 +12,7 @@ from coficot.evaluation.statistics import Estimate
 from coficot.evaluation.summary import StrategySummary, Summary, average_accuracy
 from coficot.records import Label, Role
 from coficot.report.plain import plain
-from coficot.report.wording import ROLES
+from coficot.report.wording import ROLES, counted
 
 Columns = Mapping[str, Callable[[StrategySummary], str]]
 
@@ -20,7 +20,8 @@ Columns = Mapping[str, Callable[[StrategySummary], str]]
 def show_summaries(summaries: Sequence[Summary], console: Console) -> None:
     for summary in summaries:
         seeds = f", {len(summary.seeds)} seeds" if len(summary.seeds) > 1 else ""
-        title = f"{summary.dataset}: {summary.questions:,} questions, {summary.model}{seeds}"
+        questions = counted(summary.questions, "question")
+        title = f"{summary.dataset}: {questions}, {summary.model}{seeds}"
         console.print(Rule(Text(plain(title), "bold"), align="left", style="dim"))
         for heading, columns in _sections(summary):
             rows = summary.strategies
@@ -108,9 +109,9 @@ def _footnotes(summary: Summary) -> Iterator[str]:
     for note, count in summary.notes.items():
         yield f"{count:,} × {note}"
     if incomplete := sum(s.incomplete for s in summary.strategies.values()):
-        yield f"{incomplete:,} results lack a call that failed; the same command tries it again."
+        yield f"A call failed in {counted(incomplete, 'result')}; the same command tries it again."
     paid = summary.paid
-    facts = [f"{paid.total_tokens:,} tokens in {paid.calls:,} calls"]
+    facts = [f"{paid.total_tokens:,} tokens in {counted(paid.calls, 'call')}"]
     if summary.paid_cost is not None:
         facts.append(f"cost {summary.paid_cost:,.4g}")
     if paid.estimated_calls:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from coficot.records import Chain, Label, Round, Trace, Triage, Usage
 from coficot.report.plain import plain
-from coficot.report.wording import CONFIDENCE_OF, ROLES, STOP_REASONS
+from coficot.report.wording import CONFIDENCE_OF, ROLES, STOP_REASONS, counted
 
 MOST_VOTES = 8
 _COLOURS: dict[Label | None, str] = {
@@ -101,7 +101,11 @@ def _signals(triage: Triage) -> Table:
             f"z = {triage.z_score:+.2f} (majority {triage.majority_share:.0%})",
             triage.reliability_label,
         ),
-        ("complexity", f"{steps} steps predicted" if steps else "", triage.complexity_label),
+        (
+            "complexity",
+            f"{counted(steps, 'step')} predicted" if steps else "",
+            triage.complexity_label,
+        ),
         ("triage", "", triage.label),
     ):
         style = "bold" if name == "triage" else ""

@@ -88,9 +88,9 @@ class Comparison:
     def _notes(self) -> Iterator[str]:
         pool, fewest = self._pool, min(self._sizes)
         if pool["estimated"]:
-            yield f"Tokens are estimated from length for {pool['estimated']:,} samples."
+            yield f"Tokens are estimated from length for {pool['estimated']:,} of the samples."
         if pool["uncounted"]:
-            yield f"{pool['uncounted']:,} samples have neither tokens nor text, and count as free."
+            yield f"Samples with neither tokens nor text count as free: {pool['uncounted']:,}."
 
         def labels(wanted: Iterable[bool]) -> str:
             return ", ".join(name for name, yes in zip(self.playbacks, wanted, strict=True) if yes)
@@ -98,7 +98,7 @@ class Comparison:
         plays = self.playbacks.values()
         if names := labels(play.method.k > fewest for play in plays):
             held = f"{fewest:,}" if len(self._sizes) == 1 else f"as few as {fewest:,}"
-            yield f"Questions have {held} samples, which caps k for {names}."
+            yield f"Questions have {held} sample{'s' * (fewest != 1)}, which caps k for {names}."
         if names := labels(play.method.refine != "none" for play in plays):
             yield f"A pool cannot refine chains or score steps, so both are off for {names}."
         weighing = [play.method.selection != "count" for play in plays]

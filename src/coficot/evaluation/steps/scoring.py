@@ -12,11 +12,9 @@ from coficot.evaluation.writer import QuestionCalls, Writer, open_writer
 from coficot.method import steps
 from coficot.method.prompts import assistant
 from coficot.method.requests import collect
-from coficot.records import Chain, Dictation, Failure, Sampling, Step
+from coficot.records import Chain, Dictation, Failure, Sampling, Step, Verdict
 from coficot.solver import Solver
 from coficot.solver.solver import lineup_of, prepare, settings_of
-
-Scores = list[float | None]
 
 READ_THE_WRITER = ("confidence", "probe")
 
@@ -28,19 +26,19 @@ async def score_solutions(
     out: Path,
     meter: Meter,
     on_done: Callable[[], None],
-) -> list[Scores]:
+) -> list[Sequence[Verdict]]:
     if scorer in READ_THE_WRITER and not lineup_of(solver).writer.is_embedded:
         raise InputError(
             f"`{scorer}` reads the model's own tokens, and only the embedded model can be made to "
             "write a given solution; leave out --base-url, or choose another --prm."
         )
-    scores: dict[int, Scores] = {}
+    verdicts: dict[int, Sequence[Verdict]] = {}
     waiting = enumerate(solutions)
 
     async def work(writer: Writer) -> None:
         for index, solution in waiting:
             store = QuestionCalls(writer, solution.question)
-            scores[index] = await _score(solver, scorer, solution, store, meter)
+            verdicts[index] = await _score(solver, scorer, solution, store, meter)
             on_done()
 
     with open_writer(out) as writer:
@@ -50,12 +48,12 @@ async def score_solutions(
                     group.create_task(work(writer))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-    return [scores[index] for index in range(len(solutions))]
+    return [verdicts[index] for index in range(len(solutions))]
 
 
 async def _score(
     solver: Solver, name: str, solution: Solution, store: QuestionCalls, meter: Meter
-) -> Scores:
+) -> Sequence[Verdict]:
     question = prepare(solver, solution.question, {}, store)
     writer, purse = question.lineup.writer, Purse(Budget.model_validate({}))
     asker = question.asker(question.settings.method)
@@ -70,4 +68,4 @@ async def _score(
             raise reply.error
         parts = steps.to_steps(pieces, reply.tokens)
     (verdicts,) = await scorer.score_steps(question.task, [Chain("0.0", parts)])
-    return [verdict.score for verdict in verdicts]
+    return list(verdicts)

@@ -91,7 +91,9 @@ def _templates() -> Environment:
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.globals.update(frame=chart, wording=wording, link=_link)
-    templates.filters.update(figure=_figure, percent=_percent, points=_points, money=_money)
+    templates.filters.update(
+        counted=wording.counted, figure=_figure, percent=_percent, points=_points, money=_money
+    )
     return templates
 
 
