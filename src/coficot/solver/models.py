@@ -36,7 +36,8 @@ class Models(SettingsGroup):
     model: str | None = None
     """The server's name for the model, or in process a Hugging Face id or a folder."""
     orm: str = "auto"
-    """Scores chains: a reward model's id or folder, `self`, `confidence`, `probe` or `none`."""
+    """Scores chains: a reward model's id or folder, `self`, `confidence`, `probe`, `none` or
+    `auto`."""
     prm: str = "auto"
     """Scores steps, with the same choices as `orm`."""
     probe: str | None = None
