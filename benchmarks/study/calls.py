@@ -21,6 +21,8 @@ from coficot.evaluation.writer import open_writer
 FORMAT = 1
 SUFFIX = ".jsonl.xz"
 DIGITS = 3
+DICTATED = "steps"
+"""This run's texts are ProcessBench's solutions, and only their tokens' numbers are needed."""
 
 
 def pack(store: Path, file: Path) -> None:
@@ -29,6 +31,8 @@ def pack(store: Path, file: Path) -> None:
         print(json.dumps({"format": FORMAT}), file=out)
         for question, key, blob in connection.execute("SELECT * FROM calls ORDER BY 1, 2"):
             reply = json.loads(zlib.decompress(blob))
+            if store.parent.name == DICTATED:
+                reply["text"] = ""
             # Numbers of one kind compress better side by side.
             tokens = [(end, logprob, *probe) for end, logprob, probe in reply["tokens"]]
             reply["tokens"] = [[round(n, DIGITS) for n in own] for own in zip(*tokens, strict=True)]

@@ -1,18 +1,35 @@
-"""Copy runs' pools with each question's id in place of its text, which is its publisher's.
+"""Write runs' pools for `coficot replay`, with nothing in them that the questions' publishers own.
 
-python benchmarks/study/pools.py runs/main/gsm8k runs/main/svamp --out results/pools
+    python benchmarks/study/pools.py runs/main/gsm8k runs/main/svamp --out results/pools
+
+A question is given by its id, and its answer only where some sample found it. The chains' texts
+are left to `calls.py`.
 """
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
-from coficot.evaluation.data import PoolEntry, read_pool, write_pool
-from coficot.evaluation.exports import POOL
+from strategies import finished
+
+from coficot.evaluation.data import PoolEntry, Problem, Sample, write_pool
+from coficot.evaluation.store import Result
+
+SCORED = "weighted-vote"
+NEVER_FOUND = "-999999999"
 
 
-def without_question(entry: PoolEntry) -> PoolEntry:
-    return replace(entry, problem=replace(entry.problem, question=f"Question {entry.problem.id}"))
+def entry(result: Result) -> PoolEntry:
+    assert result.trace
+    chains = result.trace.chains
+    right = (c.answer.text for c in chains if c.answer and c.answer.key == result.gold_key)
+    number = result.problem.id
+    return PoolEntry(
+        Problem(number, f"Question {number}", next(right, NEVER_FOUND), result.trace.kind),
+        tuple(
+            Sample(None, c.answer and c.answer.text, True, c.tokens, c.logprob, c.score)
+            for c in chains
+        ),
+    )
 
 
 def main() -> None:
@@ -22,7 +39,7 @@ def main() -> None:
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     for run in args.runs:
-        write_pool(args.out / f"{run.name}.jsonl.gz", map(without_question, read_pool(run / POOL)))
+        write_pool(args.out / f"{run.name}.jsonl.gz", map(entry, finished(run)[SCORED]))
 
 
 if __name__ == "__main__":
