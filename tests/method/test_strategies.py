@@ -232,6 +232,17 @@ def judged(values, strategy, shuffle=None, **settings):
     return solve(answers(*values), strategy, roles, orm="self", prm="self", **settings)
 
 
+def test_adaptive_says_when_its_repairs_have_no_evidence():
+    def is_warned(run):
+        trace, _ = run
+        assert any(chain.origin for chain in trace.chains)
+        return any("not shown to beat a fresh chain" in note for note in trace.notes)
+
+    assert is_warned(judged(range(10, 16), "adaptive"))
+    assert not is_warned(judged(range(10, 16), "paper"))
+    assert not is_warned(solve(SCATTERED, "adaptive"))
+
+
 @given(pools, strategies)
 def test_usage_adds_up_to_the_models_own_ledger(values, strategy):
     trace, model = judged(values, strategy)

@@ -24,6 +24,7 @@ from coficot.method.settings import Method
 from coficot.method.verifier import CritiqueVerifier, LogitVerifier
 from coficot.records import Bill, Listener, StopReason, Task, Trace
 from coficot.solver.lineup import Lineup, Slot
+from coficot.solver.models import BUILT_IN_SCORERS
 from coficot.solver.settings import PER_QUESTION, Settings
 
 
@@ -47,6 +48,11 @@ class Question:
         started = time.monotonic()
         stop = await self._run(attempt)
         seconds = time.monotonic() - started
+        if _repaired_unproven(attempt, scorer_names.get("prm")):
+            attempt.note(
+                f"Repair with `{scorer_names['prm']}` is not shown to beat a fresh chain; "
+                "`coficot eval --preset control` measures it on your model."
+            )
         if purse.refused:
             stop = "budget"
             attempt.note(str(purse.refused))
@@ -147,3 +153,10 @@ class Question:
             **method.model_dump(mode="json", include=given, exclude_none=True),
             **self.settings.budget.model_dump(exclude_none=True),
         }
+
+
+def _repaired_unproven(attempt: Attempt, prm: str | None) -> bool:
+    """Whether a strategy that follows the evidence was made to repair without any."""
+    method = attempt.method
+    repaired = method.refine == "repair" and any(c.origin for c in attempt.chains.values())
+    return repaired and not method.repair_by_default and prm in BUILT_IN_SCORERS
