@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from coficot.cli.options import JsonFlag, takes_settings
-from coficot.report.wording import counted
 
 if TYPE_CHECKING:
     from coficot.doctor import Checkup, Finding
@@ -77,6 +76,8 @@ def _rows(finding: "Finding") -> Iterator[tuple[str, str, str]]:
 
 
 def _spent(checkup: "Checkup") -> str:
+    from coficot.report.wording import counted
+
     usage = checkup.usage
     about = "about " * bool(usage.estimated_calls)
     money = "" if checkup.cost is None else f", costing {checkup.cost:.6f}"
