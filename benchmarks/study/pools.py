@@ -7,11 +7,13 @@ are left to `calls.py`.
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from strategies import finished
 
-from coficot.evaluation.data import PoolEntry, Problem, Sample, write_pool
+from coficot.evaluation.data import PoolEntry, Problem, write_pool
+from coficot.evaluation.exports import sample_of
 from coficot.evaluation.store import Result
 
 SCORED = "weighted-vote"
@@ -25,10 +27,7 @@ def entry(result: Result) -> PoolEntry:
     number = result.problem.id
     return PoolEntry(
         Problem(number, f"Question {number}", next(right, NEVER_FOUND), result.trace.kind),
-        tuple(
-            Sample(None, c.answer and c.answer.text, True, c.tokens, c.logprob, c.score)
-            for c in chains
-        ),
+        tuple(replace(sample_of(chain), text=None) for chain in chains),
     )
 
 

@@ -98,11 +98,11 @@ def _pool(run: Run, summary: Summary) -> Iterator[PoolEntry]:
     results = run.results(max(summary.strategies, key=richness))
     for problem, own in groupby(results, key=lambda result: result.problem):
         chains = (chain for result in own if result.trace for chain in result.trace.chains)
-        if samples := tuple(_sample(chain) for chain in chains if chain.id.startswith("0.")):
+        if samples := tuple(sample_of(chain) for chain in chains if chain.id.startswith("0.")):
             yield PoolEntry(problem, samples)
 
 
-def _sample(chain: Chain) -> Sample:
+def sample_of(chain: Chain) -> Sample:
     answer = chain.answer.text if chain.answer else None
     return Sample(chain.text, answer, True, chain.tokens, chain.logprob, chain.score)
 
