@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from coficot.cli.options import JsonFlag, takes_settings
+from coficot.counts import counted
 
 if TYPE_CHECKING:
     from coficot.doctor import Checkup, Finding
@@ -76,8 +77,6 @@ def _rows(finding: "Finding") -> Iterator[tuple[str, str, str]]:
 
 
 def _spent(checkup: "Checkup") -> str:
-    from coficot.report.wording import counted
-
     usage = checkup.usage
     about = "about " * bool(usage.estimated_calls)
     money = "" if checkup.cost is None else f", costing {checkup.cost:.6f}"

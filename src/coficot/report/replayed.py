@@ -6,10 +6,10 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from coficot.counts import counted
 from coficot.evaluation.statistics import Estimate
 from coficot.report.plain import plain
 from coficot.report.tables import difference, mean, percent, print_table
-from coficot.report.wording import counted
 
 
 def show_replay(name: str, result: Mapping[str, Any], console: Console) -> None:

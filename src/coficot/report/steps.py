@@ -6,9 +6,9 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from coficot.counts import counted
 from coficot.report.plain import plain
 from coficot.report.tables import percent, print_table
-from coficot.report.wording import counted
 
 REASONS_SHOWN = 3
 

@@ -8,11 +8,12 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
+from coficot.counts import counted
 from coficot.evaluation.statistics import Estimate
 from coficot.evaluation.summary import StrategySummary, Summary, average_accuracy
 from coficot.records import Label, Role
 from coficot.report.plain import plain
-from coficot.report.wording import ROLES, counted
+from coficot.report.wording import ROLES
 
 Columns = Mapping[str, Callable[[StrategySummary], str]]
 

@@ -7,9 +7,10 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
+from coficot.counts import counted
 from coficot.records import Chain, Label, Round, Trace, Triage, Usage
 from coficot.report.plain import plain
-from coficot.report.wording import CONFIDENCE_OF, ROLES, STOP_REASONS, counted
+from coficot.report.wording import CONFIDENCE_OF, ROLES, STOP_REASONS
 
 MOST_VOTES = 8
 _COLOURS: dict[Label | None, str] = {

@@ -1,4 +1,4 @@
-"""The words that every view uses for a trace's codes, and for counts."""
+"""The words that every view uses for a trace's codes."""
 
 from coficot.records import Role, StopReason
 
@@ -27,7 +27,3 @@ CONFIDENCE_OF = {
     "matching_full_vote": "to match an endless vote",
     "being_right": "to be right",
 }
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

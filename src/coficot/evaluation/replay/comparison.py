@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from coficot.backends.prices import UNPRICED, Prices
+from coficot.counts import counted
 from coficot.evaluation.replay.playback import Playback, Take, replay
 from coficot.evaluation.replay.recording import Recording
 from coficot.evaluation.statistics import Moments, accuracy, paired_difference
@@ -97,8 +98,8 @@ class Comparison:
 
         plays = self.playbacks.values()
         if names := labels(play.method.k > fewest for play in plays):
-            held = f"{fewest:,}" if len(self._sizes) == 1 else f"as few as {fewest:,}"
-            yield f"Questions have {held} sample{'s' * (fewest != 1)}, which caps k for {names}."
+            held = "as few as " * (len(self._sizes) > 1) + counted(fewest, "sample")
+            yield f"Questions have {held}, which caps k for {names}."
         if names := labels(play.method.refine != "none" for play in plays):
             yield f"A pool cannot refine chains or score steps, so both are off for {names}."
         weighing = [play.method.selection != "count" for play in plays]

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from coficot.counts import counted
 from coficot.errors import CoficotError, InputError
 from coficot.evaluation.store import Run
 from coficot.evaluation.summary import StrategySummary, Summary
@@ -92,7 +93,7 @@ def _templates() -> Environment:
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.globals.update(frame=chart, wording=wording, link=_link)
     templates.filters.update(
-        counted=wording.counted, figure=_figure, percent=_percent, points=_points, money=_money
+        counted=counted, figure=_figure, percent=_percent, points=_points, money=_money
     )
     return templates
 
