@@ -33,6 +33,7 @@ def test_int7_has_the_same_numbers_on_either_kernel():
     weight = (normal(96, 128) * 20).clamp(-63, 63)
     x = (normal(64, 128, seed=1) * 60).clamp(-127, 127)
     x[:32] = (x[:32] * 2).round() / 2  # Ties, which the two libraries round differently.
+    x[:16] = x[:16].nextafter(normal(16, 128, seed=3) * 1000)  # Ties only once 128 is added.
     assert Avx2OnVnni.peaks(weight).equal(Avx2.peaks(weight))
     parts = weight.to(torch.int8), normal(96, seed=2).abs()
     assert Avx2OnVnni(*parts)(x).equal(Avx2(*parts)(x))

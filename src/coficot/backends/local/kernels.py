@@ -80,8 +80,8 @@ class Avx2OnVnni(Vnni):
     """The numbers of `Avx2`, bit for bit, at the speed of `Vnni`."""
 
     def __call__(self, x: Tensor) -> Tensor:
-        # FBGEMM rounds a half to the even side.
-        return super().__call__(x.round())
+        # FBGEMM adds its zero first, which loses low bits, and rounds a half to the even side.
+        return super().__call__((x + 128).round_().sub_(128))
 
     peaks = staticmethod(Avx2.peaks)
 
