@@ -27,8 +27,10 @@ from coficot.method.attempt import Attempt
 from coficot.method.confidence import TokenConfidence
 from coficot.method.flagging import Flaw, first_bad_step, weakest_step
 from coficot.method.probe import ProbeScorer
+from coficot.method.protocols import StepScorer
 from coficot.method.refinement import resample
 from coficot.method.repair import repair
+from coficot.method.verifier import LogitVerifier
 from coficot.method.voting import ranked
 from coficot.records import FREE, Chain, Usage
 from coficot.solver.solver import lineup_of, prepare
@@ -49,12 +51,19 @@ class Suspect:
 
     by_probe: Chain
     by_confidence: Chain
+    by_self: Chain
+    checking: Usage
+    """What `by_self` cost. The other scores are free."""
     first_error: int | None
     """Model-labelled. `None` for a right chain."""
 
 
 def least_confident_step(suspect: Suspect) -> int | None:
     return weakest_step(suspect.by_confidence)
+
+
+def least_approved_step(suspect: Suspect) -> int | None:
+    return weakest_step(suspect.by_self)
 
 
 def first_doubtful_step(chain: Chain) -> int | None:
@@ -74,9 +83,11 @@ REMEDIES = {
     FRESH: Treatment(None),
     "repair, flagged by confidence": Treatment(least_confident_step),
     "repair, flagged by the probe": Treatment(lambda s: weakest_step(s.by_probe)),
+    "repair, flagged by self": Treatment(least_approved_step),
     "the probe, an earlier flag": Treatment(lambda s: first_doubtful_step(s.by_probe)),
     "confidence, pointed feedback": Treatment(least_confident_step, wording=POINTED),
     "confidence, the step hidden": Treatment(least_confident_step, feedback=False),
+    "self, the step hidden": Treatment(least_approved_step, feedback=False),
 }
 CEILINGS = {
     "repair at the first error": Treatment(lambda s: s.first_error),
@@ -95,15 +106,21 @@ class Case:
         return not self.trials[FRESH].is_right(self.suspect.by_probe)
 
 
+async def metered_attempt(
+    solver: Solver, store: QuestionCalls, item: Item, **settings: object
+) -> tuple[Attempt, Meter]:
+    question = prepare(solver, item.task, {"strategy": "paper", "flagging": "weakest", **settings})
+    asker, meter = question.asker(question.settings.method), Meter(lambda event: None)
+    generator = await question.lineup.writer.wrapped(meter, Purse(Budget()), store)
+    return Attempt(asker, AnswerReader(asker.kind, item.task.question), generator), meter
+
+
 async def treat(
     solver: Solver, store: QuestionCalls, item: Item, suspect: Suspect, how: Treatment, turn: int
 ) -> Trial:
     """`turn` sets the seeds, so treatments that ask the same thing get the same reply."""
     prompts = {"prompts": {"feedback_weakest": how.wording}} if how.wording else {}
-    question = prepare(solver, item.task, {"strategy": "paper", "flagging": "weakest", **prompts})
-    asker, meter = question.asker(question.settings.method), Meter(lambda event: None)
-    generator = await question.lineup.writer.wrapped(meter, Purse(Budget()), store)
-    attempt = Attempt(asker, AnswerReader(asker.kind, item.task.question), generator)
+    attempt, meter = await metered_attempt(solver, store, item, **prompts)
     parent, children = suspect.by_probe, []
     if how.locate is None:
         children = await resample(attempt, [Flaw(parent, 0, None)], turn)
@@ -112,6 +129,8 @@ async def treat(
         children = await repair(attempt, [flaw], turn)
     assert item.gold_key
     usage = meter.charged.roles.get("repair", FREE)
+    if how.locate is least_approved_step:
+        usage += suspect.checking
     return Trial(item.gold_key, [(parent, children[0] if children else parent)], usage)
 
 
@@ -121,19 +140,22 @@ async def suspects_of(solver: Solver, store: QuestionCalls, item: Item) -> list[
     probe = lineup_of(solver).probe
     assert probe
 
-    async def scored(chain: Chain, scorer: ProbeScorer | TokenConfidence) -> Chain:
+    async def scored(chain: Chain, scorer: StepScorer) -> Chain:
         (verdicts,) = await scorer.score_steps(item.task, [chain])
         judged = zip(chain.steps, verdicts, strict=True)
         return replace(chain, steps=tuple(replace(s, score=v.score) for s, v in judged))
 
-    return [
-        Suspect(
+    async def suspect(chain: Chain) -> Suspect:
+        attempt, meter = await metered_attempt(solver, store, item)
+        return Suspect(
             await scored(chain, ProbeScorer(probe.bias)),
             await scored(chain, TokenConfidence()),
+            await scored(chain, LogitVerifier(attempt.generator, attempt.asker)),
+            meter.charged.roles["step_scoring"],
             labels.get(chain.id),
         )
-        for chain in ranked(trace.chains)[-FLAGGED:]
-    ]
+
+    return [await suspect(chain) for chain in ranked(trace.chains)[-FLAGGED:]]
 
 
 async def cases_of(solver: Solver, writer: Writer, item: Item) -> list[Case]:
