@@ -6,6 +6,8 @@ from itertools import count
 
 import pytest
 
+from coficot.backends.probe import SHIPPED
+from coficot.cli.run_progress import RunProgress
 from coficot.errors import InputError
 from coficot.evaluation.store import open_run
 from tests.evaluation.harness import (
@@ -63,6 +65,21 @@ def test_a_finished_run_pays_nothing_and_says_the_same(evaluate, server):
     assert (again.out, len(server.calls)) == (first.out, calls)
     assert "3 of 3 are finished" in again.err
     assert "note:" not in again.err
+
+
+def test_the_time_left_is_judged_by_the_questions_that_were_paid_for(evaluate, monkeypatch):
+    evaluate("--strategy", "cot", "--limit", 1)
+    evaluate("--strategy", "vote", "--limit", 4)
+    standings = []
+    monkeypatch.setattr(RunProgress, "begin", lambda _, standing: standings.append(standing))
+    evaluate("--strategy", "cot")
+    assert [(standing.done, standing.free) for standing in standings] == [(6, 4)]
+
+
+def test_a_probe_that_does_not_fit_is_named_before_anything_is_paid(evaluate, server):
+    server.faults = lambda body: error(401, "No key.")
+    arguments = "--strategy", "weighted-vote", "--orm", "probe", "--set", f"probe={SHIPPED}"
+    assert "note: The probe is switched off" in evaluate(*arguments, status=1).err
 
 
 def test_a_larger_k_a_new_strategy_and_more_rows_reuse_what_is_there(evaluate, server):

@@ -41,8 +41,8 @@ class RunProgress:
     def begin(self, standing: Standing) -> None:
         self._say_standing()
         self._standing, self._began = standing, time.monotonic()
-        if standing.resumed:
-            self.say(f"Resuming: {standing.resumed:,} of {standing.questions:,} are finished.")
+        if standing.done:
+            self.say(f"Resuming: {standing.done:,} of {standing.questions:,} are finished.")
 
     def note(self, text: str) -> None:
         if text not in self._said:
@@ -69,7 +69,7 @@ class RunProgress:
 
     def _line(self, standing: Standing) -> str:
         parts = [f"{standing.dataset}: {standing.done:,}/{standing.questions:,} questions"]
-        new, left = standing.done - standing.resumed, standing.questions - standing.done
+        new, left = standing.done - standing.free, standing.questions - standing.done
         if new and left and not self._ended.is_set():
             seconds = (time.monotonic() - self._began) / new * left
             parts.append(f"{timedelta(seconds=round(seconds))} left")

@@ -49,7 +49,7 @@ async def run(
             workers = await describe(seats, arms, items[0][0].task)
             for dataset, writer, own in zip(datasets, writers, items, strict=True):
                 manifest = _manifest(dataset, workers, settings.method.prompts.model_dump(), writer)
-                for text in _changes(writer, manifest):
+                for text in (*workers[0].warnings, *_changes(writer, manifest)):
                     watcher.note(text)
                 writer.plan(manifest, own, workers[0].keys)
             scheduler = Scheduler(seats, arms, cap, writers, watcher)

@@ -91,7 +91,7 @@ class Scheduler:
                 fresh.setdefault(item.task_key, []).append(item)
             else:
                 standing.add(item.gold_key, outcomes)
-        standing.resumed = standing.done
+        standing.free = standing.done
         return [*fresh.values(), *failed.values()]
 
     async def _free_seat(self) -> Seat | None:
@@ -105,13 +105,14 @@ class Scheduler:
     async def _answer(
         self, seat: Seat, writer: Writer, copies: Sequence[Item], standing: Standing
     ) -> None:
-        item, share = copies[0], 0.0
+        item, share, paid = copies[0], 0.0, False
         done = {(o.strategy, o.seed) for o in writer.outcomes(item) if o.complete}
         left = [arm for arm in self._arms if (arm.label, arm.seed) not in done]
 
         def report(news: Replied | Paid | Finished) -> None:
-            nonlocal share
+            nonlocal share, paid
             if isinstance(news, Paid):
+                paid = True
                 writer.count(news)
                 self._paid.set()
                 standing.spending = writer.spending
@@ -140,6 +141,7 @@ class Scheduler:
             outcomes = writer.outcomes(item)
             for copy in copies:
                 standing.add(copy.gold_key, outcomes)
+            standing.free += 0 if paid else len(copies)
         elif not seat.broken:
             self.stopped = self.stopped or BudgetSpent(
                 f"The run has reached {self._cap}; run it again with a higher cap, or none, "

@@ -15,8 +15,8 @@ class Standing:
     questions: int
     spending: Spending
     done: int = 0
-    resumed: int = 0
-    """How many of `done` an earlier command finished."""
+    free: int = 0
+    """How many of `done` this command paid nothing for, as the store had all that they need."""
     errors: int = 0
     _right: Counter[str] = field(default_factory=Counter)
     _graded: Counter[str] = field(default_factory=Counter)

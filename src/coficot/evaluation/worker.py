@@ -58,6 +58,8 @@ class Description:
     """By label."""
     keys: Mapping[tuple[str, int], str]
     """By label and seed. A result is reused only under the same key."""
+    warnings: Sequence[str]
+    """What the user should hear before paying."""
 
 
 class Worker(Protocol):
@@ -117,12 +119,14 @@ class LocalWorker:
         """Rehearses each strategy up to its first call, so that any fault shows before paying."""
         lineup = lineup_of(self._solver)
         others: dict[str, Identity] = {}
-        shown, keys = {}, {}
+        shown, keys, warnings = {}, {}, []
         model, release = await lineup.writer.open(), version("coficot")
         for arm in arms:
             question = prepare(self._solver, task, dict(arm.changes), _Calls({}, print, _never))
             with suppress(_Halted):
                 await question.answer()
+            if warning := question.probe_warning(model):
+                warnings.append(warning)
             method, scorers = lineup.cast(question.settings.method)
             used, prices = await self._other_models(scorers)
             others |= used
@@ -134,7 +138,7 @@ class LocalWorker:
             }
             models = {n: (m.model, m.revision, m.settings) for n, m in {"": model, **used}.items()}
             keys[arm.label, arm.seed] = digest(release, models, shown[arm.label], arm.seed)
-        return Description(release, model, others, shown, keys)
+        return Description(release, model, others, shown, keys, warnings)
 
     async def work(self, job: Job, report: Report) -> None:
         """The arms take turns, so that no two of them pay for the same missing call."""

@@ -39,11 +39,11 @@ class Question:
     async def answer(self, listener: Listener | None = None) -> Trace:
         meter, purse = Meter(listener or (lambda event: None)), Purse(self.settings.budget)
         identity = await self.lineup.writer.open()
-        mismatch = self._probe_mismatch(identity)
-        method, scorer_names = self.lineup.cast(self.settings.method, probe_fits=not mismatch)
+        probe_off = self.probe_warning(identity)
+        method, scorer_names = self.lineup.cast(self.settings.method, probe_fits=not probe_off)
         attempt = await self._attempt(self._limited(method), scorer_names, meter, purse)
-        if mismatch:
-            attempt.note(f"The probe is switched off: {mismatch}.")
+        if probe_off:
+            attempt.note(probe_off)
 
         started = time.monotonic()
         stop = await self._run(attempt)
@@ -70,6 +70,10 @@ class Question:
             seconds=seconds,
             charged_seconds=seconds + meter.saved_seconds,
         )
+
+    def probe_warning(self, identity: Identity) -> str | None:
+        mismatch = self._probe_mismatch(identity)
+        return mismatch and f"The probe is switched off: {mismatch}."
 
     def _probe_mismatch(self, identity: Identity) -> str | None:
         """Why the probe cannot score this question, if the strategy would have it do so."""
