@@ -8,6 +8,7 @@ Of each question's four chains, the two that the probe ranks lowest get every tr
 import argparse
 import asyncio
 import json
+import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -36,7 +37,8 @@ from coficot.records import FREE, Chain, Usage
 from coficot.solver.solver import lineup_of, prepare
 
 LABELS = Path(__file__).with_name("first_errors.json")
-SETTINGS = {"orm": "probe", "k": 4, "max_tokens": 300, "precision": "int7", "cache_gb": 6}
+STUDY = tomllib.loads(Path(__file__).with_name("study.toml").read_text())
+SETTINGS = {name: value for name, value in STUDY.items() if name != "format"} | {"k": 4}
 FLAGGED = 2
 AT_ONCE = 20
 POINTED = (
