@@ -8,7 +8,6 @@ Of each question's four chains, the two that the probe ranks lowest get every tr
 import argparse
 import asyncio
 import json
-import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -37,8 +36,7 @@ from coficot.records import FREE, Chain, Usage
 from coficot.solver.solver import lineup_of, prepare
 
 LABELS = Path(__file__).with_name("first_errors.json")
-STUDY = tomllib.loads(Path(__file__).with_name("study.toml").read_text())
-SETTINGS = {name: value for name, value in STUDY.items() if name != "format"} | {"k": 4}
+STUDY = Path(__file__).with_name("study.toml")
 FLAGGED = 2
 AT_ONCE = 20
 POINTED = (
@@ -200,7 +198,7 @@ def show_flags(cases: Sequence[Case]) -> None:
 async def run(file: Path, limit: int, out: Path) -> None:
     items, seats = await items_of(load_dataset(file, limit=limit), None), asyncio.Semaphore(AT_ONCE)
     with open_writer(out) as writer:
-        async with Solver(**SETTINGS) as solver:
+        async with Solver(config=STUDY, k=4) as solver:
 
             async def in_turn(item: Item) -> list[Case]:
                 async with seats:
