@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from coficot import Solver
-from coficot.backends.lifecycle import Identity
+from coficot.backends.base import Identity
 from coficot.evaluation.facts import Facts, Outcome
 from coficot.evaluation.manifest import Manifest
 from coficot.evaluation.summary import Flips

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from dataclasses import astuple, dataclass, replace
 from typing import Protocol
 
-from coficot.backends.lifecycle import Identity
+from coficot.backends.base import Identity
 from coficot.method.protocols import Generator
 from coficot.records import Completion, Failure, Request, Token, Usage
 

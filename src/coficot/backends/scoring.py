@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any, SupportsFloat
 
+from coficot.backends.base import Identity
 from coficot.backends.budget import TEMPLATE_TOKENS, Purse, text_bound
 from coficot.backends.cache import CallStore, call_key
-from coficot.backends.lifecycle import Identity
 from coficot.backends.meter import Meter, Wave
 from coficot.backends.prices import UNPRICED
 from coficot.errors import BackendError

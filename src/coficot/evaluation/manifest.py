@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from coficot.backends.lifecycle import Identity
+from coficot.backends.base import Identity
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any, Protocol
 
-from coficot.backends.lifecycle import Identity
+from coficot.backends.base import Identity
 from coficot.backends.prices import Prices
 from coficot.backends.rewards import OutcomeModel, StepModel
 from coficot.errors import BackendError, CoficotError

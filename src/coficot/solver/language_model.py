@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from coficot.backends.base import Identity
 from coficot.backends.budget import Budgeted, Purse
 from coficot.backends.cache import Cached, CallStore
-from coficot.backends.lifecycle import Identity
 from coficot.backends.local import DEFAULT_MODEL, LocalGenerator, LocalSettings
 from coficot.backends.meter import Checked, Meter, Metered
 from coficot.backends.prices import Prices

@@ -7,9 +7,9 @@ from typing import Any
 
 from coficot.answers import AnswerReader, infer_kind
 from coficot.answers.reader import Extractor
+from coficot.backends.base import Identity
 from coficot.backends.budget import Purse
 from coficot.backends.cache import CallStore
-from coficot.backends.lifecycle import Identity
 from coficot.backends.meter import Meter
 from coficot.backends.rewards import OutcomeModel, StepModel
 from coficot.backends.scoring import Guarded

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from coficot.backends.lifecycle import Identity
+from coficot.backends.base import Identity
 from coficot.backends.local.job import Job, Result, Writing
 from coficot.backends.local.loading import free_memory
 from coficot.backends.local.precision import prepare

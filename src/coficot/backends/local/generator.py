@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from coficot.backends.lifecycle import Identity
+from coficot.backends.base import BeforeCall, Capabilities, Identity, unrecorded
 from coficot.backends.local.settings import LocalSettings, Projection
 from coficot.backends.local.threads import in_background
 from coficot.errors import needs_extra
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 class LocalGenerator:
     """A Hugging Face causal model in this process. Any number of loops and threads may share it."""
+
+    capabilities = Capabilities(prefill=True, logprobs=True, logits=True)
+    notes: Sequence[str] = ()
 
     def __init__(
         self, model: str, settings: LocalSettings, probe: Projection | None = None
@@ -45,7 +48,7 @@ class LocalGenerator:
             loading.result().scheduler.close()
 
     async def generate(
-        self, requests: Sequence[Request]
+        self, requests: Sequence[Request], before_call: BeforeCall = unrecorded
     ) -> AsyncGenerator[Completion | Failure, None]:
         engine = await self._engine()
         loop = asyncio.get_running_loop()
@@ -56,6 +59,8 @@ class LocalGenerator:
                 loop.call_soon_threadsafe(results.put_nowait, result)
 
         jobs = await asyncio.to_thread(engine.jobs, requests, deliver)
+        for request in requests:
+            await before_call([request])
         billed: set[tuple[int, ...]] = set()
         try:
             engine.scheduler.submit(jobs)

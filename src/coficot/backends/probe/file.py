@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from coficot.backends.lifecycle import Identity
+from coficot.backends.base import Identity
 from coficot.backends.local import Projection
 from coficot.errors import InputError, needs_extra
 from coficot.method.requests import Asker

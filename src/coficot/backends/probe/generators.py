@@ -10,7 +10,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
-from coficot.backends.lifecycle import Identity
+from coficot.backends.base import BeforeCall, Identity, unrecorded
 from coficot.backends.local import LocalGenerator, LocalSettings, Projection
 from coficot.backends.probe.file import Probe
 from coficot.backends.probe.states import StateFolder
@@ -54,10 +54,10 @@ class StateRecorder(LocalGenerator):
         return _with_settings(await super().open(), states=list(self._layers))
 
     async def generate(
-        self, requests: Sequence[Request]
+        self, requests: Sequence[Request], before_call: BeforeCall = unrecorded
     ) -> AsyncGenerator[Completion | Failure, None]:
         folder = StateFolder(self._directory, await self.open())
-        async with aclosing(super().generate(requests)) as replies:
+        async with aclosing(super().generate(requests, before_call)) as replies:
             async for reply in replies:
                 if isinstance(reply, Completion) and not reply.request.choices:
                     states = self.take_states(reply.request)

@@ -6,8 +6,8 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from coficot.backends.base import Identity
 from coficot.backends.cache import call_key
-from coficot.backends.lifecycle import Identity
 from coficot.errors import BackendError
 from coficot.method import steps
 from coficot.records import Chain, Completion, Message

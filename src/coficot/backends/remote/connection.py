@@ -14,7 +14,7 @@ from typing import Any
 import httpx2
 import openai
 
-from coficot.backends.lifecycle import PerLoop
+from coficot.backends.per_loop import PerLoop
 from coficot.backends.remote.address import CHAT_PATH, Address
 from coficot.backends.remote.credentials import Credentials
 from coficot.backends.remote.faults import CallFailed, Fault, PromptTooLong

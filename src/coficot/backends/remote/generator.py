@@ -9,7 +9,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from coficot.backends.lifecycle import Identity, PerLoop
+from coficot.backends.base import BeforeCall, Capabilities, Identity, unrecorded
+from coficot.backends.per_loop import PerLoop
 from coficot.backends.remote.address import CHAT_PATH, Address
 from coficot.backends.remote.dialect import Dialect
 from coficot.backends.remote.discovery import discover
@@ -52,8 +53,15 @@ class RemoteGenerator:
         self._scouts = PerLoop(Scout)
 
     @property
+    def capabilities(self) -> Capabilities:
+        known = Capabilities(logprobs=self.settings.logprobs, constrained_output=True)
+        if self._reader is None:
+            return known
+        dialect = self._reader.dialect
+        return replace(known, n=dialect.most_choices, prefill=dialect.prefill)
+
+    @property
     def notes(self) -> Sequence[str]:
-        """What has been learned about the server that changes results."""
         return self._reader.dialect.notes if self._reader else ()
 
     @property
@@ -75,7 +83,7 @@ class RemoteGenerator:
             await self._connection.aclose()
 
     async def generate(
-        self, requests: Sequence[Request]
+        self, requests: Sequence[Request], before_call: BeforeCall = unrecorded
     ) -> AsyncGenerator[Completion | Failure, None]:
         try:
             reader = await self._open()
@@ -90,7 +98,8 @@ class RemoteGenerator:
         def start(run: Run) -> None:
             size = reader.dialect.choices(run[0])
             for first in range(0, len(run), size):
-                call = asyncio.create_task(self._call(reader, run[first : first + size], start))
+                part = run[first : first + size]
+                call = asyncio.create_task(self._call(reader, part, start, before_call))
                 call.add_done_callback(finished.put_nowait)
                 calls.add(call)
 
@@ -147,7 +156,9 @@ class RemoteGenerator:
                 self._reader = Reader(self._connection, Dialect(server, self.settings))
             return self._reader
 
-    async def _call(self, reader: Reader, run: Run, start: Callable[[Run], None]) -> Replies:
+    async def _call(
+        self, reader: Reader, run: Run, start: Callable[[Run], None], before_call: BeforeCall
+    ) -> Replies:
         connection, dialect, scout = self._connection, reader.dialect, self._scouts.get()
 
         def plan() -> Any:
@@ -161,6 +172,7 @@ class RemoteGenerator:
                 start(run[size:])
             try:
                 await connection.pause()
+                await before_call(run[:size])
                 text = await connection.call(connection.root + CHAT_PATH, body)
                 return await reader.read(text, body, run[:size])
             except Fault as fault:

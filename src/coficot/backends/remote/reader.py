@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from coficot.backends.lifecycle import PerLoop
+from coficot.backends.per_loop import PerLoop
 from coficot.backends.remote.billing import bill, counts_first_choice_only, shares
 from coficot.backends.remote.dialect import Body, Dialect
 from coficot.backends.remote.discovery import ollama_context

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from coficot.backends.lifecycle import Identity
+from coficot.backends.base import Identity
 from coficot.backends.local.threads import in_background
 from coficot.backends.rewards.checkpoint import Checkpoint, Source, read_checkpoint
 from coficot.backends.rewards.encoding import Encoded

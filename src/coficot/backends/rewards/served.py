@@ -7,7 +7,7 @@ from typing import Any, cast, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from coficot.backends.lifecycle import PerLoop
+from coficot.backends.per_loop import PerLoop
 from coficot.backends.rewards.checkpoint import Checkpoint, Source
 from coficot.backends.rewards.client import START_IT_RIGHT, Client, TooLong
 from coficot.backends.rewards.encoding import Encoded

@@ -1,0 +1,67 @@
+"""What every backend offers: who answers, what it can do, and its replies."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from coficot.records import Completion, Failure, Request
+
+BeforeCall = Callable[[Sequence[Request]], Awaitable[None]]
+"""Awaited just before a call goes out, with the requests that share it."""
+
+
+async def unrecorded(requests: Sequence[Request]) -> None:
+    """The `BeforeCall` of a caller that keeps no ledger."""
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """Who answers. A stored reply needs the same `model`, `revision` and `settings`."""
+
+    model: str
+    revision: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The backend's settings that change its output, as JSON values. Never a key or a header."""
+    server: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Capabilities:
+    """What a backend can do. A server's may shrink as it refuses things."""
+
+    n: int = 1
+    """The most samples that one call can give."""
+    prefill: bool = False
+    """It can continue a reply from a given start."""
+    logprobs: bool = False
+    """Its completions carry their tokens' log-probabilities."""
+    logits: bool = False
+    """It can score given text without writing any: a request's `choices`, and a `Dictation`."""
+    constrained_output: bool = False
+    """It takes `response_format` and a forced tool."""
+
+
+class Backend(Protocol):
+    """A language model. Constructing one does no I/O and imports nothing heavy."""
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """As far as they are known, which before `open` is from the settings alone."""
+        ...
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What has been learned about the model or server that changes results."""
+        ...
+
+    async def open(self) -> Identity:
+        """Load the model or reach the server, paying for no call. Later calls return at once."""
+        ...
+
+    def generate(
+        self, requests: Sequence[Request], before_call: BeforeCall = unrecorded
+    ) -> AsyncGenerator[Completion | Failure, None]:
+        """As `Generator.generate`. No call goes out before `before_call` has returned for it."""
+        ...
+
+    async def aclose(self) -> None: ...
