@@ -2,9 +2,24 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
-class CoficotError(Exception):
+class PicklableError(Exception):
+    """Survives pickle and copy with its attributes, whatever its constructor takes.
+
+    By default Python calls the constructor with `args`. If that fails, a process pool hangs.
+    """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _without_init, (type(self), self.args), vars(self)
+
+
+def _without_init(kind: type[Exception], args: tuple[object, ...]) -> Exception:
+    return kind.__new__(kind, *args)
+
+
+class CoficotError(PicklableError):
     """The root of every error that coficot raises on purpose."""
 
     exit_status = 1

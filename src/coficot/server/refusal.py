@@ -8,7 +8,7 @@ from typing import Any
 from fastapi.responses import JSONResponse
 
 from coficot.backends.remote.faults import CallFailed, Fault, PromptTooLong
-from coficot.errors import CoficotError, ContextFull, Filtered, InputError
+from coficot.errors import CoficotError, ContextFull, Filtered, InputError, PicklableError
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _CODES = {Filtered: "content_filter", ContextFull: "context_length_exceeded"}
@@ -17,7 +17,7 @@ _ADDRESS = re.compile(r"The server at https?://\S+")
 
 
 @dataclass
-class Refusal(Exception):
+class Refusal(PicklableError):
     message: str
     status: int = 400
     param: str | None = None

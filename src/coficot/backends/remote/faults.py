@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from coficot.errors import BackendError, InputError
+from coficot.errors import BackendError, InputError, PicklableError
 
 _TRANSIENT = (408, 409, 429)
 _SPENT = re.compile(r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded")
@@ -21,7 +21,7 @@ _OVERFLOW = re.compile(
 
 
 @dataclass
-class Fault(Exception):
+class Fault(PicklableError):
     """A call without a usable reply. Its words are the server's own, and may quote a key."""
 
     message: str
