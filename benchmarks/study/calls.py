@@ -15,8 +15,8 @@ import zlib
 from contextlib import closing
 from pathlib import Path
 
-from coficot.evaluation.database import FILE
-from coficot.evaluation.writer import open_writer
+from coficot.batch.database import FILE
+from coficot.batch.store import open_store
 
 FORMAT = 1
 SUFFIX = ".jsonl.xz"
@@ -42,7 +42,7 @@ def pack(store: Path, file: Path) -> None:
 def unpack(file: Path, store: Path) -> None:
     """Replies that the store already has are left as they are."""
     with (
-        open_writer(store.parent),
+        open_store(store.parent),
         closing(sqlite3.connect(store)) as connection,
         connection,
         lzma.open(file, "rt") as lines,

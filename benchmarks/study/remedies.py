@@ -20,9 +20,9 @@ from coficot import Solver
 from coficot.answers import AnswerReader
 from coficot.backends.budget import Budget, Purse
 from coficot.backends.meter import Meter
+from coficot.batch.store import Store, open_store
 from coficot.evaluation.data import load_dataset
-from coficot.evaluation.plan import Item, items_of
-from coficot.evaluation.writer import QuestionCalls, Writer, open_writer
+from coficot.evaluation.grading import EvalQuestion, questions_of
 from coficot.method.attempt import Attempt
 from coficot.method.confidence import TokenConfidence
 from coficot.method.flagging import Flaw, first_bad_step, weakest_step
@@ -106,8 +106,22 @@ class Case:
         return not self.trials[FRESH].is_right(self.suspect.by_probe)
 
 
+@dataclass
+class QuestionCalls:
+    """One question's replies as a `CallStore`."""
+
+    store: Store
+    question: str
+
+    async def get(self, keys: Sequence[str]) -> Sequence[str | None]:
+        return list(map(self.store.replies(self.question).get, keys))
+
+    async def put(self, key: str, value: str) -> None:
+        self.store.save_reply(self.question, key, value)
+
+
 async def metered_attempt(
-    solver: Solver, store: QuestionCalls, item: Item, **settings: object
+    solver: Solver, store: QuestionCalls, item: EvalQuestion, **settings: object
 ) -> tuple[Attempt, Meter]:
     question = prepare(solver, item.task, {"strategy": "paper", "flagging": "weakest", **settings})
     asker, meter = question.asker(question.settings.method), Meter(lambda event: None)
@@ -116,7 +130,12 @@ async def metered_attempt(
 
 
 async def treat(
-    solver: Solver, store: QuestionCalls, item: Item, suspect: Suspect, how: Treatment, turn: int
+    solver: Solver,
+    store: QuestionCalls,
+    item: EvalQuestion,
+    suspect: Suspect,
+    how: Treatment,
+    turn: int,
 ) -> Trial:
     """`turn` sets the seeds, so treatments that ask the same thing get the same reply."""
     prompts = {"prompts": {"feedback_weakest": how.wording}} if how.wording else {}
@@ -134,7 +153,7 @@ async def treat(
     return Trial(item.gold_key, [(parent, children[0] if children else parent)], usage)
 
 
-async def suspects_of(solver: Solver, store: QuestionCalls, item: Item) -> list[Suspect]:
+async def suspects_of(solver: Solver, store: QuestionCalls, item: EvalQuestion) -> list[Suspect]:
     trace = await prepare(solver, item.task, {"strategy": "weighted-vote"}, store).answer()
     labels = json.loads(LABELS.read_text())["first_errors"].get(item.problem.id, {})
     probe = lineup_of(solver).probe
@@ -158,7 +177,7 @@ async def suspects_of(solver: Solver, store: QuestionCalls, item: Item) -> list[
     return [await suspect(chain) for chain in ranked(trace.chains)[-FLAGGED:]]
 
 
-async def cases_of(solver: Solver, writer: Writer, item: Item) -> list[Case]:
+async def cases_of(solver: Solver, writer: Store, item: EvalQuestion) -> list[Case]:
     store = QuestionCalls(writer, item.problem.question)
 
     async def case(turn: int, suspect: Suspect) -> Case:
@@ -196,11 +215,14 @@ def show_flags(cases: Sequence[Case]) -> None:
 
 
 async def run(file: Path, limit: int, out: Path) -> None:
-    items, seats = await items_of(load_dataset(file, limit=limit), None), asyncio.Semaphore(AT_ONCE)
-    with open_writer(out) as writer:
+    items, seats = (
+        await questions_of(load_dataset(file, limit=limit), None),
+        asyncio.Semaphore(AT_ONCE),
+    )
+    with open_store(out) as writer:
         async with Solver(config=STUDY, k=4) as solver:
 
-            async def in_turn(item: Item) -> list[Case]:
+            async def in_turn(item: EvalQuestion) -> list[Case]:
                 async with seats:
                     return await cases_of(solver, writer, item)
 

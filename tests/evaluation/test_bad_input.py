@@ -76,5 +76,5 @@ def test_a_question_too_long_for_the_model_fails_alone(evaluate, tmp_path):
 
 def test_ray_names_its_extra(evaluate, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    monkeypatch.delitem(sys.modules, "coficot.evaluation.cluster", raising=False)
+    monkeypatch.delitem(sys.modules, "coficot.batch.ray_workers", raising=False)
     assert "`ray` extra" in evaluate("--ray", "auto", status=2).err

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from coficot.evaluation.plan import arms_of
+from coficot.batch.jobs import variants_of
 from coficot.evaluation.presets import PRESETS, preset
 from coficot.evaluation.store import open_run
 from coficot.method.strategies import STRATEGIES
@@ -72,7 +72,7 @@ def test_seeds_draw_different_samples_and_add_no_questions(evaluate, server, out
 @pytest.mark.parametrize("name", PRESETS)
 def test_each_presets_rows_are_valid_and_differ(name):
     settings = Settings.of({})
-    arms = arms_of(settings, preset(name, 40), 1)
+    arms = variants_of(settings, preset(name, 40), 1)
     assert len({settings.override(arm.changes).method for arm in arms}) == len(arms) > 2
 
 

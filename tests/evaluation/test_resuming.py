@@ -70,10 +70,10 @@ def test_a_finished_run_pays_nothing_and_says_the_same(evaluate, server):
 def test_the_time_left_is_judged_by_the_questions_that_were_paid_for(evaluate, monkeypatch):
     evaluate("--strategy", "cot", "--limit", 1)
     evaluate("--strategy", "vote", "--limit", 4)
-    standings = []
-    monkeypatch.setattr(RunProgress, "begin", lambda _, standing: standings.append(standing))
+    statuses = []
+    monkeypatch.setattr(RunProgress, "begin", lambda _, status: statuses.append(status))
     evaluate("--strategy", "cot")
-    assert [(standing.done, standing.free) for standing in standings] == [(6, 4)]
+    assert [(status.done, status.reused) for status in statuses] == [(6, 4)]
 
 
 def test_a_probe_that_does_not_fit_is_named_before_anything_is_paid(evaluate, server):

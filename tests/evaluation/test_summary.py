@@ -6,10 +6,10 @@ import pytest
 
 from coficot import Solver
 from coficot.backends.base import Identity
-from coficot.evaluation.facts import Facts, Outcome
+from coficot.batch.solving import TraceSummary
+from coficot.evaluation.grading import Outcome
 from coficot.evaluation.manifest import Manifest
-from coficot.evaluation.summary import Flips
-from coficot.evaluation.tally import summarize
+from coficot.evaluation.summary import Flips, summarize
 from tests.support.scripted import Scripted, answers, prompt_of, solution
 
 
@@ -29,7 +29,7 @@ def manifest(*labels, seeds=(0,)):
 
 def voted(*values):
     solver = Solver(generator=Scripted(answers(*values)), strategy="vote", k=len(values))
-    return Facts.of(solver.solve("What is 2 + 2?"))
+    return TraceSummary.of(solver.solve("What is 2 + 2?"))
 
 
 def test_errors_and_missing_answers_stand_apart_from_wrong_ones():
@@ -68,17 +68,17 @@ def test_flips_count_questions_and_chains():
 
     scripted = Scripted(answers(5, 5, 4), repair=rewrite)
     solver = Solver(generator=scripted, strategy="self-refine-vote", k=3, hard_rounds=1)
-    facts = Facts.of(solver.solve("What is 2 + 2?"))
-    questions = [(gold, [Outcome("s", 0, facts)]) for gold in ("4", "4", "5")]
+    trace = TraceSummary.of(solver.solve("What is 2 + 2?"))
+    questions = [(gold, [Outcome("s", 0, trace)]) for gold in ("4", "4", "5")]
     found = summarize(manifest("s"), questions).strategies["s"]
     assert (found.answer_flips, found.chain_flips) == (Flips(2, 1), Flips(4, 2))
     assert (found.samples, found.waves, [*found.roles]) == (6, 3, ["sampling", "repair"])
 
 
 def test_latency_labels_and_cost_are_a_questions():
-    facts = voted(4)
+    trace = voted(4)
     rows = [(1.0, "easy"), (2.0, "easy"), (3.0, "easy"), (10.0, "hard")]
-    changed = [replace(facts, seconds=s, label=label, cost=s / 100) for s, label in rows]
+    changed = [replace(trace, seconds=s, label=label, cost=s / 100) for s, label in rows]
     found = summarize(manifest("s"), [("4", [Outcome("s", 0, f)]) for f in changed]).strategies["s"]
     assert (found.seconds.mean, found.seconds.median, found.seconds.p95) == (4, 2, 10)
     assert found.labels == {"easy": 0.75, "hard": 0.25}

@@ -1,12 +1,12 @@
 """`coficot calibrate`."""
 
-import os
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from coficot.cli import batch_options
 from coficot.cli.options import JsonFlag, flag, takes_settings
 from coficot.errors import InputError
 
@@ -34,18 +34,16 @@ def calibrate(
     loss: Annotated[
         float, flag("loss", "POINTS", "The accuracy that stopping early may give up.")
     ] = 0.5,
-    limit: Annotated[int | None, flag("limit", "N", "Only the first N questions.")] = None,
-    sample: Annotated[int | None, flag("sample", "N", "Only a seeded subset of N.")] = None,
-    cap_tokens: Annotated[
-        int | None, flag("cap-tokens", "N", "Stop sampling after paying for this many.")
-    ] = None,
-    cap_money: Annotated[
-        float | None, flag("cap-money", "X", "Stop sampling at this cost; needs prices.")
-    ] = None,
-    question: Annotated[str | None, flag("question-column", "NAME", "Holds the question.")] = None,
-    answer: Annotated[str | None, flag("answer-column", "NAME", "Holds the gold answer.")] = None,
-    row_id: Annotated[str | None, flag("id-column", "NAME", "Names the row.")] = None,
-    choices: Annotated[str | None, flag("choices-column", "NAMES", "Hold the options.")] = None,
+    limit: batch_options.Limit = None,
+    sample: batch_options.Sample = None,
+    cap_tokens: batch_options.CapTokens = None,
+    cap_money: batch_options.CapMoney = None,
+    question: batch_options.QuestionColumn = None,
+    answer: batch_options.AnswerColumn = None,
+    row_id: batch_options.IdColumn = None,
+    choices: batch_options.ChoicesColumns = None,
+    ray: batch_options.RayAddress = None,
+    workers: batch_options.Workers = None,
     as_json: JsonFlag = False,
     *,
     settings: dict[str, Any],
@@ -55,44 +53,46 @@ def calibrate(
 
     from rich.console import Console
 
+    from coficot.batch.cap import Cap
+    from coficot.batch.database import has_store
+    from coficot.batch.worker_pool import WorkerPool
     from coficot.cli.run_progress import RunProgress
-    from coficot.evaluation import database
-    from coficot.evaluation.calibration import conditions, fitting
-    from coficot.evaluation.calibration.collection import collect
-    from coficot.evaluation.calibration.material import read_material
-    from coficot.evaluation.cap import Cap
+    from coficot.evaluation.calibration import config, fitting
+    from coficot.evaluation.calibration.examples import read_examples
+    from coficot.evaluation.calibration.sampling import sample_chains, uncalibrated
     from coficot.evaluation.data import Columns, load_dataset
     from coficot.solver import Settings
 
     if not 0 <= loss <= 100:
         raise InputError(f"--loss is {loss}; give points of accuracy, from 0 to 100.")
-    errors, trouble = Console(stderr=True), None
+    errors, unfinished = Console(stderr=True), None
     columns, cap = Columns(question, answer, row_id, choices), Cap(cap_tokens, cap_money)
-    if os.access(Path(source, database.FILE), os.F_OK):
-        if cap or (limit, sample, columns) != (None, None, Columns()):
+    if has_store(Path(source)):
+        if cap or columns != Columns() or {limit, sample, ray, workers} != {None}:
             raise InputError(
                 f"{source} is a run, which is used as it stands; leave out the flags that choose "
-                "questions or cap the sampling."
+                "questions, cap the sampling or use Ray."
             )
-        out, material = out or Path(source), asyncio.run(read_material(Path(source)))
-        conditions.check_agreement(material, settings)
+        out, data = out or Path(source), asyncio.run(read_examples(Path(source)))
+        config.check_agreement(data, settings)
     else:
         seed = Settings.of({"seed": settings.get("seed", 0)}).method.seed
         dataset = load_dataset(source, columns, limit=limit, sample=sample, seed=seed)
         if out is None:
             raise InputError("Give --out DIR, where the samples and the config will be kept.")
+        pool = WorkerPool.of(uncalibrated(settings), ray, workers)
         with RunProgress(errors) as progress:
-            trouble = asyncio.run(collect(dataset, out, settings, cap, progress))
+            unfinished = asyncio.run(sample_chains(dataset, out, pool, cap, progress))
         try:
-            material = asyncio.run(read_material(out))
+            data = asyncio.run(read_examples(out))
         except InputError as error:
-            raise trouble or error from None
+            raise unfinished or error from None
 
     with errors.status("Fitting"):
-        calibration = asyncio.run(fitting.calibrate(material, out, settings, loss))
+        calibration = asyncio.run(fitting.calibrate(data, out, settings, loss))
     print(calibration.to_json() if as_json else _as_text(calibration))
-    if trouble:
-        raise trouble
+    if unfinished:
+        raise unfinished
 
 
 def _as_text(calibration: "Calibration") -> str:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from coficot.cli import batch_options
 from coficot.cli.options import JsonFlag, flag, takes_settings
 
 
@@ -27,26 +28,20 @@ def evaluate(
             "figure4, appendix-b, stopping or control.",
         ),
     ] = None,
-    limit: Annotated[int | None, flag("limit", "N", "Only the first N questions.")] = None,
-    sample: Annotated[int | None, flag("sample", "N", "Only a seeded subset of N.")] = None,
+    limit: batch_options.Limit = None,
+    sample: batch_options.Sample = None,
     seeds: Annotated[int, flag("seeds", "N", "Repeat with N seeds, counting from --seed.")] = 1,
-    cap_tokens: Annotated[
-        int | None, flag("cap-tokens", "N", "Stop once the run has paid for this many.")
-    ] = None,
-    cap_money: Annotated[
-        float | None, flag("cap-money", "X", "Stop once the run has cost this; needs prices.")
-    ] = None,
-    question: Annotated[str | None, flag("question-column", "NAME", "Holds the question.")] = None,
-    answer: Annotated[str | None, flag("answer-column", "NAME", "Holds the gold answer.")] = None,
-    row_id: Annotated[str | None, flag("id-column", "NAME", "Names the row.")] = None,
-    choices: Annotated[str | None, flag("choices-column", "NAMES", "Hold the options.")] = None,
+    cap_tokens: batch_options.CapTokens = None,
+    cap_money: batch_options.CapMoney = None,
+    question: batch_options.QuestionColumn = None,
+    answer: batch_options.AnswerColumn = None,
+    row_id: batch_options.IdColumn = None,
+    choices: batch_options.ChoicesColumns = None,
     pool: Annotated[
         bool, typer.Option("--pool", help="Also write the samples as a pool, for replay.")
     ] = False,
-    ray: Annotated[str | None, flag("ray", "ADDRESS", "Work on this Ray cluster, or auto.")] = None,
-    workers: Annotated[
-        int | None, flag("workers", "N", "Ray workers (one for each server).")
-    ] = None,
+    ray: batch_options.RayAddress = None,
+    workers: batch_options.Workers = None,
     as_json: JsonFlag = False,
     *,
     settings: dict[str, Any],
@@ -60,34 +55,36 @@ def evaluate(
 
     from rich.console import Console
 
+    from coficot.batch.cap import Cap
+    from coficot.batch.jobs import variants_of
+    from coficot.batch.worker_pool import WorkerPool
     from coficot.cli.run_progress import RunProgress
     from coficot.cli.strategies import chosen_strategies
-    from coficot.evaluation import runner
-    from coficot.evaluation.cap import Cap
-    from coficot.evaluation.crew import Crew
     from coficot.evaluation.data import Columns, load_dataset
-    from coficot.evaluation.plan import arms_of
+    from coficot.evaluation.evaluate import evaluate
     from coficot.evaluation.summary import across_datasets
     from coficot.report.tables import show_summaries
 
     named = settings.pop("strategy", None)
-    crew = Crew.of(settings, ray, workers)
-    shared = crew.settings[0]
-    arms = arms_of(shared, chosen_strategies(named, preset, shared.method.k), seeds)
+    worker_pool = WorkerPool.of(settings, ray, workers)
+    shared = worker_pool.settings[0]
+    variants = variants_of(shared, chosen_strategies(named, preset, shared.method.k), seeds)
     columns, seed = Columns(question, answer, row_id, choices), shared.method.seed
     datasets = [load_dataset(s, columns, limit=limit, sample=sample, seed=seed) for s in sources]
     cap = Cap(cap_tokens, cap_money)
     with RunProgress(Console(stderr=True)) as progress:
-        ending = asyncio.run(runner.run(datasets, out, crew, arms, cap, progress, pool=pool))
+        result = asyncio.run(
+            evaluate(datasets, out, worker_pool, variants, cap, progress, export_pool=pool)
+        )
 
-    summaries = ending.summaries
+    summaries = result.summaries
     if not as_json:
         show_summaries(summaries, Console())
-        where = out / "*" if len(summaries) > 1 else ending.directories[0]
+        where = out / "*" if len(summaries) > 1 else result.directories[0]
         progress.say(f"Each answer is in {where / 'results.csv'}.")
     elif len(summaries) > 1:
         print(json.dumps(across_datasets(summaries), indent=2))
     else:
         print(summaries[0].to_json(indent=2))
-    if ending.trouble:
-        raise ending.trouble
+    if result.error:
+        raise result.error

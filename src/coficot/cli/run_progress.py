@@ -10,17 +10,17 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from coficot.evaluation.standing import Standing
+from coficot.batch.runner import RunStatus
 from coficot.report.plain import plain
 
 SECONDS_BETWEEN_LINES = 30
-SHOWN_STRATEGIES = 6
+SHOWN_RATES = 6
 
 
 class RunProgress:
     def __init__(self, console: Console) -> None:
         self._console = console
-        self._standing: Standing | None = None
+        self._status: RunStatus | None = None
         self._began = 0.0
         self._said: set[str] = set()
         self._ended = threading.Event()
@@ -36,13 +36,13 @@ class RunProgress:
     def __exit__(self, *_: object) -> None:
         self._ended.set()
         self._live.stop()
-        self._say_standing()
+        self._say_status()
 
-    def begin(self, standing: Standing) -> None:
-        self._say_standing()
-        self._standing, self._began = standing, time.monotonic()
-        if standing.done:
-            self.say(f"Resuming: {standing.done:,} of {standing.questions:,} are finished.")
+    def begin(self, status: RunStatus) -> None:
+        self._say_status()
+        self._status, self._began = status, time.monotonic()
+        if status.done:
+            self.say(f"Resuming: {status.done:,} of {status.questions:,} are finished.")
 
     def note(self, text: str) -> None:
         if text not in self._said:
@@ -54,30 +54,30 @@ class RunProgress:
 
     def _log(self) -> None:
         while not self._ended.wait(SECONDS_BETWEEN_LINES):
-            self._say_standing()
+            self._say_status()
 
-    def _say_standing(self) -> None:
-        if self._standing:
-            self.say(self._line(self._standing))
+    def _say_status(self) -> None:
+        if self._status:
+            self.say(self._line(self._status))
 
     def _view(self) -> RenderableType:
-        if (standing := self._standing) is None:
+        if (status := self._status) is None:
             return Text("Opening the models", "dim")
         return Group(
-            Text(plain(self._line(standing))), ProgressBar(standing.questions, standing.done, 60)
+            Text(plain(self._line(status))), ProgressBar(status.questions, status.done, 60)
         )
 
-    def _line(self, standing: Standing) -> str:
-        parts = [f"{standing.dataset}: {standing.done:,}/{standing.questions:,} questions"]
-        new, left = standing.done - standing.free, standing.questions - standing.done
+    def _line(self, status: RunStatus) -> str:
+        parts = [f"{status.name}: {status.done:,}/{status.questions:,} questions"]
+        new, left = status.done - status.reused, status.questions - status.done
         if new and left and not self._ended.is_set():
             seconds = (time.monotonic() - self._began) / new * left
             parts.append(f"{timedelta(seconds=round(seconds))} left")
-        accuracies = [*standing.accuracy.items()][:SHOWN_STRATEGIES]
-        parts += [f"{label} {accuracy:.1%}" for label, accuracy in accuracies]
-        parts.append(f"{standing.spending.usage.total_tokens:,} tokens")
-        if standing.spending.cost is not None:
-            parts.append(f"cost {standing.spending.cost:,.4g}")
-        if standing.errors:
-            parts.append(f"{standing.errors:,} failed")
+        rates = [*status.rates.items()][:SHOWN_RATES]
+        parts += [f"{label} {rate:.1%}" for label, rate in rates]
+        parts.append(f"{status.spending.usage.total_tokens:,} tokens")
+        if status.spending.cost is not None:
+            parts.append(f"cost {status.spending.cost:,.4g}")
+        if status.errors:
+            parts.append(f"{status.errors:,} failed")
         return " · ".join(parts)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from coficot.cli import batch_options
 from coficot.cli.options import JsonFlag, flag, takes_settings
 from coficot.errors import InputError
 
@@ -18,34 +19,37 @@ def steps(
     ],
     out: Annotated[Path, flag("out", "DIR", "Where replies are kept, to resume from.")],
     sample: Annotated[int | None, flag("sample", "N", "Only N solutions, by the seed.")] = None,
+    cap_tokens: batch_options.CapTokens = None,
+    cap_money: batch_options.CapMoney = None,
+    ray: batch_options.RayAddress = None,
+    workers: batch_options.Workers = None,
     as_json: JsonFlag = False,
     *,
     settings: dict[str, Any],
 ) -> None:
     """Measure how well a step scorer finds the first wrong step."""
+    import asyncio
     import json
     from dataclasses import asdict
 
     from rich.console import Console
-    from rich.progress import Progress
 
-    from coficot.backends.meter import Meter
+    from coficot.batch.cap import Cap
+    from coficot.batch.worker_pool import WorkerPool
+    from coficot.cli.run_progress import RunProgress
     from coficot.evaluation.steps import figures, read_solutions, score_solutions
     from coficot.records import FREE
     from coficot.report.steps import show_steps
-    from coficot.solver import Settings, Solver
-    from coficot.solver.background import wait_for
 
-    chosen, meter = Settings.of(settings), Meter(lambda event: None)
+    pool, cap = WorkerPool.of(settings, ray, workers), Cap(cap_tokens, cap_money)
+    chosen = pool.settings[0]
     scorer = chosen.models.prm
     if scorer in ("auto", "none"):
         raise InputError("Name the scorer with --prm: a reward model, self, confidence or probe.")
     solutions = read_solutions(file, sample, chosen.method.seed)
-    with Solver(**settings) as solver, Progress(console=Console(stderr=True)) as progress:
-        bar = progress.add_task("Scoring", total=len(solutions))
-        verdicts = wait_for(
-            score_solutions(solver, scorer, solutions, out, meter, lambda: progress.advance(bar))
-        )
+    with RunProgress(Console(stderr=True)) as progress:
+        scored = asyncio.run(score_solutions(file.stem, solutions, out, pool, cap, progress))
+    verdicts = [own.verdicts for own in scored]
     scores = [[verdict.score for verdict in own] for own in verdicts]
     reasons = (v.critique for own in verdicts for v in own if v.score is None and v.critique)
     first_errors = [solution.first_error for solution in solutions]
@@ -57,7 +61,7 @@ def steps(
         "unscored": sum(all(score is None for score in own) for own in scores),
         "abstentions": [*dict.fromkeys(reasons)],
         "rules": figures(first_errors, scores, chosen.method.step_threshold),
-        "charged": asdict(sum(meter.charged.roles.values(), FREE)),
+        "charged": asdict(sum((own.charged for own in scored), FREE)),
     }
     if as_json:
         print(json.dumps(result, indent=2))

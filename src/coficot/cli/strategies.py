@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
+from coficot.batch.jobs import Strategies
 from coficot.cli.options import parse_assignment
 from coficot.errors import InputError
-from coficot.evaluation.plan import Strategies
 from coficot.evaluation.presets import preset
 from coficot.method.strategies import DEFAULT_STRATEGY
 from coficot.solver.config_file import layered

@@ -10,10 +10,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, TextIO
 
-from coficot.errors import CoficotError
 from coficot.evaluation.data import PoolEntry, Sample, write_pool
-from coficot.evaluation.store import Run, open_run
+from coficot.evaluation.store import StoredRun, open_run
 from coficot.evaluation.summary import Summary
+from coficot.files import atomic_write
 from coficot.records import Chain
 
 FORMAT = 1
@@ -31,14 +31,14 @@ _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 def export(directory: Path, *, pool: bool = False) -> Summary:
     with open_run(directory) as run:
         summary = run.summary()
-        with _replacing(directory / "summary.json") as out:
+        with _writing(directory / "summary.json") as out:
             print(summary.to_json(indent=2), file=out)
-        with _replacing(directory / "manifest.json") as out:
+        with _writing(directory / "manifest.json") as out:
             print(json.dumps(asdict(run.manifest), indent=2), file=out)
         with (
-            _replacing(directory / "results.jsonl") as lines,
+            _writing(directory / "results.jsonl") as lines,
             # Excel reads UTF-8 only after a byte-order mark.
-            _replacing(directory / "results.csv", "utf-8-sig") as sheet,
+            _writing(directory / "results.csv", "utf-8-sig") as sheet,
         ):
             table = csv.writer(sheet)
             table.writerow(COLUMNS)
@@ -50,7 +50,7 @@ def export(directory: Path, *, pool: bool = False) -> Summary:
     return summary
 
 
-def _records(run: Run) -> Iterator[dict[str, Any]]:
+def _records(run: StoredRun) -> Iterator[dict[str, Any]]:
     for row in run.rows():
         for outcome in row.outcomes:
             record: dict[str, Any] = dict.fromkeys(COLUMNS) | {
@@ -63,19 +63,19 @@ def _records(run: Run) -> Iterator[dict[str, Any]]:
                 "error": outcome.error,
                 "question": row.problem.question,
             }
-            if facts := outcome.facts:
+            if trace := outcome.summary:
                 record |= {
-                    "answer": facts.answer,
-                    "confidence": facts.confidence,
-                    "label": facts.label,
-                    "stop": facts.stop,
-                    "samples": facts.chains,
-                    "tokens": facts.charged.completion_tokens,
-                    "prompt_tokens": facts.charged.prompt_tokens,
-                    "calls": facts.charged.calls,
-                    "waves": facts.charged.waves,
-                    "cost": facts.cost,
-                    "seconds": round(facts.seconds, 3),
+                    "answer": trace.answer,
+                    "confidence": trace.confidence,
+                    "label": trace.label,
+                    "stop": trace.stop,
+                    "samples": trace.chains,
+                    "tokens": trace.charged.completion_tokens,
+                    "prompt_tokens": trace.charged.prompt_tokens,
+                    "calls": trace.charged.calls,
+                    "waves": trace.charged.waves,
+                    "cost": trace.cost,
+                    "seconds": round(trace.seconds, 3),
                 }
             yield record
 
@@ -87,15 +87,15 @@ def _cell(value: object) -> object:
     return value
 
 
-def _pool(run: Run, summary: Summary) -> Iterator[PoolEntry]:
-    """From one strategy, since two may sample with different settings: the one that drew most."""
+def _pool(run: StoredRun, summary: Summary) -> Iterator[PoolEntry]:
+    """The samples of the strategy that drew most. Two strategies may sample differently."""
 
-    def richness(label: str) -> tuple[float, bool]:
+    def tokens_drawn(label: str) -> tuple[float, bool]:
         roles, settings = summary.strategies[label].roles, run.manifest.strategies[label]
         drawn = roles["sampling"].completion_tokens if "sampling" in roles else 0.0
         return drawn, "orm" in settings
 
-    results = run.results(max(summary.strategies, key=richness))
+    results = run.results(max(summary.strategies, key=tokens_drawn))
     for problem, own in groupby(results, key=lambda result: result.problem):
         chains = (chain for result in own if result.trace for chain in result.trace.chains)
         if samples := tuple(sample_of(chain) for chain in chains if chain.id.startswith("0.")):
@@ -108,16 +108,13 @@ def sample_of(chain: Chain) -> Sample:
 
 
 @contextmanager
-def _replacing(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        with partial.open("w", encoding=encoding, newline="") as out:
-            yield out
-        partial.replace(path)
-    except OSError as error:
-        raise CoficotError(
-            f"{path} cannot be written ({error.strerror}); free some space or close the file, and "
-            "run the same command again, which pays nothing twice."
-        ) from error
-    finally:
-        partial.unlink(missing_ok=True)
+def _writing(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
+    fix = (
+        "free some space or close the file, and run the same command again, which pays nothing "
+        "twice"
+    )
+    with (
+        atomic_write(path, fix) as partial,
+        partial.open("w", encoding=encoding, newline="") as out,
+    ):
+        yield out

@@ -1,10 +1,13 @@
-"""What a run was made of: enough to cite it, and never a key."""
+"""A run's models, settings and data: enough to cite it. It never holds an API key."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from coficot.backends.base import Identity
+from coficot.batch.worker import WorkerInfo
+from coficot.evaluation.data import Dataset
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,6 +32,66 @@ class Manifest:
     seeds: tuple[int, ...]
     strategies: Mapping[str, Mapping[str, Any]]
     """By label: every setting of the method, the budget, the prices and the scorers' names. The
-    setting `strategy` names the preset that the label stands on."""
+    setting `strategy` names the strategy behind the label."""
     prompts: Mapping[str, str] = field(default_factory=dict)
     """A strategy with prompts of its own has them among its settings."""
+
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        workers: Sequence[WorkerInfo],
+        prompts: Mapping[str, str],
+        previous: "Manifest | None",
+    ) -> "Manifest":
+        first = workers[0]
+        assert first.model
+        known = previous.servers if previous and previous.model.model == first.model.model else ()
+        servers = [*known, *(w.model.server for w in workers if w.model and w.model.server)]
+        return cls(
+            version=first.version,
+            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            dataset=dataset.name,
+            dataset_sha256=dataset.sha256,
+            dataset_size=dataset.total,
+            questions=len(dataset.problems),
+            model=first.model,
+            other_models={
+                name: model
+                for info in first.variants.values()
+                for name, model in info.other_models.items()
+            },
+            servers=tuple(dict.fromkeys(servers)),
+            seeds=tuple(dict.fromkeys(seed for _, seed in first.keys)),
+            strategies={
+                label: {k: v for k, v in info.settings.items() if (k, v) != ("prompts", prompts)}
+                for label, info in first.variants.items()
+            },
+            prompts=prompts,
+        )
+
+    def changes_since(self, before: "Manifest") -> Iterator[str]:
+        """Notes for a user who expects merely to resume."""
+        old, new = before.model, self.model
+        if (old.model, old.revision, old.settings) != (new.model, new.revision, new.settings):
+            yield f"The model or its settings changed, so the samples of {old.model} are not used."
+        elif moved := [server for server in self.servers if server not in before.servers]:
+            yield (
+                f"The server changed: the stored samples came from {', '.join(before.servers)}, "
+                f"and new ones will come from {', '.join(moved)}. If that is another model under "
+                "the same name, choose another --out."
+            )
+        if before.dataset_sha256 != self.dataset_sha256:
+            yield (
+                "The data changed. Questions with the same text keep their samples, and are "
+                "regraded."
+            )
+        changed = {"prompts"} if before.prompts != self.prompts else set()
+        for label in before.strategies.keys() & self.strategies.keys():
+            was, own = before.strategies[label], self.strategies[label]
+            changed |= {name for name in was.keys() | own.keys() if was.get(name) != own.get(name)}
+        if changed:
+            yield (
+                f"Settings changed ({', '.join(sorted(changed))}), so results are made anew, "
+                "from stored calls where those still fit."
+            )

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from coficot.batch.jobs import Strategies
 from coficot.errors import InputError
-from coficot.evaluation.plan import Strategies
 
 Rows = dict[str, dict[str, Any]]
 

@@ -18,7 +18,7 @@ class Estimate:
 
 @dataclass(slots=True)
 class Moments:
-    """All that an interval needs of a stream of scores."""
+    """The running sums from which an interval is computed."""
 
     count: int = 0
     total: float = 0.0
@@ -35,7 +35,7 @@ def accuracy(scores: Iterable[float] | Moments) -> Estimate | None:
 
     For scores of 0 or 1 the interval is Agresti and Coull's (1998).
     """
-    return _estimate(scores, floor=0.0, imagined=Z * Z / 2)
+    return _estimate(scores, floor=0.0, pseudo_count=Z * Z / 2)
 
 
 def paired_difference(differences: Iterable[float] | Moments) -> Estimate | None:
@@ -43,7 +43,7 @@ def paired_difference(differences: Iterable[float] | Moments) -> Estimate | None
 
     For scores of 0 or 1 the interval is Bonett and Price's (2012).
     """
-    return _estimate(differences, floor=-1.0, imagined=1.0)
+    return _estimate(differences, floor=-1.0, pseudo_count=1.0)
 
 
 def quantile(counts: Counter[float], share: float) -> float:
@@ -56,17 +56,19 @@ def quantile(counts: Counter[float], share: float) -> float:
     return 0.0
 
 
-def _estimate(scores: Iterable[float] | Moments, floor: float, imagined: float) -> Estimate | None:
-    """A normal interval with `imagined` more questions at each end of the scale.
+def _estimate(
+    scores: Iterable[float] | Moments, floor: float, pseudo_count: float
+) -> Estimate | None:
+    """A normal interval, with `pseudo_count` questions added at each end of the scale.
 
     Without them, twenty right answers of twenty would claim 100% with no doubt at all.
     """
     seen = scores if isinstance(scores, Moments) else _moments(scores)
     if not seen.count:
         return None
-    count = seen.count + 2 * imagined
-    centre = (seen.total + imagined * (floor + 1)) / count
-    variance = (seen.squares + imagined * (floor * floor + 1)) / count - centre * centre
+    count = seen.count + 2 * pseudo_count
+    centre = (seen.total + pseudo_count * (floor + 1)) / count
+    variance = (seen.squares + pseudo_count * (floor * floor + 1)) / count - centre * centre
     margin = Z * math.sqrt(variance / count)
     low, high = max(centre - margin, floor), min(centre + margin, 1.0)
     return Estimate(seen.total / seen.count, low, high, seen.count)

@@ -1,28 +1,21 @@
-"""Reading a run directory, even while `coficot eval` writes to it."""
+"""An evaluation's part of the store: its questions, and reading its results even during a run."""
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from coficot.batch.database import FILE, connect_to_read, explained, pack, read_meta, unpack
+from coficot.batch.solving import TraceSummary
+from coficot.batch.store import Store, read_spending
 from coficot.errors import InputError
 from coficot.evaluation.data import Problem
-from coficot.evaluation.database import FILE, check_format, explained, is_blank, read_meta, unpack
-from coficot.evaluation.facts import Facts, Outcome
+from coficot.evaluation.grading import EvalQuestion, Outcome
 from coficot.evaluation.manifest import Manifest
-from coficot.evaluation.summary import Summary
-from coficot.evaluation.tally import summarize
-from coficot.records import FREE, Trace, Usage
-
-
-@dataclass(frozen=True, slots=True)
-class Spending:
-    """What has been paid for a store's calls."""
-
-    usage: Usage = FREE
-    cost: float | None = None
+from coficot.evaluation.summary import Summary, summarize
+from coficot.records import Trace
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +43,7 @@ class Row:
     outcomes: tuple[Outcome, ...]
 
 
-class Run:
+class StoredRun:
     """The latest command's questions and strategies, as they stood when the run was opened."""
 
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
@@ -59,7 +52,7 @@ class Run:
 
     def summary(self) -> Summary:
         with explained(self._path):
-            spent = unpack(Spending, read_meta(self._connection, "spending"))
+            spent = read_spending(self._connection)
         questions = ((row.gold_key, row.outcomes) for row in self.rows())
         return summarize(self.manifest, questions, spent.usage, spent.cost)
 
@@ -67,13 +60,13 @@ class Run:
         """Every question in order, begun or not."""
         with explained(self._path):
             for task, gold_key, problem in self._problems():
-                yield Row(problem, gold_key, read_outcomes(self._connection, task))
+                yield Row(problem, gold_key, tuple(self._outcomes(task)))
 
     def results(self, strategy: str | None = None) -> Iterator[Result]:
         """One at a time: by question, then by strategy and seed in the manifest's order."""
         with explained(self._path):
             for task, gold_key, problem in self._problems():
-                for label, seed, error, blob in _results_of(self._connection, task, "trace"):
+                for label, seed, error, blob in self._results(task, "trace"):
                     if strategy not in (None, label):
                         continue
                     trace, correct = unpack(Trace, blob) if blob else None, None
@@ -86,43 +79,53 @@ class Run:
         for task, gold_key, blob in self._connection.execute(query):
             yield task, gold_key, unpack(Problem, blob)
 
+    def _outcomes(self, task: str) -> Iterator[Outcome]:
+        for label, seed, error, blob, complete in self._results(task, "facts, complete"):
+            yield Outcome(label, seed, blob and unpack(TraceSummary, blob), error, bool(complete))
+
+    def _results(self, task: str, columns: str) -> sqlite3.Cursor:
+        return self._connection.execute(
+            f"SELECT strategy, seed, error, {columns} FROM arms CROSS JOIN results USING (arm) "
+            "WHERE task = ? ORDER BY position",
+            [task],
+        )
+
 
 @contextmanager
-def open_run(directory: str | os.PathLike[str]) -> Iterator[Run]:
-    path = Path(directory) / FILE
-    missing = InputError(f"{directory} holds no run; give the --out directory of `coficot eval`.")
-    if not os.access(path, os.F_OK):
-        raise missing
-    # SQLite coordinates with a writer through files beside the store, which an archive refuses.
-    archived = not os.access(directory, os.W_OK) and not path.with_name(f"{FILE}-wal").exists()
-    uri = f"{path.resolve().as_uri()}?{'immutable=1' if archived else 'mode=ro'}"
-    with explained(path):
-        connection = sqlite3.connect(uri, uri=True, isolation_level=None)
-    try:
+def open_run(directory: str | os.PathLike[str]) -> Iterator[StoredRun]:
+    path = Path(directory, FILE)
+    with connect_to_read(path.parent) as connection:
         with explained(path):
-            connection.execute("BEGIN")
-            if is_blank(connection):
-                raise missing
-            check_format(connection, path)
-            if read_meta(connection, "manifest") is None:
-                raise missing
-            run = Run(connection, path)
+            if connection is None or read_meta(connection, "manifest") is None:
+                raise InputError(
+                    f"{directory} holds no run; give the --out directory of `coficot eval`."
+                )
+            run = StoredRun(connection, path)
         yield run
-    finally:
-        connection.close()
 
 
-def read_outcomes(connection: sqlite3.Connection, task: str) -> tuple[Outcome, ...]:
-    rows = _results_of(connection, task, "facts, complete")
-    return tuple(
-        Outcome(label, seed, facts and unpack(Facts, facts), error, bool(complete))
-        for label, seed, error, facts, complete in rows
-    )
+def read_manifest(store: Store) -> Manifest | None:
+    with store.transaction() as connection:
+        blob = read_meta(connection, "manifest")
+        return unpack(Manifest, blob) if blob else None
 
 
-def _results_of(connection: sqlite3.Connection, task: str, columns: str) -> sqlite3.Cursor:
-    return connection.execute(
-        f"SELECT strategy, seed, error, {columns} FROM arms CROSS JOIN results USING (arm) "
-        "WHERE task = ? ORDER BY position",
-        [task],
-    )
+def save_run(
+    store: Store,
+    manifest: Manifest,
+    questions: Sequence[EvalQuestion],
+    variant_keys: Mapping[tuple[str, int], str],
+) -> None:
+    """Make these questions and variants the ones that `open_run` shows."""
+    with store.transaction() as connection:
+        connection.execute("REPLACE INTO meta VALUES ('manifest', ?)", [pack(manifest)])
+        connection.execute("DELETE FROM problems")
+        connection.executemany(
+            "INSERT INTO problems VALUES (?, ?, ?, ?)",
+            ((i, q.key, q.gold_key, pack(q.problem)) for i, q in enumerate(questions)),
+        )
+        connection.execute("DELETE FROM arms")
+        connection.executemany(
+            "INSERT INTO arms VALUES (?, ?, ?, ?)",
+            ((i, key, label, seed) for i, ((label, seed), key) in enumerate(variant_keys.items())),
+        )

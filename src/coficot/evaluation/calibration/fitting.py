@@ -1,4 +1,4 @@
-"""Every fit in turn, each on top of those before it, and the files that they end in."""
+"""Running every fit in turn, each on top of those before it, and writing the results."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -9,14 +9,14 @@ from typing import Any, Literal
 
 import tomlkit
 
-from coficot.errors import CoficotError
-from coficot.evaluation.calibration import conditions
-from coficot.evaluation.calibration.dial import fit_effort, replay_curves
-from coficot.evaluation.calibration.material import Material
-from coficot.evaluation.calibration.probabilities import fit_confidence_map, fit_score_map
+from coficot.evaluation.calibration.config import sampling_settings, user_settings
+from coficot.evaluation.calibration.cross_validation import FOLDS, CannotFit, Fit
+from coficot.evaluation.calibration.effort import fit_effort, replay_curves
+from coficot.evaluation.calibration.examples import CalibrationData
+from coficot.evaluation.calibration.platt_scaling import fit_confidence_map, fit_score_map
 from coficot.evaluation.calibration.probe import fit_probe
 from coficot.evaluation.calibration.steps import fit_step_cuts, fit_step_threshold
-from coficot.evaluation.calibration.validation import FOLDS, CannotFit, Fit
+from coficot.files import atomic_write
 from coficot.method.settings import EFFORTS
 from coficot.solver import config_file
 
@@ -53,40 +53,40 @@ class _Fits(dict[str, Fit]):
 
 
 async def calibrate(
-    material: Material, out: Path, given: Mapping[str, Any], loss: float
+    data: CalibrationData, out: Path, given: Mapping[str, Any], loss: float
 ) -> Calibration:
     """`loss` is the accuracy, in points, that early stopping may give up."""
-    config = conditions.carried(given) | conditions.recorded(material)
+    config = user_settings(given) | sampling_settings(data)
     fits = _Fits()
     with fits.trying("probe"):
-        found = await fit_probe(material, Path.cwd() / out / PROBE)
+        found = await fit_probe(data, Path.cwd() / out / PROBE)
         _write(out / PROBE, found.probe.to_bytes())
-        fits["probe"], material = found.fit, found.material
+        fits["probe"], data = found.fit, found.data
     with fits.trying("step_cuts"):
-        fits["step_cuts"] = fit_step_cuts(material)
+        fits["step_cuts"] = fit_step_cuts(data)
     with fits.trying("step_threshold"):
-        fits["step_threshold"] = fit_step_threshold(material)
+        fits["step_threshold"] = fit_step_threshold(data)
     with fits.trying("score_map"):
-        fits["score_map"] = fit_score_map(material)
+        fits["score_map"] = fit_score_map(data)
     with fits.trying("effort", "confidence_map"):
-        curves = await replay_curves(material, config | fits.settings)
+        curves = await replay_curves(data, config | fits.settings)
         with fits.trying("effort"):
             fits["effort"] = fit_effort(curves, loss)
         effort = fits.settings.get("effort", EFFORTS["medium"])
         with fits.trying("confidence_map"):
             fits["confidence_map"] = fit_confidence_map(
-                [curve.efforts[effort].forecasts for curve in curves]
+                [curve.efforts[effort].predictions for curve in curves]
             )
         if fits["effort"].settings or fits["confidence_map"].settings:
-            config |= {"k": material.method.k, "effort": effort}
+            config |= {"k": data.method.k, "effort": effort}
     if fits.settings.keys() & {"score_map", "effort", "confidence_map"}:
-        config |= material.outcome_scorer
+        config |= data.outcome_scorer
 
     calibration = Calibration(
-        model=material.manifest.model.model,
-        dataset=material.manifest.dataset,
-        questions=len(material.examples),
-        k=material.method.k,
+        model=data.manifest.model.model,
+        dataset=data.manifest.dataset,
+        questions=len(data.examples),
+        k=data.method.k,
         config=str(out / CONFIG),
         fits=dict(fits),
     )
@@ -98,13 +98,7 @@ async def calibrate(
 
 
 def _write(path: Path, content: bytes) -> None:
-    """Whole or not at all, as a server may be about to read it."""
-    partial = path.with_name(f"{path.name}.partial")
-    try:
+    """Atomically, since a server may be about to read it."""
+    with atomic_write(path, "free some space or choose another --out") as partial:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial.write_bytes(content)
-        partial.replace(path)
-    except OSError as error:
-        raise CoficotError(
-            f"{path} cannot be written ({error.strerror}); free some space or choose another --out."
-        ) from error

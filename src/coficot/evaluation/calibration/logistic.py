@@ -26,7 +26,7 @@ def fit(features: Array, right: Array, c: float) -> tuple[Array, float]:
     def logits(theta: Array) -> Array:
         return np.asarray(features @ theta[:-1].astype(features.dtype) + theta[-1])
 
-    def pulled_back(values: Array) -> Array:
+    def times_features(values: Array) -> Array:
         return np.append(values.astype(features.dtype) @ features, values.sum())
 
     def loss(theta: Array) -> float:
@@ -38,14 +38,14 @@ def fit(features: Array, right: Array, c: float) -> tuple[Array, float]:
     for _ in range(_MOST_STEPS):
         chance = sigmoid(logits(theta))
         curvature = chance * (1 - chance)
-        residual = pulled_back(right - chance) - ridge * theta
+        residual = times_features(right - chance) - ridge * theta
         step, direction, gradient = np.zeros_like(theta), residual, residual
         for _ in range(min(len(theta), 200)):
             if (size := residual @ residual) <= 1e-4 * (gradient @ gradient):
                 break
-            bent = pulled_back(curvature * logits(direction)) + ridge * direction
-            length = size / (direction @ bent)
-            step, residual = step + length * direction, residual - length * bent
+            curved = times_features(curvature * logits(direction)) + ridge * direction
+            length = size / (direction @ curved)
+            step, residual = step + length * direction, residual - length * curved
             direction = residual + (residual @ residual) / size * direction
         if gradient @ step < _TOLERANCE:
             break

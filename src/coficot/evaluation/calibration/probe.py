@@ -1,4 +1,4 @@
-"""Fitting the probe. The recipe is fixed, so the held-out figures have chosen nothing."""
+"""Fitting the probe. Its hyperparameters are fixed, so nothing is tuned on the held-out figures."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +8,7 @@ import numpy as np
 
 from coficot.backends.probe import Evidence, Probe, Scope, StateFolder
 from coficot.evaluation.calibration import logistic
-from coficot.evaluation.calibration.logistic import Array
-from coficot.evaluation.calibration.material import Example, Material, scored
-from coficot.evaluation.calibration.validation import (
+from coficot.evaluation.calibration.cross_validation import (
     FEWEST_OF_EACH,
     CannotFit,
     Fit,
@@ -20,6 +18,8 @@ from coficot.evaluation.calibration.validation import (
     mean,
     vote_accuracy,
 )
+from coficot.evaluation.calibration.examples import CalibrationData, Example, rescored
+from coficot.evaluation.calibration.logistic import Array
 from coficot.evaluation.statistics import Estimate
 from coficot.method.confidence import TokenConfidence
 from coficot.method.probe import ProbeScorer
@@ -29,7 +29,7 @@ from coficot.records import Chain
 C = 3e-4
 """The inverse of the ridge's strength. There are far more features than chains."""
 MOST_CHAINS = 10_000
-"""Fitted on, spread evenly over the questions. It bounds the memory; all chains are measured."""
+"""The fit uses this many, spread over the questions, to bound memory. All are evaluated."""
 
 Weights = tuple[Array, float]
 
@@ -38,29 +38,29 @@ Weights = tuple[Array, float]
 class FittedProbe:
     probe: Probe
     fit: Fit
-    material: Material
-    """Where the probe takes over from token confidence, with its held-out scores."""
+    data: CalibrationData
+    """With the probe's held-out scores, if it replaces token confidence."""
 
 
-async def fit_probe(material: Material, path: Path) -> FittedProbe:
+async def fit_probe(data: CalibrationData, path: Path) -> FittedProbe:
     """`path` is where the caller will save it."""
-    identity, method, examples = material.manifest.model, material.method, material.examples
+    identity, method, examples = data.manifest.model, data.method, data.examples
     if "states" not in identity.settings:
         raise CannotFit(
             "The run kept no hidden states; those come only from calibrating an embedded model "
             "on a data set."
         )
-    states = _States(material, StateFolder(material.directory, identity))
+    states = _HiddenStates(data, StateFolder(data.directory, identity))
     each = max(MOST_CHAINS // len(examples), 1)
     rows = [states.rows(example, each) for example in examples[:MOST_CHAINS]]
     rows += [[]] * (len(examples) - len(rows))
     _check_mixed(sum(len({e.is_right(c) for c in states.kept(e)}) == 2 for e in examples))
 
     probed = [
-        await scored(states.projected(example, directions), ProbeScorer(bias), True, True)
+        await rescored(states.projected(example, directions), ProbeScorer(bias), True, True)
         for example, (directions, bias) in zip(examples, held_out(rows, _regress), strict=True)
     ]
-    confident = [await scored(example, TokenConfidence(), True, False) for example in examples]
+    confident = [await rescored(example, TokenConfidence(), True, False) for example in examples]
     figures = _figures(probed, confident)
     scope = Scope(
         model=identity.model,
@@ -71,8 +71,8 @@ async def fit_probe(material: Material, path: Path) -> FittedProbe:
         kinds=tuple(sorted({e.problem.kind for e in examples if e.problem.kind})),
     )
     evidence = Evidence(
-        dataset=material.manifest.dataset,
-        dataset_sha256=material.manifest.dataset_sha256,
+        dataset=data.manifest.dataset,
+        dataset_sha256=data.manifest.dataset_sha256,
         questions=len(examples),
         chains=sum(map(len, rows)),
         auc=_triple(figures["AUC"]),
@@ -84,18 +84,18 @@ async def fit_probe(material: Material, path: Path) -> FittedProbe:
         if probe.is_proven
         else "Its gain in the vote may be zero, so it is used only if you name the scorer `probe`."
     )
-    after = _taking_over(material, probed) if probe.is_proven else material
+    after = _with_probe_scores(data, probed) if probe.is_proven else data
     return FittedProbe(probe, Fit({"probe": str(path)}, note, figures), after)
 
 
 @dataclass(frozen=True)
-class _States:
-    material: Material
+class _HiddenStates:
+    data: CalibrationData
     folder: StateFolder
 
     def of(self, example: Example, chain: Chain) -> Array | None:
         assert example.problem.kind
-        prompt = Asker(example.task, self.material.method, example.problem.kind).problem
+        prompt = Asker(example.task, self.data.method, example.problem.kind).problem
         means = self.folder.load(prompt, chain)
         return None if means is None else means.astype(np.float32)
 
@@ -112,7 +112,7 @@ class _States:
         return rows
 
     def projected(self, example: Example, directions: Array) -> Example:
-        """As the engine would have written it with this probe attached."""
+        """The example as the engine would have written it with this probe attached."""
         chains = []
         for chain in example.chains:
             if (means := self.of(example, chain)) is not None:
@@ -160,22 +160,22 @@ def _figures(probed: Sequence[Example], confident: Sequence[Example]) -> dict[st
     }
 
 
-def _taking_over(material: Material, probed: Sequence[Example]) -> Material:
-    """A scorer that the user chose keeps its place."""
-    outcomes = material.outcome_scorer == {"orm": "confidence"}
-    steps = material.step_scorer == "confidence"
+def _with_probe_scores(data: CalibrationData, probed: Sequence[Example]) -> CalibrationData:
+    """The probe replaces only token confidence, and never a scorer that the user chose."""
+    outcomes = data.outcome_scorer == {"orm": "confidence"}
+    steps = data.step_scorer == "confidence"
     examples = []
-    for old, new in zip(material.examples, probed, strict=True):
+    for old, new in zip(data.examples, probed, strict=True):
         chains = (
             replace(a, score=(b if outcomes else a).score, steps=(b if steps else a).steps)
             for a, b in zip(old.chains, new.chains, strict=True)
         )
         examples.append(replace(old, chains=tuple(chains)))
     return replace(
-        material,
+        data,
         examples=examples,
-        outcome_scorer={"orm": "probe"} if outcomes else material.outcome_scorer,
-        step_scorer="probe" if steps else material.step_scorer,
+        outcome_scorer={"orm": "probe"} if outcomes else data.outcome_scorer,
+        step_scorer="probe" if steps else data.step_scorer,
     )
 
 

@@ -1,4 +1,4 @@
-"""Fitting what concerns steps: Eq. 8's tertiles, and the score under which a step is flagged."""
+"""Fitting `step_cuts` (the tertiles of Eq. 8) and `step_threshold`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,8 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from coficot.evaluation.calibration.material import FEWEST_QUESTIONS, Example, Material
-from coficot.evaluation.calibration.validation import (
+from coficot.evaluation.calibration.cross_validation import (
     CannotFit,
     Fit,
     check_both_kinds,
@@ -15,16 +14,17 @@ from coficot.evaluation.calibration.validation import (
     held_out,
     mean,
 )
+from coficot.evaluation.calibration.examples import FEWEST_QUESTIONS, CalibrationData, Example
 from coficot.evaluation.statistics import quantile
 from coficot.solver.models import BUILT_IN_SCORERS
 
-Lows = Sequence[tuple[float, bool]]
+LowestScores = Sequence[tuple[float, bool]]
 """For each chain of a question: its lowest step score, and whether its answer is right."""
 
 
-def fit_step_cuts(material: Material) -> Fit:
+def fit_step_cuts(data: CalibrationData) -> Fit:
     """The cuts are applied to predicted steps, so those are the better ones to fit them on."""
-    examples = material.examples
+    examples = data.examples
     written = [own for e in examples if (own := [len(c.steps) for c in e.voters])]
     predicted = [[e.predicted_steps] for e in examples if e.predicted_steps]
     if len(predicted) >= FEWEST_QUESTIONS:
@@ -49,12 +49,12 @@ def fit_step_cuts(material: Material) -> Fit:
     return Fit({"step_cuts": _tertiles(counts)}, note, shares)
 
 
-def fit_step_threshold(material: Material) -> Fit:
+def fit_step_threshold(data: CalibrationData) -> Fit:
     """No step has a label, but a wrong chain should have a flagged step, and a right one none."""
-    scorer, before = material.step_scorer, material.method.step_threshold
+    scorer, before = data.step_scorer, data.method.step_threshold
     if scorer is None:
         raise CannotFit("The run scored no steps; name a --prm, or use --strategy paper.")
-    questions = [own for example in material.examples if (own := _lows(example))]
+    questions = [own for example in data.examples if (own := _lowest_scores(example))]
     check_both_kinds(([right for _, right in own] for own in questions), "chain with step scores")
 
     thresholds, figures = held_out(questions, _best_threshold), {}
@@ -67,7 +67,7 @@ def fit_step_threshold(material: Material) -> Fit:
         reason = f"At no threshold does {scorer} clearly flag more wrong chains than right ones."
         return Fit({}, reason, figures)
     settings = {"step_threshold": _best_threshold(questions), "flagging": "threshold"}
-    # To name a built-in scorer, which `auto` finds anyway, would switch on `adaptive`'s repairs.
+    # `auto` finds a built-in scorer anyway, and naming it would switch on `adaptive`'s repairs.
     named = {} if scorer in BUILT_IN_SCORERS else {"prm": scorer}
     return Fit(named | settings, f"For the step scorer {scorer}.", figures)
 
@@ -77,7 +77,7 @@ def _tertiles(questions: Sequence[Sequence[int]]) -> list[int]:
     return [int(quantile(counts, share)) for share in (1 / 3, 2 / 3)]
 
 
-def _lows(example: Example) -> Lows:
+def _lowest_scores(example: Example) -> LowestScores:
     return [
         (min(scores), example.is_right(chain))
         for chain in example.voters
@@ -85,8 +85,8 @@ def _lows(example: Example) -> Lows:
     ]
 
 
-def _best_threshold(questions: Sequence[Lows]) -> float:
-    """The share of wrong chains flagged, less that of right ones, is largest there (Youden's J)."""
+def _best_threshold(questions: Sequence[LowestScores]) -> float:
+    """It maximises Youden's J: the share of wrong chains flagged minus that of right ones."""
     pairs = [pair for own in questions for pair in own]
     edges = np.unique([0.0, *(low for low, _ in pairs), 1.0])
     candidates = (edges[:-1] + edges[1:]) / 2
@@ -98,7 +98,9 @@ def _best_threshold(questions: Sequence[Lows]) -> float:
     return float(candidates[np.argmax(share_flagged(False) - share_flagged(True))])
 
 
-def _flagged(questions: Sequence[Lows], thresholds: Sequence[float], kind: bool) -> list[float]:
+def _flagged(
+    questions: Sequence[LowestScores], thresholds: Sequence[float], kind: bool
+) -> list[float]:
     return [
         fmean(flags)
         for own, threshold in zip(questions, thresholds, strict=True)

@@ -2,8 +2,8 @@
 
 from typing import cast, get_args
 
+from coficot.batch.jobs import Strategies, variants_of
 from coficot.errors import InputError
-from coficot.evaluation.plan import Strategies, arms_of
 from coficot.evaluation.replay.playback import Playback, Scores
 from coficot.solver import Settings
 
@@ -15,13 +15,13 @@ def playbacks_of(
     orm = shared.models.orm
     scores = cast(Scores, orm) if orm in get_args(Scores) else "auto"
     playbacks = {}
-    for arm in arms_of(shared, strategies, seeds=1):
-        settings = shared.override(arm.changes)
+    for variant in variants_of(shared, strategies, seeds=1):
+        settings = shared.override(variant.changes)
         if budgets := sorted(settings.budget.model_dump(exclude_none=True)):
             raise InputError(
                 f"`{budgets[0]}` cannot be replayed, because a pool records no calls; "
                 f"unset it (--set {budgets[0]}=), and limit the samples with --k."
             )
         price = settings.prices.prompt_price
-        playbacks[arm.label] = Playback(settings.method, scores, prompt_tokens, price)
+        playbacks[variant.label] = Playback(settings.method, scores, prompt_tokens, price)
     return playbacks

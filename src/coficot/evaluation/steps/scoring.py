@@ -1,71 +1,110 @@
-"""A score for each step of given solutions. Replies are stored, so that none is paid for twice."""
+"""Scoring each step of given solutions, as a batch."""
 
-import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from coficot.backends.budget import Budget, Purse
 from coficot.backends.meter import Meter
-from coficot.errors import InputError
+from coficot.batch.cap import Cap
+from coficot.batch.database import pack, unpack
+from coficot.batch.jobs import JobResult, Variant, VariantInfo
+from coficot.batch.runner import ProgressDisplay, RunStatus, start_runner
+from coficot.batch.solving import scoring_models
+from coficot.batch.store import open_store
+from coficot.batch.worker import VariantFinished
+from coficot.batch.worker_pool import WorkerPool
+from coficot.errors import CoficotError, InputError
 from coficot.evaluation.steps.solutions import Solution
-from coficot.evaluation.writer import QuestionCalls, Writer, open_writer
 from coficot.method import steps
 from coficot.method.prompts import assistant
 from coficot.method.requests import collect
-from coficot.records import Chain, Dictation, Failure, Sampling, Step, Verdict
-from coficot.solver import Solver
-from coficot.solver.solver import lineup_of, prepare, settings_of
+from coficot.records import (
+    FREE,
+    Chain,
+    Dictation,
+    Failure,
+    Listener,
+    Sampling,
+    Step,
+    Usage,
+    Verdict,
+)
+from coficot.solver import Settings
+from coficot.solver.question import Question
 
-READ_THE_WRITER = ("confidence", "probe")
+TOKEN_SCORERS = ("confidence", "probe")
+"""They read the main model's own tokens, so it is made to write each solution."""
+
+
+@dataclass(frozen=True, slots=True)
+class StepScores:
+    verdicts: tuple[Verdict, ...]
+    charged: Usage
+
+
+class ScoreSteps:
+    def uses_main_model(self, settings: Settings) -> bool:
+        name, judge = settings.models.prm, settings.models.judge
+        return name in TOKEN_SCORERS or (name == "self" and not (judge and judge.model))
+
+    async def describe(self, question: Question) -> VariantInfo:
+        settings, name = question.settings, question.settings.models.prm
+        model = await question.lineup.writer.open() if self.uses_main_model(settings) else None
+        shown = {**settings.method.model_dump(mode="json"), "prm": name}
+        return VariantInfo(shown, model, await scoring_models(question, {"prm": name}))
+
+    async def run(self, question: Question, input: Solution, listener: Listener) -> JobResult:
+        name, writer = question.settings.models.prm, question.lineup.writer
+        if name in TOKEN_SCORERS and not writer.is_embedded:
+            raise InputError(
+                f"`{name}` reads the model's own tokens, and only the embedded model can be made "
+                "to write a given solution; leave out --base-url, or choose another --prm."
+            )
+        meter, purse = Meter(listener), Purse(Budget.model_validate({}))
+        asker = question.asker(question.settings.method)
+        scorer = await question.scorer("prm", name, asker, meter, purse)
+        pieces = [f"{step.strip()}\n\n" for step in input.steps[:-1]] + [input.steps[-1].strip()]
+        parts = tuple(map(Step, pieces))
+        if name in TOKEN_SCORERS:
+            messages = (*asker.problem, assistant("".join(pieces)))
+            generator = await writer.wrapped(meter, purse, question.store)
+            (reply,) = await collect(
+                generator, [Dictation("step_scoring", messages, Sampling(), 0)]
+            )
+            if isinstance(reply, Failure):
+                raise reply.error
+            parts = steps.to_steps(pieces, reply.tokens)
+        (verdicts,) = await scorer.score_steps(question.task, [Chain("0.0", parts)])
+        scores = StepScores(tuple(verdicts), sum(meter.charged.roles.values(), FREE))
+        return JobResult(summary=pack(scores), complete=True)
 
 
 async def score_solutions(
-    solver: Solver,
-    scorer: str,
+    name: str,
     solutions: Sequence[Solution],
     out: Path,
-    meter: Meter,
-    on_done: Callable[[], None],
-) -> list[Sequence[Verdict]]:
-    if scorer in READ_THE_WRITER and not lineup_of(solver).writer.is_embedded:
-        raise InputError(
-            f"`{scorer}` reads the model's own tokens, and only the embedded model can be made to "
-            "write a given solution; leave out --base-url, or choose another --prm."
+    workers: WorkerPool,
+    cap: Cap,
+    progress: ProgressDisplay,
+) -> list[StepScores]:
+    """Raises unless all are scored, since figures on the part that was would be biased."""
+    results: dict[Solution, JobResult] = {}
+
+    def keep(solution: Solution, finished: Sequence[VariantFinished], status: RunStatus) -> None:
+        results[solution] = finished[0].result
+
+    cap.check(workers.settings[0])
+    only = [Variant("steps", workers.settings[0].method.seed, {})]
+    with open_store(out) as store:
+        starting = start_runner(workers, ScoreSteps(), only, solutions[0], [store], cap, progress)
+        async with starting as runner:
+            await runner.run(name, store, solutions, keep)
+    if runner.stopped:
+        raise runner.stopped
+    if errors := [result.error for result in results.values() if result.error]:
+        raise CoficotError(
+            f"{len(errors):,} of the solutions could not be scored; the same command tries them "
+            f"again. {errors[0]}"
         )
-    verdicts: dict[int, Sequence[Verdict]] = {}
-    waiting = enumerate(solutions)
-
-    async def work(writer: Writer) -> None:
-        for index, solution in waiting:
-            store = QuestionCalls(writer, solution.question)
-            verdicts[index] = await _score(solver, scorer, solution, store, meter)
-            on_done()
-
-    with open_writer(out) as writer:
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(settings_of(solver).server.concurrency):
-                    group.create_task(work(writer))
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-    return [verdicts[index] for index in range(len(solutions))]
-
-
-async def _score(
-    solver: Solver, name: str, solution: Solution, store: QuestionCalls, meter: Meter
-) -> Sequence[Verdict]:
-    question = prepare(solver, solution.question, {}, store)
-    writer, purse = question.lineup.writer, Purse(Budget.model_validate({}))
-    asker = question.asker(question.settings.method)
-    scorer = await question.scorer("prm", name, asker, meter, purse)
-    pieces = [f"{step.strip()}\n\n" for step in solution.steps[:-1]] + [solution.steps[-1].strip()]
-    parts = tuple(map(Step, pieces))
-    if name in READ_THE_WRITER:
-        messages = (*asker.problem, assistant("".join(pieces)))
-        generator = await writer.wrapped(meter, purse, store)
-        (reply,) = await collect(generator, [Dictation("step_scoring", messages, Sampling(), 0)])
-        if isinstance(reply, Failure):
-            raise reply.error
-        parts = steps.to_steps(pieces, reply.tokens)
-    (verdicts,) = await scorer.score_steps(question.task, [Chain("0.0", parts)])
-    return list(verdicts)
+    return [unpack(StepScores, results[solution].summary or b"") for solution in solutions]

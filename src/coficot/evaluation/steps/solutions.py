@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from coficot.batch.jobs import digest
 from coficot.errors import InputError
 from coficot.evaluation.data.files import Row, quote
 from coficot.evaluation.data.json_rows import read_json_lines
-from coficot.evaluation.plan import digest
+from coficot.records import Task
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +15,14 @@ class Solution:
     question: str
     steps: tuple[str, ...]
     first_error: int | None
+
+    @property
+    def key(self) -> str:
+        return digest(self.question, self.steps)
+
+    @property
+    def task(self) -> Task:
+        return Task.ask(self.question)
 
 
 def read_solutions(path: Path, sample: int | None, seed: int) -> list[Solution]:

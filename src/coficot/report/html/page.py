@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from coficot.counts import counted
 from coficot.errors import CoficotError, InputError
-from coficot.evaluation.store import Run
+from coficot.evaluation.store import StoredRun
 from coficot.evaluation.summary import StrategySummary, Summary
 from coficot.report import wording
 from coficot.report.html import chart, questions, routing, viewer
@@ -25,7 +25,7 @@ _SPENDING: dict[str, Callable[[StrategySummary], float | None]] = {
 }
 
 
-def write(run: Run, path: Path) -> None:
+def write(run: StoredRun, path: Path) -> None:
     """An earlier report at `path` is replaced only by a whole new one."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path} does not end in .html; name the report as a web page.")
@@ -43,7 +43,7 @@ def write(run: Run, path: Path) -> None:
         ) from error
 
 
-def _render(run: Run) -> Iterator[str]:
+def _render(run: StoredRun) -> Iterator[str]:
     summary, manifest = run.summary(), run.manifest
     script = viewer.bundle(*viewer.SCRIPTS, "list.js", "question.js", "report.js")
     style = viewer.style() + viewer.asset("report.css")

@@ -9,17 +9,17 @@ import json
 from collections.abc import Iterator
 from itertools import groupby
 
-from coficot.evaluation.facts import Outcome
-from coficot.evaluation.store import Row, Run
+from coficot.evaluation.grading import Outcome
+from coficot.evaluation.store import Row, StoredRun
 from coficot.report.html.viewer import Json, Payload
 from coficot.report.plain import plain
 
 
-def index(run: Run) -> list[Json]:
+def index(run: StoredRun) -> list[Json]:
     return [_entry(row) for row in run.rows() if row.outcomes]
 
 
-def parcels(run: Run) -> Iterator[str]:
+def parcels(run: StoredRun) -> Iterator[str]:
     """In the index's order, as base64 of gzip of JSON, which browsers unpack natively."""
     for problem, group in groupby(run.results(), key=lambda result: result.problem):
         results, payload = list(group), Payload()
@@ -45,10 +45,10 @@ def _entry(row: Row) -> Json:
 def _result(outcome: Outcome, gold_key: str | None) -> tuple[object, ...]:
     """The fields that `RESULT` names in assets/list.js."""
     arm = (outcome.strategy, str(outcome.seed))
-    if (facts := outcome.facts) is None:
+    if (summary := outcome.summary) is None:
         return (*arm, "failed")
     grade = {True: "right", False: "wrong", None: "ungraded"}[outcome.is_correct(gold_key)]
-    repair = "repaired" if facts.refinements else "untouched"
-    if gold_key is not None and (facts.first_key == gold_key) != (facts.key == gold_key):
-        repair = "fixed" if facts.key == gold_key else "broken"
-    return (*arm, "unanswered" if facts.key is None else grade, facts.label, repair)
+    repair = "repaired" if summary.refinements else "untouched"
+    if gold_key is not None and (summary.first_key == gold_key) != (summary.key == gold_key):
+        repair = "fixed" if summary.key == gold_key else "broken"
+    return (*arm, "unanswered" if summary.key is None else grade, summary.label, repair)

@@ -27,15 +27,15 @@ def routes(rows: Iterable[Row]) -> dict[str, dict[Label | None, Route]]:
     found = defaultdict(lambda: defaultdict(Route))
     for row in rows:
         for outcome in row.outcomes:
-            if facts := outcome.facts:
-                route = found[outcome.strategy][facts.label]
+            if summary := outcome.summary:
+                route = found[outcome.strategy][summary.label]
                 route.results += 1
-                route.chains += facts.chains
-                route.tokens += facts.charged.completion_tokens
+                route.chains += summary.chains
+                route.tokens += summary.charged.completion_tokens
                 if row.gold_key is not None:
                     route.graded += 1
-                    route.right_at_first += facts.first_key == row.gold_key
-                    route.right += facts.key == row.gold_key
+                    route.right_at_first += summary.first_key == row.gold_key
+                    route.right += summary.key == row.gold_key
     return {
         strategy: {label: own[label] for label in (*get_args(Label), None) if label in own}
         for strategy, own in found.items()

@@ -1,31 +1,31 @@
-"""The settings that a calibration holds for, which its config repeats. Never a key."""
+"""The settings that a calibrated config repeats beside the fitted ones. Never an API key."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from coficot.errors import InputError
-from coficot.evaluation.calibration.material import Material
+from coficot.evaluation.calibration.examples import CalibrationData
 from coficot.method.settings import Method
 from coficot.solver import Settings
 
-_SHAPE_CHAINS = {
+_SAMPLING = {
     *("temperature", "top_p", "max_tokens", "system_prompt", "prompts", "kind", "answer_pattern"),
 }
 _SECRET = {"api_key", "headers", "reward_api_key"}
 _THIS_RUN_ONLY = {"strategy", "k", "seed", "base_url", "score_map", "confidence_map"}
 
 
-def recorded(material: Material) -> dict[str, Any]:
-    """What wrote the chains, where it differs from the defaults."""
-    model, names = material.manifest.model, {*_SHAPE_CHAINS, "score_map"}
+def sampling_settings(data: CalibrationData) -> dict[str, Any]:
+    """The model and sampling settings behind the chains, where they differ from the defaults."""
+    model, names = data.manifest.model, {*_SAMPLING, "score_map"}
     return {
         "model": model.model,
         **({"base_url": model.server, **model.settings} if model.server else {}),
-        **material.method.model_dump(mode="json", include=names, exclude_defaults=True),
+        **data.method.model_dump(mode="json", include=names, exclude_defaults=True),
     }
 
 
-def carried(given: Mapping[str, Any]) -> dict[str, Any]:
+def user_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     """The user's other settings, since a command takes only one config."""
     settings = Settings.of({name: v for name, v in given.items() if name not in _THIS_RUN_ONLY})
     groups = (settings.models, settings.method, settings.budget, settings.prices)
@@ -36,17 +36,17 @@ def carried(given: Mapping[str, Any]) -> dict[str, Any]:
     return _without_secrets(kept)
 
 
-def check_agreement(material: Material, given: Mapping[str, Any]) -> None:
-    """The chains of a finished run cannot be changed by asking."""
+def check_agreement(data: CalibrationData, given: Mapping[str, Any]) -> None:
+    """Refuse sampling settings that differ from those that the run's chains were drawn with."""
     asked = Settings.of({name: v for name, v in given.items() if name != "strategy"})
-    ours: Method = material.method
-    names = sorted(given.keys() & {*_SHAPE_CHAINS, "k"})
+    ours: Method = data.method
+    names = sorted(given.keys() & {*_SAMPLING, "k"})
     differing = [name for name in names if getattr(asked.method, name) != getattr(ours, name)]
-    if asked.models.model not in (None, material.manifest.model.model):
+    if asked.models.model not in (None, data.manifest.model.model):
         differing.insert(0, "model")
     if differing:
         raise InputError(
-            f"The run in {material.directory} was sampled with another `{differing[0]}`; leave "
+            f"The run in {data.directory} was sampled with another `{differing[0]}`; leave "
             "that setting out, or calibrate on a data set."
         )
 

@@ -7,8 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from coficot.evaluation.calibration import logistic
-from coficot.evaluation.calibration.material import Example, Material
-from coficot.evaluation.calibration.validation import (
+from coficot.evaluation.calibration.cross_validation import (
     CannotFit,
     Fit,
     check_both_kinds,
@@ -17,11 +16,12 @@ from coficot.evaluation.calibration.validation import (
     mean,
     vote_accuracy,
 )
+from coficot.evaluation.calibration.examples import CalibrationData, Example
 from coficot.evaluation.statistics import Estimate
 from coficot.method.evidence import recalibrated
 
 Line = tuple[float, float]
-Forecasts = Sequence[tuple[float, bool]]
+Predictions = Sequence[tuple[float, bool]]
 """One question's scores or confidences, each with whether it was about a right answer."""
 
 _EDGE = 1e-6
@@ -29,12 +29,12 @@ _C = 10.0
 """A ridge just strong enough to keep the slope finite when the scores make no mistake."""
 
 
-def fit_score_map(material: Material) -> Fit:
-    if not material.outcome_scorer:
+def fit_score_map(data: CalibrationData) -> Fit:
+    if not data.outcome_scorer:
         raise CannotFit("The run scored no chains; name an --orm.")
-    if material.method.score_map:
+    if data.method.score_map:
         raise CannotFit("The run's scores were already mapped, so its own `score_map` is kept.")
-    examples = [example for example in material.examples if _scores(example)]
+    examples = [example for example in data.examples if _scores(example)]
     questions = [_scores(example) for example in examples]
     check_both_kinds(([right for _, right in own] for own in questions), "scored chain")
     lines = held_out(questions, _line)
@@ -48,12 +48,12 @@ def fit_score_map(material: Material) -> Fit:
     )
     if figures["Brier score saved"].value <= 0:
         return Fit({}, "No map improves on the scores as they are.", figures)
-    line, (scorer, *_) = _line(questions), material.outcome_scorer.values()
+    line, (scorer, *_) = _line(questions), data.outcome_scorer.values()
     warning = "" if line[0] else " Its scores are no higher for right chains, so they count alike."
     return Fit({"score_map": list(line)}, f"For the scorer {scorer}.{warning}", figures)
 
 
-def fit_confidence_map(questions: Sequence[Forecasts]) -> Fit:
+def fit_confidence_map(questions: Sequence[Predictions]) -> Fit:
     questions = [own for own in questions if own]
     check_both_kinds(([right for _, right in own] for own in questions), "final answer")
     note = "For `adaptive`, whose confidence now means the chance of being right."
@@ -61,7 +61,7 @@ def fit_confidence_map(questions: Sequence[Forecasts]) -> Fit:
     return Fit({"confidence_map": list(_line(questions))}, note, figures)
 
 
-def _scores(example: Example) -> Forecasts:
+def _scores(example: Example) -> Predictions:
     return [(c.score, example.is_right(c)) for c in example.voters if c.score is not None]
 
 
@@ -73,7 +73,7 @@ def _mapped(example: Example, line: Line) -> Example:
     return replace(example, chains=tuple(chains))
 
 
-def _line(questions: Sequence[Forecasts]) -> Line:
+def _line(questions: Sequence[Predictions]) -> Line:
     """The slope is never negative: a map must not turn a ranking upside down."""
     chances, right = np.array([pair for own in questions for pair in own], float).T
     bounded = chances.clip(_EDGE, 1 - _EDGE)
@@ -84,8 +84,8 @@ def _line(questions: Sequence[Forecasts]) -> Line:
     return round(float(slope), 4), round(intercept, 4)
 
 
-def _brier(questions: Sequence[Forecasts], lines: Sequence[Line]) -> dict[str, Estimate]:
-    def error(own: Forecasts, line: Line | None) -> float:
+def _brier(questions: Sequence[Predictions], lines: Sequence[Line]) -> dict[str, Estimate]:
+    def error(own: Predictions, line: Line | None) -> float:
         return fmean((recalibrated(chance, line) - right) ** 2 for chance, right in own)
 
     after = [error(own, line) for own, line in zip(questions, lines, strict=True)]

@@ -1,7 +1,8 @@
-"""Workers as Ray actors. Each streams its news to the command's process, which saves it."""
+"""Workers as Ray actors. Each streams its messages to the command's process, which saves them."""
 
 import asyncio
 import logging
+import os
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -10,29 +11,31 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from coficot.batch.jobs import Input, Job, Operation, Variant
+from coficot.batch.worker import LocalWorker, Message, Send, WorkerInfo, WorkerLost
 from coficot.errors import BackendError, CoficotError, InputError
-from coficot.evaluation.plan import Arm
-from coficot.evaluation.worker import (
-    Description,
-    Finished,
-    Job,
-    LocalWorker,
-    Replied,
-    Report,
-    WorkerLost,
-)
-from coficot.records import Paid, Task
 
-News = Replied | Paid | Finished
-
-MOST_JOBS = 8192
-"""Ray's limit on an actor's calls at once, set above what any `concurrency` can ask."""
+ACTOR_OPTIONS = {
+    # A worker mostly waits for its server, so it reserves no CPU. Ray would then limit a model in
+    # its process to one thread, through OMP_NUM_THREADS; the empty list of variables stops that.
+    "num_cpus": 0,
+    "runtime_env": {"env_vars": {"RAY_NUM_THREADS_ENV_VARS": ""}},
+    "max_concurrency": 8192,  # More jobs at once than any `concurrency` can ask for.
+    "scheduling_strategy": "SPREAD",
+}
 
 
 @contextmanager
 def connected(address: str) -> Iterator[None]:
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address
     if address.strip() in ("", "local"):
         raise InputError("--ray joins a running cluster; use `ray start --head`, then --ray auto.")
+    if "://" in address:
+        raise InputError(
+            f"{address} is not a cluster's HOST:PORT, and Ray Client cannot stream the workers' "
+            "replies; run this command on a node of the cluster, with --ray HOST:PORT."
+        )
     # Ray prints its warnings on standard output, where the summary goes.
     with redirect_stdout(sys.stderr):
         try:
@@ -48,29 +51,29 @@ def connected(address: str) -> Iterator[None]:
             ray.shutdown()
 
 
-class EvalWorker:
-    """The actor."""
+class WorkerActor:
+    def __init__(self, settings: Mapping[str, Any], operation: Operation) -> None:
+        self._worker = LocalWorker(settings, operation)
 
-    def __init__(self, settings: Mapping[str, Any]) -> None:
-        self._worker = LocalWorker(settings)
-
-    async def describe(self, arms: Sequence[Arm], task: Task) -> Description | CoficotError:
+    async def describe(
+        self, variants: Sequence[Variant], example: Input
+    ) -> WorkerInfo | CoficotError:
         try:
-            return await self._worker.describe(arms, task)
+            return await self._worker.describe(variants, example)
         except CoficotError as error:
-            return error  # Raised, it would arrive wrapped in a traceback.
+            return error  # If raised, it would arrive wrapped in a traceback.
 
-    async def work(self, job: Job, halted: bool) -> AsyncIterator[list[News]]:
+    async def work(self, job: Job, halted: bool) -> AsyncIterator[list[Message]]:
         if halted:
             self._worker.halt()
-        queue: asyncio.Queue[News | None] = asyncio.Queue()
+        queue: asyncio.Queue[Message | None] = asyncio.Queue()
         working = asyncio.create_task(self._worker.work(job, queue.put_nowait))
         working.add_done_callback(lambda _: queue.put_nowait(None))
         ended = False
         while not ended:
             batch = [await queue.get(), *(queue.get_nowait() for _ in range(queue.qsize()))]
             ended = batch[-1] is None
-            yield [news for news in batch if news]
+            yield [message for message in batch if message]
         await working
 
     async def halt(self) -> None:
@@ -78,16 +81,16 @@ class EvalWorker:
 
 
 class RayWorker:
-    """Ray's own retries are off: they would repeat a job as first sent, and so pay again."""
+    """Ray's own retries are off: they would resend a job without its new replies, and pay again."""
 
-    def __init__(self, settings: Mapping[str, Any]) -> None:
-        self._settings = settings
+    def __init__(self, settings: Mapping[str, Any], operation: Operation) -> None:
+        self._settings, self._operation = settings, operation
         self._halted = False
         self._actor = self._start()
 
-    async def describe(self, arms: Sequence[Arm], task: Task) -> Description:
+    async def describe(self, variants: Sequence[Variant], example: Input) -> WorkerInfo:
         try:
-            found: Description | CoficotError = await self._actor.describe.remote(arms, task)
+            found: WorkerInfo | CoficotError = await self._actor.describe.remote(variants, example)
         except RayError as error:
             raise BackendError(
                 f"A Ray worker did not start ({_first_line(error)}); install the same coficot "
@@ -97,12 +100,12 @@ class RayWorker:
             raise found
         return found
 
-    async def work(self, job: Job, report: Report) -> None:
+    async def work(self, job: Job, send: Send) -> None:
         actor = self._actor
         try:
             async for batch in actor.work.remote(job, self._halted):
-                for news in await batch:
-                    report(news)
+                for message in await batch:
+                    send(message)
         except RayTaskError:
             raise
         except RayError as error:
@@ -120,10 +123,8 @@ class RayWorker:
         ray.kill(self._actor)
 
     def _start(self) -> Any:
-        # A worker mostly waits for its server, so it reserves no CPU.
-        actor: Any = ray.remote(EvalWorker)
-        placed = actor.options(num_cpus=0, max_concurrency=MOST_JOBS, scheduling_strategy="SPREAD")
-        return placed.remote(self._settings)
+        actor: Any = ray.remote(WorkerActor)
+        return actor.options(**ACTOR_OPTIONS).remote(self._settings, self._operation)
 
 
 def _first_line(error: Exception) -> str:

@@ -1,4 +1,4 @@
-"""What a run has to fit on: each labelled question's first samples, with their scores."""
+"""The examples to calibrate on: each labelled question's first samples, with their scores."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from typing import Any
 from coficot.errors import InputError
 from coficot.evaluation.data import Problem
 from coficot.evaluation.manifest import Manifest
-from coficot.evaluation.store import Run, open_run
+from coficot.evaluation.store import StoredRun, open_run
 from coficot.method.confidence import TokenConfidence
 from coficot.method.prompts import Prompts
 from coficot.method.settings import Method
@@ -30,7 +30,7 @@ class Example:
 
     @property
     def voters(self) -> list[Chain]:
-        """A chain with no answer is known to be useless, so it neither trains nor tests a score."""
+        """A chain with no answer casts no vote, so no score is fitted or tested on it."""
         return [chain for chain in self.chains if chain.answer]
 
     def is_right(self, chain: Chain) -> bool:
@@ -38,7 +38,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Material:
+class CalibrationData:
     directory: Path
     manifest: Manifest
     method: Method
@@ -57,15 +57,15 @@ def check_size(questions: int, source: str, remedy: str) -> None:
         )
 
 
-async def read_material(directory: Path) -> Material:
-    """From the strategy that samples most and stops last, which no stopping rule has biased."""
+async def read_examples(directory: Path) -> CalibrationData:
+    """From the strategy that samples most without stopping early, which would bias the chains."""
     with open_run(directory) as run:
         manifest, strategies = run.manifest, run.manifest.strategies
-        label = max(strategies, key=lambda label: _richness(strategies[label]))
+        label = max(strategies, key=lambda label: _preference(strategies[label]))
         scorers, examples = _read(run, label)
         own = {**strategies[label], **scorers}
         reviewers = [name for name in strategies if "prm" in strategies[name]]
-        reviewer = max(reviewers, key=lambda name: _richness(strategies[name])[:2], default=None)
+        reviewer = max(reviewers, key=lambda name: _preference(strategies[name])[:2], default=None)
         step_scorer = None
         if reviewer is not None:
             names, reviewed = (scorers, examples) if reviewer == label else _read(run, reviewer)
@@ -80,12 +80,14 @@ async def read_material(directory: Path) -> Material:
     elif "prm" in scorers and own["outcome_from"] == "steps":
         outcome_scorer = {name: own[name] for name in ("prm", "outcome_from", "step_aggregate")}
     method = _method(own, manifest.prompts)
-    found = Material(directory, manifest, method, [*examples.values()], outcome_scorer, step_scorer)
+    found = CalibrationData(
+        directory, manifest, method, [*examples.values()], outcome_scorer, step_scorer
+    )
     return await _with_token_confidence(found)
 
 
-async def scored(example: Example, scorer: Any, outcomes: bool, steps: bool) -> Example:
-    """With the scores of a scorer that costs nothing in place of the recorded ones."""
+async def rescored(example: Example, scorer: Any, outcomes: bool, steps: bool) -> Example:
+    """The example with its scores replaced by those of `scorer`, which must make no calls."""
     chains = list(example.chains)
     if outcomes:
         verdicts = await scorer.score_chains(example.task, chains)
@@ -97,11 +99,11 @@ async def scored(example: Example, scorer: Any, outcomes: bool, steps: bool) -> 
     return replace(example, chains=tuple(chains))
 
 
-def _richness(settings: Mapping[str, Any]) -> tuple[bool, int, bool, bool]:
+def _preference(settings: Mapping[str, Any]) -> tuple[bool, int, bool, bool]:
     return settings["stopping"] == "never", settings["k"], "orm" in settings, "prm" in settings
 
 
-def _read(run: Run, label: str) -> tuple[dict[str, str], dict[str, Example]]:
+def _read(run: StoredRun, label: str) -> tuple[dict[str, str], dict[str, Example]]:
     """A strategy's scorers, and its examples by question.
 
     Where a probe was switched off another scorer stood in, and their scores must not be mixed, so
@@ -137,14 +139,14 @@ def _method(settings: Mapping[str, Any], prompts: Mapping[str, str]) -> Method:
     return Method.model_validate(values | {"prompts": known})
 
 
-async def _with_token_confidence(material: Material) -> Material:
-    """Where a scorer is missing and the chains have log-probabilities, as `auto` would."""
-    if all(chain.logprob is None for example in material.examples for chain in example.chains):
-        return material
-    outcomes, steps = not material.outcome_scorer, not material.step_scorer
+async def _with_token_confidence(data: CalibrationData) -> CalibrationData:
+    """Token confidence stands in for a missing scorer, as it does under `auto`."""
+    if all(chain.logprob is None for example in data.examples for chain in example.chains):
+        return data
+    outcomes, steps = not data.outcome_scorer, not data.step_scorer
     return replace(
-        material,
-        examples=[await scored(e, TokenConfidence(), outcomes, steps) for e in material.examples],
-        outcome_scorer=material.outcome_scorer or {"orm": "confidence"},
-        step_scorer=material.step_scorer or "confidence",
+        data,
+        examples=[await rescored(e, TokenConfidence(), outcomes, steps) for e in data.examples],
+        outcome_scorer=data.outcome_scorer or {"orm": "confidence"},
+        step_scorer=data.step_scorer or "confidence",
     )

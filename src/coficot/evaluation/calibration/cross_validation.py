@@ -1,4 +1,4 @@
-"""Measuring a fit on questions that it did not see."""
+"""Cross-validation: measuring a fit on questions that it did not see."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from coficot.evaluation import statistics
-from coficot.evaluation.calibration.material import Example
+from coficot.evaluation.calibration.examples import Example
 from coficot.evaluation.statistics import Estimate
 from coficot.method.voting import Selection, vote
 
@@ -15,7 +15,7 @@ M = TypeVar("M")
 
 FOLDS = 5
 FEWEST_OF_EACH = 20
-"""Questions with a right example, and with a wrong one, that a fit of right and wrong needs."""
+"""A classifier needs this many questions with a right example, and as many with a wrong one."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def gain(new: Iterable[float], old: Iterable[float]) -> Estimate:
 
 
 def vote_accuracy(example: Example, selection: Selection) -> float:
-    """A tie counts as its chance of going the right way, as the order of samples is chance."""
+    """A tie gets partial credit, since the random order of the samples would break it."""
     votes = vote(example.chains, selection)
     tied = [
         v for v in votes if (v.weight, len(v.chains)) == (votes[0].weight, len(votes[0].chains))

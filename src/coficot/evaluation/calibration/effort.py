@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from coficot.evaluation.calibration.material import FEWEST_QUESTIONS, Material
-from coficot.evaluation.calibration.probabilities import Forecasts
-from coficot.evaluation.calibration.validation import CannotFit, Fit, gain, held_out, mean
+from coficot.evaluation.calibration.cross_validation import CannotFit, Fit, gain, held_out, mean
+from coficot.evaluation.calibration.examples import FEWEST_QUESTIONS, CalibrationData
+from coficot.evaluation.calibration.platt_scaling import Predictions
 from coficot.evaluation.replay import Playback, Recording, Take, replay
 from coficot.method.settings import EFFORTS, Method
 from coficot.method.strategies import with_preset
@@ -15,43 +15,43 @@ from coficot.method.strategies import with_preset
 GRID = sorted({1.0, 2.0, 4.0, 10.0, 20.0, 30.0, 50.0, 200.0, 500.0, *EFFORTS.values()})
 FEWEST_CHAINS = 8
 ORDERS = 2000
-"""For each effort, over all the questions together."""
+"""How many sample orders each effort is replayed on, summed over the questions."""
 MOST_SHUFFLES = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Played:
-    """One question under one setting, over its orders."""
+class ReplayResult:
+    """One question under one setting, averaged over its sample orders."""
 
     accuracy: float
     tokens: float
-    forecasts: Forecasts
+    predictions: Predictions
 
     @classmethod
-    def of(cls, takes: Sequence[Take]) -> "Played":
-        forecasts = [(t.confidence, t.correct) for t in takes if t.confidence is not None]
-        return cls(fmean(t.correct for t in takes), fmean(t.tokens for t in takes), forecasts)
+    def of(cls, takes: Sequence[Take]) -> "ReplayResult":
+        predictions = [(t.confidence, t.correct) for t in takes if t.confidence is not None]
+        return cls(fmean(t.correct for t in takes), fmean(t.tokens for t in takes), predictions)
 
 
 @dataclass(frozen=True, slots=True)
-class Curve:
+class EffortCurve:
     """One question at every effort."""
 
-    full_vote: Played
-    efforts: Mapping[float, Played]
+    full_vote: ReplayResult
+    efforts: Mapping[float, ReplayResult]
 
 
-async def replay_curves(material: Material, fitted: Mapping[str, Any]) -> list[Curve]:
-    """`fitted` are the settings found so far, which the dial will run with."""
-    k = material.method.k
-    if material.method.stopping != "never" or k < FEWEST_CHAINS:
+async def replay_curves(data: CalibrationData, fitted: Mapping[str, Any]) -> list[EffortCurve]:
+    """`fitted` are the settings found so far, which `adaptive` will run with."""
+    k = data.method.k
+    if data.method.stopping != "never" or k < FEWEST_CHAINS:
         raise CannotFit(
             f"It needs all of at least {FEWEST_CHAINS} chains a question; sample again with "
             f"--k {FEWEST_CHAINS} or more, and in `coficot eval` include `weighted-vote` or `vote`."
         )
     recordings = [
         Recording(example.task, example.chains, example.gold_key)
-        for example in material.examples
+        for example in data.examples
         if len(example.chains) == k
     ]
     if len(recordings) < FEWEST_QUESTIONS:
@@ -61,30 +61,30 @@ async def replay_curves(material: Material, fitted: Mapping[str, Any]) -> list[C
         )
     shuffles = min(max(ORDERS // len(recordings), 2), MOST_SHUFFLES)
     given = {"k": k, "score_map": fitted.get("score_map"), "triage": False}
-    # As live, where only a probe scores chains that agree.
-    by_probe = "probe" in material.outcome_scorer.values()
+    # As in a live run, chains that agree are scored only if the scorer is a probe.
+    by_probe = "probe" in data.outcome_scorer.values()
     given["score_agreement"] = fitted.get("score_agreement", by_probe)
 
-    async def played(recording: Recording, **changes: Any) -> Played:
+    async def replayed(recording: Recording, **changes: Any) -> ReplayResult:
         playback = Playback(Method(**with_preset("adaptive", given | changes)))
-        return Played.of(await replay(recording, playback, shuffles))
+        return ReplayResult.of(await replay(recording, playback, shuffles))
 
     return [
-        Curve(
-            await played(recording, stopping="never"),
-            {effort: await played(recording, effort=effort) for effort in GRID},
+        EffortCurve(
+            await replayed(recording, stopping="never"),
+            {effort: await replayed(recording, effort=effort) for effort in GRID},
         )
         for recording in recordings
     ]
 
 
-def fit_effort(curves: Sequence[Curve], points: float) -> Fit:
-    """The least effort from which on `adaptive` loses at most `points` to the full vote."""
+def fit_effort(curves: Sequence[EffortCurve], points: float) -> Fit:
+    """The least effort such that it and all above it lose at most `points` to the full vote."""
 
-    def lost(some: Sequence[Curve], effort: float) -> float:
+    def lost(some: Sequence[EffortCurve], effort: float) -> float:
         return 100 * fmean(c.full_vote.accuracy - c.efforts[effort].accuracy for c in some)
 
-    def least(some: Sequence[Curve]) -> float:
+    def least(some: Sequence[EffortCurve]) -> float:
         failing = max((effort for effort in GRID if lost(some, effort) > points), default=0)
         return next((effort for effort in GRID if effort > failing), GRID[-1])
 
@@ -96,12 +96,12 @@ def fit_effort(curves: Sequence[Curve], points: float) -> Fit:
     unseen = [c.efforts[e] for c, e in zip(curves, held_out(curves, least), strict=True)]
     full, default = [c.full_vote for c in curves], [c.efforts[EFFORTS["medium"]] for c in curves]
 
-    def accuracies(plays: Sequence[Played]) -> list[float]:
-        return [play.accuracy for play in plays]
+    def accuracies(results: Sequence[ReplayResult]) -> list[float]:
+        return [result.accuracy for result in results]
 
-    def shares(plays: Sequence[Played]) -> list[float]:
-        pairs = zip(plays, full, strict=True)
-        return [play.tokens / whole.tokens if whole.tokens else 1.0 for play, whole in pairs]
+    def shares(results: Sequence[ReplayResult]) -> list[float]:
+        pairs = zip(results, full, strict=True)
+        return [result.tokens / whole.tokens if whole.tokens else 1.0 for result, whole in pairs]
 
     figures = {
         "accuracy over the full vote": gain(accuracies(unseen), accuracies(full)),

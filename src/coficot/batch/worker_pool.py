@@ -1,31 +1,31 @@
-"""A run's workers: one for each server, in this process or on a Ray cluster."""
+"""A batch's workers: one for each server, in this process or on a Ray cluster."""
 
-import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+from coficot.backends.base import Backend
+from coficot.batch.jobs import Operation
+from coficot.batch.worker import LocalWorker, Worker
 from coficot.errors import InputError, needs_extra
-from coficot.evaluation.plan import Arm
-from coficot.evaluation.scheduler import Seat
-from coficot.evaluation.worker import Description, LocalWorker, Worker
-from coficot.records import Task
 from coficot.solver import Settings
 
 MOST_WORKERS = 256
 
 
 @dataclass(frozen=True, repr=False)
-class Crew:
+class WorkerPool:
     settings: Sequence[Settings]
-    """Each worker's. They differ only in the server, and in the share of `concurrency`."""
+    """Each worker's. They differ only in the server, and in their share of `concurrency`."""
     ray_address: str | None = None
+    make_generator: Callable[[Settings], Awaitable[Backend]] | None = None
+    """Builds a worker's main model, in place of the usual one. It does not work on Ray."""
 
     @classmethod
     def of(
         cls, given: Mapping[str, Any], ray_address: str | None = None, size: int | None = None
-    ) -> "Crew":
+    ) -> Self:
         """`base_url` may list several servers of one model, or separate them with commas."""
         urls = given.get("base_url")
         if isinstance(urls, str):
@@ -50,38 +50,28 @@ class Crew:
         own = [_for_worker(servers[i % len(servers)], share) for i, share in enumerate(shares)]
         return cls(own, ray_address)
 
+    def with_settings(self, changes: Mapping[str, Any]) -> Self:
+        changed = [Settings.of({**own.given, **changes}) for own in self.settings]
+        return replace(self, settings=changed)
+
     @asynccontextmanager
-    async def seats(self) -> AsyncIterator[Sequence[Seat]]:
+    async def start(self, operation: Operation) -> AsyncIterator[Sequence[Worker]]:
         async with AsyncExitStack() as stack:
             workers: list[Worker]
             if self.ray_address is None:
-                workers = [LocalWorker(own.given) for own in self.settings]
+                workers = [await self._local_worker(own, operation) for own in self.settings]
             else:
                 with needs_extra("ray", "--ray"):
-                    from coficot.evaluation.cluster import RayWorker, connected
+                    from coficot.batch.ray_workers import RayWorker, connected
                 stack.enter_context(connected(self.ray_address))
-                workers = [RayWorker(own.given) for own in self.settings]
+                workers = [RayWorker(own.given, operation) for own in self.settings]
             for worker in workers:
                 stack.push_async_callback(worker.aclose)
-            shares = (own.server.concurrency for own in self.settings)
-            yield [Seat(worker, share) for worker, share in zip(workers, shares, strict=True)]
+            yield workers
 
-
-async def describe(seats: Sequence[Seat], arms: Sequence[Arm], task: Task) -> list[Description]:
-    """Workers that would answer differently are refused."""
-    first, *rest = await asyncio.gather(*(seat.worker.describe(arms, task) for seat in seats))
-    for other in rest:
-        if other.keys != first.keys:
-            raise InputError(
-                f"One worker has {_named(first)} and another {_named(other)}, so their results "
-                "would differ; give them the same models and the same coficot."
-            )
-    return [first, *rest]
-
-
-def _named(worker: Description) -> str:
-    place = f" at {worker.model.server}" if worker.model.server else ""
-    return f"{worker.model.model}{place} (coficot {worker.version})"
+    async def _local_worker(self, settings: Settings, operation: Operation) -> Worker:
+        own = {"generator": await self.make_generator(settings)} if self.make_generator else {}
+        return LocalWorker({**settings.given, **own}, operation)
 
 
 def _for_worker(settings: Settings, concurrency: int) -> Settings:

@@ -1,11 +1,11 @@
-"""A cap on what a whole run pays, over every command that has written to its stores."""
+"""A limit on what a batch pays, summed over every command that has written to its stores."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from coficot.batch.store import Spending
 from coficot.errors import InputError
-from coficot.evaluation.store import Spending
 from coficot.solver import Settings
 
 
@@ -33,7 +33,7 @@ class Cap:
                 )
 
     def share(self, spendings: Iterable[Spending]) -> float:
-        """How much of the nearer limit these take together."""
+        """The fraction of the cap that these take, in tokens or in money, whichever is more."""
         tokens = money = 0.0
         for spent in spendings:
             tokens, money = tokens + spent.usage.total_tokens, money + (spent.cost or 0)

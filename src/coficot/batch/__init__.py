@@ -1,0 +1,1 @@
+"""Running an operation over many inputs, with resume, caps, progress, workers and Ray."""

@@ -1,0 +1,332 @@
+"""The batch runner: it hands inputs to workers, saves what they send, and decides when to stop."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from coficot.batch.cap import Cap
+from coficot.batch.jobs import Input, Job, JobResult, Operation, Variant
+from coficot.batch.store import Spending, Store
+from coficot.batch.worker import (
+    Message,
+    ReplyReceived,
+    VariantFinished,
+    Worker,
+    WorkerInfo,
+    WorkerLost,
+)
+from coficot.batch.worker_pool import WorkerPool
+from coficot.errors import BackendError, BudgetSpent, CoficotError, InputError
+from coficot.records import Paid
+
+MOST_FAILURES = 10
+"""After this many with no reply between them, a worker gets no more questions."""
+MOST_LOSSES = 3
+"""A question that was on this many workers when they died may be what kills them."""
+
+_FINISHED, _NEW, _FAILED_BEFORE = range(3)
+
+
+@dataclass
+class RunStatus:
+    """How far a batch has come."""
+
+    name: str
+    questions: int
+    spending: Spending
+    done: int = 0
+    reused: int = 0
+    """How many of `done` cost this command nothing."""
+    errors: int = 0
+    rates: Mapping[str, float] = field(default_factory=dict)
+    """Fractions that the caller wants shown, by name."""
+
+
+class ProgressDisplay(Protocol):
+    def begin(self, status: RunStatus) -> None:
+        """Called for each batch. `status` then changes in place."""
+
+    def note(self, text: str) -> None: ...
+
+
+OnDone = Callable[[Any, Sequence[VariantFinished], RunStatus], None]
+"""Called once for each input that has all its results, stored or new."""
+
+
+@dataclass
+class _WorkerState:
+    worker: Worker
+    concurrency: int
+    jobs: int = 0
+    failures: int = 0
+    dropped: bool = False
+
+    @property
+    def has_room(self) -> bool:
+        # A job spends some of its time between calls, so a few more jobs keep the server busy.
+        return not self.dropped and self.jobs < self.concurrency + self.concurrency // 4
+
+
+@dataclass
+class _Batch:
+    store: Store
+    status: RunStatus
+    on_done: OnDone | None
+    running: dict[str, list[Input]] = field(default_factory=dict)
+    """By key: an input that a worker has, and its duplicates."""
+    failed: set[str] = field(default_factory=set)
+    """Keys that this command has tried and left incomplete."""
+
+    def count(self, input: Input, results: Sequence[VariantFinished], reused: bool) -> None:
+        self.status.done += 1
+        self.status.reused += reused
+        self.status.errors += sum(own.result.error is not None for own in results)
+        if self.on_done:
+            self.on_done(input, results, self.status)
+
+
+class BatchRunner:
+    def __init__(
+        self,
+        workers: Sequence[_WorkerState],
+        infos: Sequence[WorkerInfo],
+        variants: Sequence[Variant],
+        stores: Sequence[Store],
+        cap: Cap,
+        progress: ProgressDisplay,
+    ) -> None:
+        self._workers, self._variants, self._stores = workers, variants, stores
+        self._cap, self._progress = cap, progress
+        self._job_ended, self._paid = asyncio.Event(), asyncio.Event()
+        self._largest_share = 0.0
+        """The most of the cap that one job has taken."""
+        self.infos = infos
+        """One for each worker. They differ only in the servers' addresses."""
+        self.stopped: CoficotError | None = None
+        """Why some inputs were not tried."""
+
+    async def run(
+        self, name: str, store: Store, inputs: Collection[Input], on_done: OnDone | None = None
+    ) -> None:
+        """`inputs` is read three times and never copied, so it may stream from a file."""
+        batch = _Batch(store, RunStatus(name, len(inputs), store.spending), on_done)
+        states = bytes(self._state(batch, input) for input in inputs)
+        self._progress.begin(batch.status)
+        self._enforce_cap()
+        try:
+            async with asyncio.TaskGroup() as group:
+                saving = group.create_task(self._save_spending(store))
+                for input in self._to_run(batch, inputs, states):
+                    if (state := await self._free_worker()) is None:
+                        break
+                    state.jobs += 1
+                    batch.running[input.key] = [input]
+                    group.create_task(self._run_job(state, batch, input))
+                while batch.running:
+                    await _next(self._job_ended)
+                saving.cancel()
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        finally:
+            store.flush()
+
+    async def _save_spending(self, store: Store) -> None:
+        while True:
+            store.flush()
+            await _next(self._paid)
+
+    def _results(self, store: Store, input: Input) -> list[VariantFinished]:
+        stored, keys = store.results(input.key), self.infos[0].keys
+        return [
+            VariantFinished(variant, result)
+            for variant in self._variants
+            if (result := stored.get(keys[variant.label, variant.seed]))
+        ]
+
+    def _state(self, batch: _Batch, input: Input) -> int:
+        results = self._results(batch.store, input)
+        if not all(own.result.complete for own in results):
+            return _FAILED_BEFORE
+        if len(results) < len(self._variants):
+            return _NEW
+        batch.count(input, results, reused=True)
+        return _FINISHED
+
+    def _to_run(self, batch: _Batch, inputs: Collection[Input], states: bytes) -> Iterator[Input]:
+        """Duplicates run once. Earlier failures go last, so that they cannot hold up the rest."""
+        for wanted in (_NEW, _FAILED_BEFORE):
+            for input, state in zip(inputs, states, strict=True):
+                if state != wanted:
+                    continue
+                if input.key in batch.running:
+                    batch.running[input.key].append(input)
+                elif input.key in batch.failed:
+                    batch.count(input, self._results(batch.store, input), reused=True)
+                elif self._state(batch, input) != _FINISHED:
+                    yield input
+
+    async def _free_worker(self) -> _WorkerState | None:
+        while not self.stopped:
+            free = [state for state in self._workers if state.has_room]
+            if free and self._cap_has_room():
+                return min(free, key=lambda state: state.jobs)
+            await _next(self._job_ended)
+        return None
+
+    async def _run_job(self, state: _WorkerState, batch: _Batch, input: Input) -> None:
+        store, question, share, paid = batch.store, input.task.question, 0.0, False
+        done = [own.variant for own in self._results(store, input) if own.result.complete]
+        left = [variant for variant in self._variants if variant not in done]
+
+        def receive(message: Message) -> None:
+            nonlocal share, paid
+            match message:
+                case Paid():
+                    paid = True
+                    store.count(message)
+                    self._paid.set()
+                    batch.status.spending = store.spending
+                    share += self._cap.share([Spending(message.usage, message.cost)])
+                    self._enforce_cap()
+                case ReplyReceived(key, reply):
+                    store.save_reply(question, key, reply)
+                    state.failures = 0
+                case VariantFinished(variant, result):
+                    key = self.infos[0].keys[variant.label, variant.seed]
+                    store.save_result(input.key, key, result)
+                    left.remove(variant)
+                    if result.backend_error:
+                        self._count_failure(state, result.backend_error)
+
+        for _ in range(MOST_LOSSES):
+            try:
+                await state.worker.work(Job(input, tuple(left), store.replies(question)), receive)
+                break
+            except WorkerLost as loss:
+                self._progress.note(str(loss))
+        else:
+            lost = JobResult(error=f"{MOST_LOSSES} workers died while answering it.")
+            for variant in tuple(left):
+                receive(VariantFinished(variant, lost))
+
+        copies = batch.running.pop(input.key)
+        if not left:
+            results = self._results(store, input)
+            for copy in copies:
+                batch.count(copy, results, reused=not paid)
+            if not all(own.result.complete for own in results):
+                batch.failed.add(input.key)
+        elif not state.dropped:
+            self.stopped = self.stopped or BudgetSpent(
+                f"The run has reached {self._cap}; run it again with a higher cap, or none, "
+                "to go on."
+            )
+        self._largest_share = max(self._largest_share, share)
+        state.jobs -= 1
+        self._job_ended.set()
+
+    def _count_failure(self, state: _WorkerState, error: str) -> None:
+        state.failures += 1
+        if state.failures < MOST_FAILURES or state.dropped:
+            return
+        state.dropped = True
+        state.worker.halt()
+        if all(other.dropped for other in self._workers):
+            self.stopped = BackendError(
+                f"The run stopped after {MOST_FAILURES} failures in a row; the same command "
+                f"resumes it. {error}"
+            )
+        else:
+            self._progress.note(f"One worker gets no more questions, as it keeps failing. {error}")
+
+    def _cap_has_room(self) -> bool:
+        """Jobs go one at a time near the cap, and until the cost of one is known."""
+        jobs = sum(state.jobs for state in self._workers)
+        if not self._cap or not jobs:
+            return True
+        return self._largest_share > 0 and self._spent() + (jobs + 1) * self._largest_share <= 1
+
+    def _enforce_cap(self) -> None:
+        if self._spent() >= 1:
+            for state in self._workers:
+                state.worker.halt()
+
+    def _spent(self) -> float:
+        return self._cap.share(store.spending for store in self._stores)
+
+
+@asynccontextmanager
+async def start_runner(
+    pool: WorkerPool,
+    operation: Operation,
+    variants: Sequence[Variant],
+    example: Input,
+    stores: Sequence[Store],
+    cap: Cap,
+    progress: ProgressDisplay,
+) -> AsyncIterator[BatchRunner]:
+    """Start the workers and check them on `example`, paying nothing. The stores share the cap."""
+    if operation.uses_main_model(pool.settings[0]):
+        pool = _on_stored_model(pool, stores, progress)
+    async with pool.start(operation) as workers:
+        infos = await asyncio.gather(*(worker.describe(variants, example) for worker in workers))
+        _check_alike(infos)
+        for info in infos[0].variants.values():
+            if info.warning:
+                progress.note(info.warning)
+        for store in stores:
+            if store.dropped:
+                progress.note(
+                    f"Damaged records in the store were dropped, to be made again: {store.dropped}."
+                )
+            store.save_model(infos[0].model or store.model)
+        shares = (own.server.concurrency for own in pool.settings)
+        states = list(map(_WorkerState, workers, shares))
+        yield BatchRunner(states, infos, variants, stores, cap, progress)
+
+
+def _on_stored_model(
+    pool: WorkerPool, stores: Sequence[Store], progress: ProgressDisplay
+) -> WorkerPool:
+    """With no model named, resume on the stores' own, since the default may have changed."""
+    settings = pool.settings[0]
+    used = {(m.model, m.revision) for store in stores if (m := store.model) and not m.server}
+    if settings.models.model or settings.server.base_url or not used:
+        return pool
+    if len(used) > 1:
+        names = " and ".join(sorted(_with_revision(*model) for model in used))
+        raise InputError(f"These runs were made on {names}; name one with --model.")
+    ((model, revision),) = used
+    # A folder's revision is a hash of its files, which cannot be asked for.
+    revision = settings.local.revision or (None if Path(model).expanduser().is_dir() else revision)
+    progress.note(
+        f"Resuming on {_with_revision(model, revision)}, the model that this directory was made "
+        "on; --model chooses another."
+    )
+    return pool.with_settings({"model": model, "revision": revision})
+
+
+def _with_revision(model: str, revision: str | None) -> str:
+    return f"{model} at revision {revision}" if revision else model
+
+
+def _check_alike(infos: Sequence[WorkerInfo]) -> None:
+    def named(info: WorkerInfo) -> str:
+        model = info.model
+        place = f" at {model.server}" if model and model.server else ""
+        return f"{model.model if model else 'its scorer'}{place} (coficot {info.version})"
+
+    for other in infos[1:]:
+        if other.keys != infos[0].keys:
+            raise InputError(
+                f"One worker has {named(infos[0])} and another {named(other)}, so their results "
+                "would differ; give them the same models and the same coficot."
+            )
+
+
+async def _next(event: asyncio.Event) -> None:
+    event.clear()
+    await event.wait()

@@ -1,0 +1,118 @@
+"""The usual operation of a batch: solve the question, and keep its trace and a summary of it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from coficot.backends.base import Identity
+from coficot.backends.prices import Prices
+from coficot.backends.rewards import OutcomeModel, StepModel
+from coficot.batch.database import pack
+from coficot.batch.jobs import Input, JobResult, VariantInfo
+from coficot.records import Bill, Label, Listener, StopReason, Trace, Vote
+from coficot.solver import Settings
+from coficot.solver.question import Question
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TraceSummary:
+    """It holds answers and no grades, so that a run can be regraded without reading its traces."""
+
+    answer: str | None
+    key: str | None
+    """The final answer's canonical key."""
+    first_key: str | None
+    """The winner's key before any refinement."""
+    keys: tuple[str, ...]
+    """Every key that some chain gave."""
+    refinements: tuple[tuple[str | None, str | None, int], ...]
+    """A parent's key, its child's, and how many such pairs there were."""
+    confidence: float | None
+    label: Label | None
+    stop: StopReason
+    chains: int
+    truncated_chains: int
+    unanswered_chains: int
+    failed_chains: int
+    charged: Bill
+    cost: float | None
+    seconds: float
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, trace: Trace) -> "TraceSummary":
+        keys = {chain.id: chain.answer.key if chain.answer else None for chain in trace.chains}
+        pairs = Counter((keys[c.origin.parent], keys[c.id]) for c in trace.chains if c.origin)
+        return cls(
+            answer=trace.answer,
+            key=_winner(trace.votes),
+            first_key=_winner(trace.rounds[0].votes) if trace.rounds else None,
+            keys=tuple(sorted({key for key in keys.values() if key is not None})),
+            refinements=tuple((parent, child, count) for (parent, child), count in pairs.items()),
+            confidence=trace.confidence,
+            label=trace.label,
+            stop=trace.stop,
+            chains=len(trace.chains),
+            truncated_chains=sum(chain.truncated for chain in trace.chains),
+            unanswered_chains=sum(key is None for key in keys.values()),
+            failed_chains=trace.failed_chains,
+            charged=trace.charged,
+            cost=trace.charged_cost,
+            seconds=trace.charged_seconds,
+            notes=trace.notes,
+        )
+
+
+class Solve:
+    def uses_main_model(self, settings: Settings) -> bool:
+        return True
+
+    async def describe(self, question: Question) -> VariantInfo:
+        lineup, settings = question.lineup, question.settings
+        model = await lineup.writer.open()
+        method, scorers = lineup.cast(settings.method)
+        others = await scoring_models(question, scorers)
+        prices = _prices("", settings.prices)
+        if "judge" in others:
+            prices |= _prices("judge.", lineup.judge.prices)
+        if lineup.stronger:
+            others["escalate"] = await lineup.stronger.open()
+            prices |= _prices("escalate.", lineup.stronger.prices)
+        shown = {
+            **method.model_dump(mode="json", exclude={"seed"}),
+            **settings.budget.model_dump(exclude_none=True),
+            **{str(slot): name for slot, name in scorers.items()},
+            **prices,
+        }
+        return VariantInfo(shown, model, others, question.probe_warning(model))
+
+    async def run(self, question: Question, input: Input, listener: Listener) -> JobResult:
+        trace = await question.answer(listener)
+        return JobResult(
+            summary=pack(TraceSummary.of(trace)),
+            trace=pack(trace),
+            complete=not trace.failed_chains,
+            out_of_budget=trace.stop == "budget",
+        )
+
+
+async def scoring_models(question: Question, scorers: Mapping[Any, str]) -> dict[str, Identity]:
+    """The judge and the reward models that these scorers use."""
+    lineup, used = question.lineup, {}
+    if "self" in scorers.values() and lineup.judge is not lineup.writer:
+        used["judge"] = await lineup.judge.open()
+    for slot, name in scorers.items():
+        scorer = lineup.scorers.get(slot)
+        if name != "self" and isinstance(scorer, OutcomeModel | StepModel):
+            used[slot] = await scorer.open()
+    return used
+
+
+def _prices(prefix: str, prices: Prices) -> dict[str, float]:
+    given = prices.model_dump(include=set(Prices.model_fields), exclude_none=True)
+    return {prefix + name: price for name, price in given.items()}
+
+
+def _winner(votes: tuple[Vote, ...]) -> str | None:
+    return votes[0].key if votes else None

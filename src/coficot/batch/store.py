@@ -1,0 +1,122 @@
+"""A batch's replies, results and spending. One process writes them, and commits as it goes."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from coficot.backends.base import Identity
+from coficot.batch.database import FILE, connect_to_write, explained, pack, read_meta, unpack
+from coficot.batch.jobs import JobResult, digest
+from coficot.records import FREE, Paid, Usage
+
+FIRST_DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+"""A store that has replies and names no model was made when this was the default."""
+
+
+@dataclass(frozen=True, slots=True)
+class Spending:
+    """What has been paid for a store's calls."""
+
+    usage: Usage = FREE
+    cost: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _ModelRecord:
+    model: Identity | None
+
+
+class Store:
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+        self._connection, self._path = connection, path
+        with self.transaction():
+            self.dropped = self._drop_damaged()
+            """How many records failed their checksum, and so must be made again."""
+            self.spending = read_spending(connection)
+            self.model = self._read_model()
+            """The main model of the last command that used one."""
+
+    def replies(self, question: str) -> dict[str, str]:
+        """By call key."""
+        query = "SELECT key, reply FROM calls WHERE question = ?"
+        with explained(self._path):
+            rows = self._connection.execute(query, [digest(question)])
+            return {key: zlib.decompress(reply).decode() for key, reply in rows}
+
+    def results(self, input_key: str) -> dict[str, JobResult]:
+        """By variant key, and without their traces."""
+        query = "SELECT arm, facts, complete, error FROM results WHERE task = ?"
+        with explained(self._path):
+            return {
+                key: JobResult(summary=summary, complete=bool(complete), error=error)
+                for key, summary, complete, error in self._connection.execute(query, [input_key])
+            }
+
+    def save_reply(self, question: str, key: str, reply: str) -> None:
+        row = digest(question), key, zlib.compress(reply.encode(), 1)
+        with self.transaction() as connection:
+            connection.execute("REPLACE INTO calls VALUES (?, ?, ?)", row)
+
+    def save_result(self, input_key: str, variant_key: str, result: JobResult) -> None:
+        row = input_key, variant_key, result.complete, result.error, result.summary, result.trace
+        with self.transaction() as connection:
+            connection.execute("REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def save_model(self, model: Identity | None) -> None:
+        with self.transaction() as connection:
+            connection.execute("REPLACE INTO meta VALUES ('model', ?)", [pack(_ModelRecord(model))])
+
+    def count(self, paid: Paid) -> None:
+        """`flush` saves it, once for all the samples that arrived together."""
+        cost = self.spending.cost if paid.cost is None else (self.spending.cost or 0) + paid.cost
+        self.spending = Spending(self.spending.usage + paid.usage, cost)
+
+    def flush(self) -> None:
+        with self.transaction() as connection:
+            connection.execute("REPLACE INTO meta VALUES ('spending', ?)", [pack(self.spending)])
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with explained(self._path), self._connection:
+            yield self._connection
+
+    def _read_model(self) -> Identity | None:
+        # The first release recorded the model only in a run's manifest, under the same name.
+        for name in ("model", "manifest"):
+            if record := read_meta(self._connection, name):
+                return unpack(_ModelRecord, record).model
+        has_replies = self._connection.execute("SELECT 1 FROM calls").fetchone()
+        return Identity(FIRST_DEFAULT_MODEL) if has_replies else None
+
+    def _drop_damaged(self) -> int:
+        self._connection.create_function("is_intact", 1, _is_intact)
+        conditions = {
+            "calls": "is_intact(reply)",
+            "results": "is_intact(facts) AND is_intact(trace)",
+            "meta": "name = 'format' OR is_intact(value)",
+        }
+        return sum(
+            self._connection.execute(f"DELETE FROM {table} WHERE NOT ({intact})").rowcount
+            for table, intact in conditions.items()
+        )
+
+
+@contextmanager
+def open_store(directory: Path) -> Iterator[Store]:
+    with connect_to_write(directory) as connection:
+        yield Store(connection, directory / FILE)
+
+
+def read_spending(connection: sqlite3.Connection) -> Spending:
+    blob = read_meta(connection, "spending")
+    return unpack(Spending, blob) if blob else Spending()
+
+
+def _is_intact(blob: bytes | None) -> bool:
+    try:
+        return blob is None or bool(zlib.decompress(blob))
+    except (zlib.error, TypeError):
+        return False

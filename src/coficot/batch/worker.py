@@ -1,0 +1,150 @@
+"""Running jobs. A worker has no store: a job brings its stored replies, and new ones go back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
+from typing import Any, Protocol
+
+from coficot.backends.base import Identity
+from coficot.batch.database import StoreError
+from coficot.batch.jobs import Input, Job, JobResult, Operation, Variant, VariantInfo, digest
+from coficot.errors import BackendError, CoficotError
+from coficot.records import Event, Paid
+from coficot.solver.solver import Solver, prepare
+
+_BAD_REQUEST = (400, 413, 422)
+"""HTTP statuses that blame one request, and say nothing of the server's health."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyReceived:
+    key: str
+    reply: str
+
+
+@dataclass(frozen=True, slots=True)
+class VariantFinished:
+    variant: Variant
+    result: JobResult
+
+
+Message = ReplyReceived | Paid | VariantFinished
+Send = Callable[[Message], None]
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerInfo:
+    """Everything that a worker's results depend on."""
+
+    version: str
+    variants: Mapping[str, VariantInfo]
+    """By label."""
+    keys: Mapping[tuple[str, int], str]
+    """By label and seed. A stored result is reused only under the same key."""
+
+    @property
+    def model(self) -> Identity | None:
+        return next(iter(self.variants.values())).model
+
+
+class Worker(Protocol):
+    async def describe(self, variants: Sequence[Variant], example: Input) -> WorkerInfo: ...
+
+    async def work(self, job: Job, send: Send) -> None: ...
+
+    def halt(self) -> None:
+        """Start no more calls. Those in flight are still reported."""
+
+    async def aclose(self) -> None: ...
+
+
+class WorkerLost(CoficotError):
+    """A worker's process died and was replaced. What it had sent is saved."""
+
+
+class _Halted(Exception):
+    """Not a `CoficotError`, which a strategy would take for a failed call and carry on."""
+
+
+@dataclass
+class _JobCallStore:
+    """A `CallStore` that reads a job's replies, and sends new ones to the runner."""
+
+    replies: dict[str, str]
+    send: Send
+    may_pay: Callable[[], bool]
+    missing: set[str] = field(default_factory=set)
+    halted: bool = False
+
+    async def get(self, keys: Sequence[str]) -> Sequence[str | None]:
+        new = {key for key in keys if key not in self.replies}
+        if new and not self.may_pay():
+            self.halted = True
+            raise _Halted
+        self.missing |= new
+        return [self.replies.get(key) for key in keys]
+
+    async def put(self, key: str, value: str) -> None:
+        self.replies[key] = value
+        self.missing.discard(key)
+        self.send(ReplyReceived(key, value))
+
+    def listen(self, event: Event) -> None:
+        # The meter takes a halted wave for one that was sent and lost.
+        if isinstance(event, Paid) and not self.halted:
+            self.send(event)
+
+
+class LocalWorker:
+    def __init__(self, settings: Mapping[str, Any], operation: Operation) -> None:
+        self._solver = Solver(**settings)
+        self._operation = operation
+        self._halted = False
+
+    async def describe(self, variants: Sequence[Variant], example: Input) -> WorkerInfo:
+        """Also runs each variant up to its first call, so that a fault shows before paying."""
+        release, infos, keys = version("coficot"), {}, {}
+        for variant in variants:
+            store = _JobCallStore({}, lambda message: None, may_pay=lambda: False)
+            question = prepare(self._solver, example.task, dict(variant.changes), store)
+            with suppress(_Halted):
+                await self._operation.run(question, example, store.listen)
+            infos[variant.label] = info = await self._operation.describe(question)
+            used = {"": info.model, **info.other_models}
+            models = {name: (m.model, m.revision, m.settings) for name, m in used.items() if m}
+            keys[variant.label, variant.seed] = digest(release, models, info.settings, variant.seed)
+        return WorkerInfo(release, infos, keys)
+
+    async def work(self, job: Job, send: Send) -> None:
+        """The variants run one after another, so that no two pay for the same missing call."""
+        with suppress(_Halted):
+            for variant in job.variants:
+                store = _JobCallStore(job.replies, send, lambda: not self._halted)
+                send(VariantFinished(variant, await self._run(job.input, variant, store)))
+
+    def halt(self) -> None:
+        self._halted = True
+
+    async def aclose(self) -> None:
+        await self._solver.aclose()
+
+    async def _run(self, input: Input, variant: Variant, store: _JobCallStore) -> JobResult:
+        try:
+            question = prepare(self._solver, input.task, dict(variant.changes), store)
+            result = await self._operation.run(question, input, store.listen)
+        except (StoreError, _Halted):
+            raise
+        except CoficotError as error:
+            general = isinstance(error, BackendError) and error.status not in _BAD_REQUEST
+            return JobResult(error=str(error), backend_error=str(error) if general else None)
+        except Exception as error:
+            # One odd question must not stop the rest. The error's text might quote an API key.
+            bug = f"coficot itself failed ({type(error).__name__}); `coficot solve` shows where."
+            return JobResult(error=bug)
+        # A scorer or the triage abstains when its call fails, and the trace only notes that.
+        return (
+            replace(result, complete=False)
+            if store.missing and not result.out_of_budget
+            else result
+        )

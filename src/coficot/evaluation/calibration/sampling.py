@@ -1,0 +1,71 @@
+"""Sampling the chains to calibrate on. It is an ordinary run, so it resumes."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from coficot.backends.local import DEFAULT_MODEL
+from coficot.backends.probe import StateRecorder
+from coficot.batch.cap import Cap
+from coficot.batch.jobs import Strategies, variants_of
+from coficot.batch.runner import ProgressDisplay
+from coficot.batch.worker_pool import WorkerPool
+from coficot.errors import CoficotError, InputError
+from coficot.evaluation.calibration.examples import check_size
+from coficot.evaluation.data import Dataset
+from coficot.evaluation.evaluate import evaluate
+from coficot.solver import Settings
+from coficot.solver.lineup import Lineup
+
+
+async def sample_chains(
+    dataset: Dataset, out: Path, workers: WorkerPool, cap: Cap, progress: ProgressDisplay
+) -> CoficotError | None:
+    """Returns the reason if some questions are not finished."""
+
+    async def state_recorder(settings: Settings) -> StateRecorder:
+        return await StateRecorder.of(settings.models.model or DEFAULT_MODEL, settings.local, out)
+
+    settings = workers.settings[0]
+    if not settings.server.base_url:
+        if workers.ray_address:
+            raise InputError(
+                "The embedded model saves its hidden states in --out, which Ray workers cannot "
+                "reach; leave out --ray, or give --base-url."
+            )
+        workers = replace(workers, make_generator=state_recorder)
+    variants = variants_of(settings, _strategies(settings), seeds=1)
+    shuffled = _shuffled(dataset, settings.method.seed)
+    check_size(len({problem.question for problem in shuffled.problems}), dataset.name, "give more")
+    return (await evaluate([shuffled], out, workers, variants, cap, progress)).error
+
+
+def uncalibrated(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings without an earlier calibration, since a new one is fitted on raw scores."""
+    dropped = {"probe", "score_map", "confidence_map", "escalate"}
+    return {
+        name: "confidence" if name in ("orm", "prm") and str(value).lower() == "probe" else value
+        for name, value in given.items()
+        if name not in dropped
+    }
+
+
+def _strategies(settings: Settings) -> Strategies:
+    """All k chains, with the scores that the user's strategy would ask for, and no repairs."""
+    chains = {"stopping": "never", "triage": False, "refine": "none"}
+    method, scorers = Lineup(settings, None, {}).cast(settings.method)
+    if not (method.scores_steps and "prm" in scorers):
+        return {"chains": chains}
+    unrepaired = {"stopping": "never", "medium_rounds": 0, "hard_rounds": 0}
+    return {"chains": chains, "steps": {**unrepaired, "outcome_from": "steps"}}
+
+
+def _shuffled(dataset: Dataset, seed: int) -> Dataset:
+    """In the order that `--sample` draws in, so that a run cut short is still a random sample."""
+    ranked = sorted(
+        (problem for problem in dataset.problems if problem.answer is not None),
+        key=lambda problem: hashlib.sha256(f"{seed}:{problem.id}".encode()).digest(),
+    )
+    return replace(dataset, problems=ranked)

@@ -1,0 +1,90 @@
+"""One `coficot eval`: check everything, answer what the stores lack, and write the results."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from coficot.batch.cap import Cap
+from coficot.batch.database import unpack
+from coficot.batch.jobs import Variant
+from coficot.batch.runner import ProgressDisplay, RunStatus, start_runner
+from coficot.batch.solving import Solve, TraceSummary
+from coficot.batch.store import open_store
+from coficot.batch.worker import VariantFinished
+from coficot.batch.worker_pool import WorkerPool
+from coficot.errors import CoficotError
+from coficot.evaluation.data import Dataset
+from coficot.evaluation.directories import directories_for
+from coficot.evaluation.exports import export
+from coficot.evaluation.grading import EvalQuestion, questions_of
+from coficot.evaluation.manifest import Manifest
+from coficot.evaluation.store import read_manifest, save_run
+from coficot.evaluation.summary import Summary
+
+
+@dataclass(frozen=True)
+class EvalResult:
+    directories: Sequence[Path]
+    summaries: Sequence[Summary]
+    error: CoficotError | None
+    """Why the run is not finished."""
+
+
+async def evaluate(
+    datasets: Sequence[Dataset],
+    out: Path,
+    workers: WorkerPool,
+    variants: Sequence[Variant],
+    cap: Cap,
+    progress: ProgressDisplay,
+    *,
+    export_pool: bool = False,
+) -> EvalResult:
+    settings = workers.settings[0]
+    cap.check(settings)
+    directories = directories_for([dataset.name for dataset in datasets], out)
+    questions = [await questions_of(dataset, settings.method.kind) for dataset in datasets]
+    prompts, example = settings.method.prompts.model_dump(), questions[0][0]
+    with ExitStack() as stack:
+        stores = [stack.enter_context(open_store(directory)) for directory in directories]
+        runs = list(zip(datasets, stores, questions, strict=True))
+        starting = start_runner(workers, Solve(), variants, example, stores, cap, progress)
+        async with starting as runner:
+            for dataset, store, own in runs:
+                previous = read_manifest(store)
+                manifest = Manifest.of(dataset, runner.infos, prompts, previous)
+                for text in manifest.changes_since(previous) if previous else ():
+                    progress.note(text)
+                save_run(store, manifest, own, runner.infos[0].keys)
+            for dataset, store, own in runs:
+                await runner.run(dataset.name, store, own, _RunningAccuracy().add)
+        summaries = [export(directory, pool=export_pool) for directory in directories]
+    return EvalResult(directories, summaries, runner.stopped or _failures(summaries))
+
+
+class _RunningAccuracy:
+    def __init__(self) -> None:
+        self._right: Counter[str] = Counter()
+        self._graded: Counter[str] = Counter()
+
+    def add(
+        self, question: EvalQuestion, results: Sequence[VariantFinished], status: RunStatus
+    ) -> None:
+        for own in results:
+            if question.gold_key is not None and own.result.summary:
+                key = unpack(TraceSummary, own.result.summary).key
+                self._right[own.variant.label] += key == question.gold_key
+                self._graded[own.variant.label] += 1
+        status.rates = {label: self._right[label] / n for label, n in self._graded.items()}
+
+
+def _failures(summaries: Sequence[Summary]) -> CoficotError | None:
+    figures = [own for summary in summaries for own in summary.strategies.values()]
+    if missing := sum(own.errors + own.pending for own in figures):
+        return CoficotError(
+            f"{missing:,} of the results failed, and are left out of the figures; "
+            "the same command tries them again."
+        )
+    return None
