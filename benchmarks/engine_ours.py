@@ -44,14 +44,14 @@ def timed(owner, name):
 
 
 async def throughput(generator, engine, waves):
-    from coficot.backends.local.kernels import Packed, int_kernels
-    from coficot.backends.local.pages import PageTree
+    from coficot.backends.local.matmul import FloatKernel, int_kernels
+    from coficot.backends.local.prefix_cache import PageTree
 
     # Nothing that an earlier run read may be found in the cache.
-    store = engine.runner._store
+    store = engine.runner._kv_cache
     await idle(engine)
     engine.runner._tree = PageTree(store.keys.shape[1], store.fill)
-    kernel = int_kernels().get(engine.identity.settings["precision"], Packed)
+    kernel = int_kernels().get(engine.identity.settings["precision"], FloatKernel)
     with timed(kernel, "__call__") as products, measured() as row:
         row["tokens"] = sum(await asyncio.gather(*(written(generator, each) for each in waves)))
     return row | {"matmul": sum(products)}
@@ -79,7 +79,7 @@ async def probe_overhead(generator, engine, requests):
 
     await idle(engine)
     with (
-        patch.object(engine, "_writing", replace(engine._writing, directions=directions)),
+        patch.object(engine, "_defaults", replace(engine._defaults, directions=directions)),
         patch.object(Scheduler, "_step", alternating),
         timed(Scheduler, "_step") as seconds,
     ):

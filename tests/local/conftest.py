@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from coficot.backends.local import LocalGenerator, LocalSettings
-from coficot.backends.local.runners import PagedRunner
+from coficot.backends.local.model_runners import PagedRunner
 from tests.local.models import save_model
 
 

@@ -49,7 +49,7 @@ async def test_a_reply_ends_with_the_context(generator):
 
 async def test_the_cache_takes_at_most_half_of_what_is_free(generator, monkeypatch):
     monkeypatch.setattr("coficot.backends.local.engine.free_memory", lambda _: 2**20)
-    store = (await generator(cache_gb=1000)._engine()).runner._store
+    store = (await generator(cache_gb=1000)._engine()).runner._kv_cache
     assert store.keys.nbytes + store.values.nbytes == 2**19
 
 

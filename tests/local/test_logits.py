@@ -8,9 +8,14 @@ import pytest
 import torch
 
 from coficot.backends.local import LocalSettings, Projection, attention
-from coficot.backends.local.kernels import int_kernels
+from coficot.backends.local.matmul import int_kernels
+from coficot.backends.local.model_runners import (
+    PagedRunner,
+    SequentialRunner,
+    TokenSequence,
+    make_runner,
+)
 from coficot.backends.local.precision import prepare
-from coficot.backends.local.runners import PagedRunner, PlainRunner, Row, make_runner
 from tests.local.models import PAGED, answers, ask, byte_tokenizer, plain_model
 
 needs_int8 = pytest.mark.skipif(not int_kernels(), reason="no 8-bit kernels on this CPU")
@@ -24,12 +29,12 @@ def runner_for(folder, precision="exact"):
 def branching_logits(runner, shared=70):
     """Rows that branch off one prefix, inside a page and at its edge, then grow side by side."""
     random = Random(0)
-    trunk = Row(random.choices(range(256), k=shared))
+    trunk = TokenSequence(random.choices(range(256), k=shared))
     assert runner.admit(trunk, 0)
     runner.forward([(trunk, shared - 5)])
     rows = [trunk]
     for cut, more in ((shared - 5, 1), (64, 9), (33, 40), (0, 3)):
-        rows.append(Row(trunk.tokens[:cut] + random.choices(range(256), k=more)))
+        rows.append(TokenSequence(trunk.tokens[:cut] + random.choices(range(256), k=more)))
         assert runner.admit(rows[-1], 0)
         assert rows[-1].read == cut
     logits = []
@@ -57,7 +62,7 @@ def test_batched_shared_prefix_logits_equal_plain_ones(tiny, kind, kernel, monke
     runner = runner_for(tiny(kind))
     assert isinstance(runner, PagedRunner)
     if kernel == "fused":  # As on a GPU, and in several parts.
-        runner._store = replace(runner._store, in_place=False)
+        runner._kv_cache = replace(runner._kv_cache, in_place=False)
         monkeypatch.setattr(attention, "_COPIED", 160)
     sequences, logits = branching_logits(runner)
     torch.testing.assert_close(logits, plain_logits(tiny(kind), sequences), atol=1e-4, rtol=0)
@@ -103,7 +108,7 @@ async def test_log_probabilities_and_states_belong_to_their_tokens(generator, ti
 
 
 def test_a_model_with_other_layers_takes_the_plain_path(tiny):
-    assert isinstance(runner_for(tiny("lfm2"), "auto"), PlainRunner)
+    assert isinstance(runner_for(tiny("lfm2"), "auto"), SequentialRunner)
 
 
 @pytest.mark.parametrize(

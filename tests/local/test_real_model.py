@@ -5,7 +5,7 @@ import torch
 from transformers import AutoTokenizer
 
 from coficot.backends.local import LocalGenerator, LocalSettings
-from coficot.backends.local.runners import Row
+from coficot.backends.local.model_runners import TokenSequence
 from coficot.records import Prefill
 from tests.local.models import SMALL_MODEL, answers, ask, plain_model
 
@@ -55,7 +55,7 @@ async def test_the_default_format_is_close_to_the_model(model):
     ]
     tokens = AutoTokenizer.from_pretrained(SMALL_MODEL).apply_chat_template(turns)["input_ids"]
     runner = (await model._engine()).runner
-    rows = [Row(tokens[:end]) for end in range(len(tokens) - 21, len(tokens) - 1)]
+    rows = [TokenSequence(tokens[:end]) for end in range(len(tokens) - 21, len(tokens) - 1)]
     logits = []
     for part in (rows[:1], rows[1:]):
         assert all(runner.admit(row, 0) for row in part)

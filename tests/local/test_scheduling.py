@@ -9,7 +9,7 @@ from contextlib import aclosing
 
 import pytest
 
-from coficot.backends.local.runners import PagedRunner
+from coficot.backends.local.model_runners import PagedRunner
 from coficot.errors import BackendError
 from coficot.records import Completion, Failure, Prefill
 from tests.local.models import answers, ask

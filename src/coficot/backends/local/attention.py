@@ -4,6 +4,7 @@ One forward pass takes the new tokens of many sequences, packed into a single ro
 padding. Each layer stores their keys and values, then lets each token see its own pages.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, scaled_dot_product_attention
 
-from coficot.backends.local.pages import PAGE, pages_for
+from coficot.backends.local import c_kernels
+from coficot.backends.local.prefix_cache import PAGE, pages_for
 
 # Past this many tokens of context, the fused kernel is worth its copy of the pages on a CPU too.
 _LONG = 1024
@@ -21,7 +23,7 @@ _LONG = 1024
 _COPIED = 2**15
 
 
-class Shape(NamedTuple):
+class AttentionShape(NamedTuple):
     heads: int
     kv_heads: int
     width: int
@@ -43,10 +45,10 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Store:
-    shape: Shape
+class KVCache:
+    shape: AttentionShape
     keys: Tensor
-    """`[layers, pages, kv_heads, width, PAGE]`: transposed, for `_InPlace`."""
+    """`[layers, pages, kv_heads, width, PAGE]`: transposed, for `_InPlaceAttention`."""
     values: Tensor
     """`[layers, pages, kv_heads, PAGE, width]`."""
     in_place: bool
@@ -57,12 +59,12 @@ class Store:
             tensor[:, page] = 0 if source is None else tensor[:, source]
 
 
-class _Group:
+class _SpanGroup:
     """Spans that attend together."""
 
-    def __init__(self, spans: Sequence[Span], store: Store) -> None:
-        self.shape = store.shape
-        self.device = store.keys.device
+    def __init__(self, spans: Sequence[Span], kv_cache: KVCache) -> None:
+        self.shape = kv_cache.shape
+        self.device = kv_cache.keys.device
         pages = pages_for(max(span.end for span in spans))
         self.tables = self._tensor([([*span.pages] + [0] * pages)[:pages] for span in spans])
         self.lengths = self._tensor([span.length for span in spans])
@@ -85,34 +87,59 @@ class _Group:
         return self._masks[window]
 
 
-class _Fused(_Group):
+class _FusedAttention(_SpanGroup):
     """Copies the pages out for torch's fused kernel. The spans have one length."""
 
     def attend(self, query: Tensor, keys: Tensor, values: Tensor, window: int | None) -> Tensor:
-        spans = len(self.tables)
+        spans, group = len(self.tables), self.shape.heads // self.shape.kv_heads
+        # Heads that share keys become more queries of one head. `enable_gqa` would do the same,
+        # but together with a mask it makes CUDA fall back to its slowest kernel.
+        queries = query.reshape(self.shape.kv_heads, group, spans, -1, self.shape.width)
+        mask = torch.unflatten(self.mask(window, query.dtype), 0, (spans, 1, -1))
         output = scaled_dot_product_attention(
-            torch.unflatten(query, 1, (spans, -1)).transpose(0, 1),
+            queries.permute(2, 0, 1, 3, 4).flatten(2, 3),
             keys[self.tables].permute(0, 2, 1, 4, 3).contiguous().flatten(2, 3),
             values[self.tables].transpose(1, 2).flatten(2, 3).to(query.dtype),
-            attn_mask=torch.unflatten(self.mask(window, query.dtype), 0, (spans, 1, -1)),
+            attn_mask=mask.repeat(1, 1, group, 1),
             scale=1.0,
-            enable_gqa=self.shape.heads != self.shape.kv_heads,
         )
-        return output.transpose(0, 1).flatten(1, 2)
+        return torch.unflatten(output, 2, (group, -1)).permute(1, 2, 0, 3, 4).reshape(query.shape)
 
 
-class _InPlace(_Group):
+class _InPlaceAttention(_SpanGroup, ABC):
     """Reads the pages where they lie, which matters where memory bandwidth is the limit.
 
-    Both products of attention are weighted sums of rows of the store, and `embedding_bag` is
-    torch's kernel for that. It sums each token's rows alone and in order, so a token's result
-    does not depend on what else is in the pass.
+    Each token's sums are made alone and in order, so its result does not depend on what else is
+    in the pass.
     """
 
-    def __init__(self, spans: Sequence[Span], store: Store) -> None:
-        super().__init__(spans, store)
+    def __init__(self, spans: Sequence[Span], kv_cache: KVCache) -> None:
+        super().__init__(spans, kv_cache)
+        self._token_tables = self.tables.repeat_interleave(self.lengths, dim=0).int()
+
+    def attend(
+        self, query: Tensor, keys: Tensor, values: Tensor, window: int | None, cap: float | None
+    ) -> Tensor:
+        scores = self._score_keys(query, keys)
+        if cap is not None:
+            scores.div_(cap).tanh_().mul_(cap)
+        weights = scores.add_(self.mask(window, scores.dtype)).softmax(-1)
+        return self._sum_values(weights, values).view(query.shape)
+
+    @abstractmethod
+    def _score_keys(self, query: Tensor, keys: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _sum_values(self, weights: Tensor, values: Tensor) -> Tensor: ...
+
+
+class _EmbeddingBagAttention(_InPlaceAttention):
+    """Both products are weighted sums of the cache's rows, which `embedding_bag` computes."""
+
+    def __init__(self, spans: Sequence[Span], kv_cache: KVCache) -> None:
+        super().__init__(spans, kv_cache)
         heads, kv_heads, width = self.shape
-        tables = self.tables.repeat_interleave(self.lengths, dim=0).int()
+        tables = self._token_tables
         used = self._range(tables.shape[1]) <= (self.positions // PAGE)[:, None]
         # A "read" is one head of one token looking at one page.
         reads = used.expand(heads, -1, -1)
@@ -124,17 +151,40 @@ class _InPlace(_Group):
         self._key_bags = _starts(reads.flatten() * width)
         self._value_bags = _starts(reads.sum(-1).flatten() * PAGE)
 
-    def attend(
-        self, query: Tensor, keys: Tensor, values: Tensor, window: int | None, cap: float | None
-    ) -> Tensor:
+    def _score_keys(self, query: Tensor, keys: Tensor) -> Tensor:
         heads, tokens, width = query.shape
         factors = query.reshape(-1, width).index_select(0, self._readers)
-        scores = _sums(keys, self._key_rows, self._key_bags, factors).view(heads, tokens, -1)
-        if cap is not None:
-            scores.div_(cap).tanh_().mul_(cap)
-        weights = scores.add_(self.mask(window, scores.dtype)).softmax(-1)
+        return _sums(keys, self._key_rows, self._key_bags, factors).view(heads, tokens, -1)
+
+    def _sum_values(self, weights: Tensor, values: Tensor) -> Tensor:
         weights = weights.view(-1, PAGE).index_select(0, self._reads).to(values.dtype)
-        return _sums(values, self._value_rows, self._value_bags, weights).view(query.shape)
+        return _sums(values, self._value_rows, self._value_bags, weights)
+
+
+class _Avx2Attention(_InPlaceAttention):
+    """The same numbers from avx2.c."""
+
+    def _score_keys(self, query: Tensor, keys: Tensor) -> Tensor:
+        tokens, pages = self._token_tables.shape
+        scores = torch.empty(self.shape.heads, tokens, pages * PAGE)
+        return self._call("score_keys", query.contiguous(), keys, scores)
+
+    def _sum_values(self, weights: Tensor, values: Tensor) -> Tensor:
+        output = torch.empty(*weights.shape[:2], self.shape.width)
+        return self._call("sum_values", weights, values, output)
+
+    def _call(self, name: str, factors: Tensor, cached: Tensor, output: Tensor) -> Tensor:
+        (heads, kv_heads, width), tables = self.shape, self._token_tables
+        sizes = (heads, kv_heads, *tables.shape, width)
+        c_kernels.call(name, factors, cached, tables, self.positions, *sizes, output)
+        return output
+
+
+def _in_place(spans: Sequence[Span], kv_cache: KVCache) -> _InPlaceAttention:
+    types = kv_cache.keys.dtype, kv_cache.values.dtype
+    fits = types == (torch.float32, torch.float16) and kv_cache.shape.width % 32 == 0
+    compiled = fits and kv_cache.keys.is_cpu and c_kernels.library() is not None
+    return (_Avx2Attention if compiled else _EmbeddingBagAttention)(spans, kv_cache)
 
 
 def _parts(spans: list[Span]) -> Iterator[list[Span]]:
@@ -161,53 +211,58 @@ def _sums(table: Tensor, rows: Tensor, bags: Tensor, weights: Tensor) -> Tensor:
     )
 
 
-class Pass:
+class PagedAttention:
     """One forward pass. What depends only on the spans is worked out once, for all layers."""
 
-    def __init__(self, spans: Sequence[Span], store: Store) -> None:
+    def __init__(self, spans: Sequence[Span], kv_cache: KVCache) -> None:
         self._spans = spans
-        self._store = store
+        self._kv_cache = kv_cache
         self._layer = 0
         places = [(s.pages[p // PAGE], p % PAGE) for s in spans for p in range(s.position, s.end)]
-        self._pages, self._slots = torch.tensor(places, device=store.keys.device).unbind(1)
+        self._pages, self._slots = torch.tensor(places, device=kv_cache.keys.device).unbind(1)
 
     @cached_property
-    def _in_place(self) -> list[_InPlace]:
-        return [_InPlace(self._spans, self._store)]
+    def _all_in_place(self) -> list[_InPlaceAttention]:
+        return [_in_place(self._spans, self._kv_cache)]
 
     @cached_property
-    def _groups(self) -> Sequence[_InPlace | _Fused]:
-        in_place = self._store.in_place
+    def _groups(self) -> Sequence[_InPlaceAttention | _FusedAttention]:
+        in_place = self._kv_cache.in_place
         short = [span for span in self._spans if in_place and span.end <= _LONG]
         rest = [span for span in self._spans if not in_place or span.end > _LONG]
         # A last token goes the same way whether or not those before it came from the cache.
         lasts = [Span(s.pages, s.end - 1, s.offset + s.length - 1, 1) for s in rest]
-        groups: list[_InPlace | _Fused] = [
-            _Fused([s._replace(length=s.length - 1)], self._store) for s in rest if s.length > 1
+        groups: list[_InPlaceAttention | _FusedAttention] = [
+            _FusedAttention([s._replace(length=s.length - 1)], self._kv_cache)
+            for s in rest
+            if s.length > 1
         ]
-        groups += [(_InPlace if in_place else _Fused)(part, self._store) for part in _parts(lasts)]
+        groups += [
+            (_in_place if in_place else _FusedAttention)(part, self._kv_cache)
+            for part in _parts(lasts)
+        ]
         if short:
-            groups.append(_InPlace(short, self._store))
+            groups.append(_in_place(short, self._kv_cache))
         return groups
 
     def __call__(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, options: dict[str, Any]
     ) -> Tensor:
         """From `[heads, tokens, width]` to the same."""
-        keys, values = self._store.keys[self._layer], self._store.values[self._layer]
+        keys, values = self._kv_cache.keys[self._layer], self._kv_cache.values[self._layer]
         self._layer += 1
         keys[self._pages, :, :, self._slots] = key.transpose(0, 1).to(keys.dtype)
         values[self._pages, :, self._slots] = value.transpose(0, 1).to(values.dtype)
         query = query.to(keys.dtype) * scale
         window, cap = options.get("sliding_window"), options.get("softcap")
 
-        def attend(group: _InPlace | _Fused, part: Tensor) -> Tensor:
-            if isinstance(group, _Fused):
+        def attend(group: _InPlaceAttention | _FusedAttention, part: Tensor) -> Tensor:
+            if isinstance(group, _FusedAttention):
                 return group.attend(part, keys, values, window)
             return group.attend(part, keys, values, window, cap)
 
         # The fused kernel cannot cap scores, as Gemma 2 does.
-        groups = self._groups if cap is None else self._in_place
+        groups = self._groups if cap is None else self._all_in_place
         if len(groups) == 1:
             return attend(groups[0], query)
         output = torch.empty_like(query)
@@ -227,7 +282,7 @@ def paged_attention(
     scaling: float | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    """What the model's layers call. `attend` is the `Pass` that was given to its `forward`."""
+    """What the model's layers call. `attend` is the `PagedAttention` of this pass."""
     scale = query.shape[-1] ** -0.5 if scaling is None else scaling
     output = attend(query[0], key[0], value[0], scale, options).transpose(0, 1)
     return output.to(query.dtype, memory_format=torch.contiguous_format)[None], None

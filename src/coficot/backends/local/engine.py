@@ -6,11 +6,11 @@ from typing import Any
 import torch
 
 from coficot.backends.base import Identity
-from coficot.backends.local.job import Job, Result, Writing
+from coficot.backends.local.job import Job, JobDefaults, JobResult
 from coficot.backends.local.loading import free_memory
+from coficot.backends.local.model_runners import make_runner
 from coficot.backends.local.precision import prepare
-from coficot.backends.local.prompts import Prompt, Prompter
-from coficot.backends.local.runners import make_runner
+from coficot.backends.local.prompt_encoder import EncodedPrompt, PromptEncoder
 from coficot.backends.local.scheduler import Scheduler
 from coficot.backends.local.settings import LocalSettings, Projection
 from coficot.errors import InputError
@@ -27,16 +27,16 @@ class Engine:
         memory = min(int(settings.cache_gb * 2**30), free_memory(model.device) // 2)
         layers = probe.layers if probe else ()
         self.runner = make_runner(model, shape, layers, memory, exact=precision == "exact")
-        self.identity = Identity(name, loaded.revision, {"precision": precision})
+        self.identity = Identity(name, loaded.revision, _deciding_settings(settings, precision))
         self.scheduler = Scheduler(self.runner)
         context = loaded.context if shape is None else _steady_context(config, loaded.context)
-        self._prompter = Prompter(loaded.tokenizer, context)
+        self._encoder = PromptEncoder(loaded.tokenizer, context, settings.thinking)
         defaults = model.generation_config
         ends = defaults.eos_token_id
         directions = None
         if probe is not None and probe.directions is not None:
             directions = torch.tensor(probe.directions, dtype=torch.float32, device=model.device)
-        self._writing = Writing(
+        self._defaults = JobDefaults(
             loaded.tokenizer,
             frozenset(
                 [*(ends if isinstance(ends, list) else [ends]), loaded.tokenizer.eos_token_id]
@@ -48,10 +48,10 @@ class Engine:
             directions=directions,
         )
 
-    def jobs(self, requests: Sequence[Request], deliver: Callable[[Result], None]) -> list[Job]:
+    def jobs(self, requests: Sequence[Request], deliver: Callable[[JobResult], None]) -> list[Job]:
         """A job for each request that can run. The others' failures are delivered at once."""
         jobs = []
-        last: tuple[Any, Prompt] | None = None
+        last: tuple[Any, EncodedPrompt] | None = None
         for request in requests:
             # The requests of a wave are neighbours, and are tokenised once.
             asked = (request.messages, request.prefill, request.choices)
@@ -59,19 +59,25 @@ class Engine:
                 _check(request)
                 if last is None or last[0] != asked:
                     last = asked, self._prompt(request)
-                jobs.append(Job(request, last[1], self._writing, deliver))
+                jobs.append(Job(request, last[1], self._defaults, deliver))
             except InputError as error:
-                deliver(Result(Failure(request, error)))
+                deliver(JobResult(Failure(request, error)))
         return jobs
 
-    def _prompt(self, request: Request) -> Prompt:
-        prompt = self._prompter.prompt(request)
+    def _prompt(self, request: Request) -> EncodedPrompt:
+        prompt = self._encoder.prompt(request)
         if len(prompt.tokens) >= self.runner.capacity:
             raise InputError(
                 f"The prompt has {len(prompt.tokens):,} tokens and the attention cache holds "
                 f"{self.runner.capacity:,}; raise `cache_gb` or free some memory."
             )
         return prompt
+
+
+def _deciding_settings(settings: LocalSettings, precision: str) -> dict[str, Any]:
+    """Those that shape a reply. Unset ones are left out, so that older stored replies are found."""
+    thinking = settings.model_dump(include={"thinking"}, exclude_none=True)
+    return {"precision": precision, **thinking}
 
 
 def _check(request: Request) -> None:

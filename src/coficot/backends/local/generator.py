@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from coficot.backends.local.engine import Engine
-    from coficot.backends.local.job import Result
+    from coficot.backends.local.job import JobResult
 
 
 class LocalGenerator:
@@ -31,7 +31,7 @@ class LocalGenerator:
         self, model: str, settings: LocalSettings, probe: Projection | None = None
     ) -> None:
         self._model = model
-        self._settings = settings
+        self._settings = settings.for_model(model)
         self._probe = probe
         self._lock = threading.Lock()
         self._loading: Future[Engine] | None = None
@@ -52,9 +52,9 @@ class LocalGenerator:
     ) -> AsyncGenerator[Completion | Failure, None]:
         engine = await self._engine()
         loop = asyncio.get_running_loop()
-        results: asyncio.Queue[Result] = asyncio.Queue()
+        results: asyncio.Queue[JobResult] = asyncio.Queue()
 
-        def deliver(result: "Result") -> None:
+        def deliver(result: "JobResult") -> None:
             with suppress(RuntimeError):  # The caller's loop has closed.
                 loop.call_soon_threadsafe(results.put_nowait, result)
 

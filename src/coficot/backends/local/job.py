@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from coficot.backends.local.prompts import Prompt
-from coficot.backends.local.reply import Reply
-from coficot.backends.local.runners import Row
+from coficot.backends.local.detokenizer import Detokenizer
+from coficot.backends.local.model_runners import TokenSequence
+from coficot.backends.local.prompt_encoder import EncodedPrompt
 from coficot.backends.local.sampling import draw
 from coficot.errors import BackendError, CoficotError
 from coficot.records import Completion, Failure, Request, Token
@@ -20,14 +20,14 @@ from coficot.records import Completion, Failure, Request, Token
 _DEFAULT_MAX_TOKENS = 1024
 
 
-class Result(NamedTuple):
+class JobResult(NamedTuple):
     reply: Completion | Failure
     prompt: tuple[int, ...] = ()
     states: NDArray[Any] | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Writing:
+class JobDefaults:
     """What all of a model's jobs have in common."""
 
     tokenizer: Any
@@ -42,14 +42,18 @@ class Writing:
 
 class Job:
     def __init__(
-        self, request: Request, prompt: Prompt, writing: Writing, deliver: Callable[[Result], None]
+        self,
+        request: Request,
+        prompt: EncodedPrompt,
+        writing: JobDefaults,
+        deliver: Callable[[JobResult], None],
     ) -> None:
-        self.row = Row(list(prompt.tokens))
+        self.row = TokenSequence(list(prompt.tokens))
         self.over = False
         """Answered or cancelled. Any thread may set this; the scheduler then drops the job."""
         self._request = request
         self._prompt = prompt
-        self._writing = writing
+        self._defaults = writing
         self._deliver = deliver
         sampling = request.sampling
         self._temperature = _first(sampling.temperature, writing.temperature)
@@ -58,7 +62,7 @@ class Job:
         self._max_tokens = min(wanted, writing.max_length - len(prompt.tokens))
         # As text, because Random would take -1 for 1.
         self._random = Random(str(request.seed))
-        self._reply = Reply(
+        self._reply = Detokenizer(
             writing.tokenizer, prompt.tokens, sampling.stop, prompt.thinking, prompt.held_back
         )
         self._logprobs: list[float] = []
@@ -73,7 +77,7 @@ class Job:
             self._finish(probabilities=tuple(logprobs[list(self._prompt.choices)].exp().tolist()))
             return
         if state is not None and self._logprobs:
-            directions = self._writing.directions
+            directions = self._defaults.directions
             self._states.append(_halved(state) if directions is None else directions @ state)
         if self._written:
             self._finish()
@@ -82,7 +86,7 @@ class Job:
             token = self._prompt.dictated[len(self._logprobs)]
         else:
             token = draw(self._allowed(logprobs), self._temperature, self._top_p, self._random)
-        if token in self._writing.end_tokens:
+        if token in self._defaults.end_tokens:
             self._finish(ended=True)
             return
         self.row.tokens.append(token)
@@ -93,7 +97,7 @@ class Job:
             self._finish()
 
     def fail(self, error: CoficotError) -> None:
-        self._end(Result(Failure(self._request, error)))
+        self._end(JobResult(Failure(self._request, error)))
 
     @property
     def _written(self) -> bool:
@@ -110,10 +114,10 @@ class Job:
         kept = self._states[hidden : hidden + len(ends)]
         states = None
         probes: list[tuple[float, ...]] = [()] * len(ends)
-        if self._writing.directions is not None:
+        if self._defaults.directions is not None:
             probes = [tuple(state.tolist()) for state in kept]
-        elif self._writing.state_size and not probabilities:
-            empty = torch.empty(0, self._writing.state_size, dtype=torch.half)
+        elif self._defaults.state_size and not probabilities:
+            empty = torch.empty(0, self._defaults.state_size, dtype=torch.half)
             states = (torch.stack(kept) if kept else empty).cpu().numpy()
         completion = Completion(
             self._request,
@@ -125,9 +129,9 @@ class Job:
             tokens=tuple(map(Token, ends, self._logprobs[hidden:], probes)),
             probabilities=probabilities,
         )
-        self._end(Result(completion, self._prompt.tokens, states))
+        self._end(JobResult(completion, self._prompt.tokens, states))
 
-    def _end(self, result: Result) -> None:
+    def _end(self, result: JobResult) -> None:
         if not self.over:
             self.over = True
             self._deliver(result)

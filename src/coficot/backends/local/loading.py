@@ -21,7 +21,7 @@ _CONTEXT_IF_UNSTATED = 2048
 
 
 @dataclass(frozen=True, slots=True)
-class Loaded:
+class LoadedModel:
     model: Any
     tokenizer: Any
     revision: str | None
@@ -74,7 +74,7 @@ def free_memory(device: torch.device) -> int:
     return max(free, 0)
 
 
-def load(auto_class: Any, name: str, settings: LocalSettings, **options: Any) -> Loaded:
+def load(auto_class: Any, name: str, settings: LocalSettings, **options: Any) -> LoadedModel:
     """Load a Hub model or a folder with one of transformers' `AutoModel...` classes.
 
     `options` go to `from_pretrained`. This blocks: call it through `threads.in_background`.
@@ -106,7 +106,7 @@ def load(auto_class: Any, name: str, settings: LocalSettings, **options: Any) ->
             f"{type(model).__name__}; choose a model of that kind."
         )
     config = model.config.get_text_config()
-    return Loaded(
+    return LoadedModel(
         model,
         tokenizer,
         _fingerprint(folder) if is_path else _commit(name, settings.revision),

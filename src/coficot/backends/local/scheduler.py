@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import torch
 
 from coficot.backends.local.job import Job
-from coficot.backends.local.pages import common_prefix
-from coficot.backends.local.runners import Row, Runner
+from coficot.backends.local.model_runners import ModelRunner, TokenSequence
+from coficot.backends.local.prefix_cache import common_prefix
 from coficot.backends.local.threads import in_background
 from coficot.errors import BackendError
 
@@ -19,7 +19,7 @@ _WORTH_WAITING = 4
 class Scheduler:
     """Its thread runs only while there is work, and is the only one to touch the runner."""
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: ModelRunner) -> None:
         self._runner = runner
         self._pass_tokens = max(4 * runner.max_rows, 256)
         self._lock = threading.Lock()
@@ -112,7 +112,7 @@ class Scheduler:
                 break
         self._waiting.extendleft(reversed(passed_over))
 
-    def _is_being_read(self, row: Row) -> bool:
+    def _is_being_read(self, row: TokenSequence) -> bool:
         return any(
             common_prefix(other.tokens, row.tokens) >= other.read + _WORTH_WAITING
             for other in (job.row for job in self._running)

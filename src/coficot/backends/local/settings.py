@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
+SMOLLM3_REVISION = "fcdab600285a1a9288ed2b08a38e2499bb9cca79"
 
 Precision = Literal["auto", "int8", "int7", "bfloat16", "exact"]
 
@@ -28,6 +30,16 @@ class LocalSettings(SettingsGroup):
     """The model's branch, tag or commit on the Hugging Face Hub."""
     trust_remote_code: bool = False
     """Run Python code that comes with the model."""
+    thinking: bool | None = None
+    """Whether an embedded model that can think before it replies does so. Unset, SmolLM3 does
+    not, and any other model follows its chat template."""
+
+    def for_model(self, name: str) -> "LocalSettings":
+        """With the defaults that belong to this model."""
+        if name != SMOLLM3:
+            return self
+        own = {"revision": self.revision or SMOLLM3_REVISION, "thinking": bool(self.thinking)}
+        return self.model_copy(update=own)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

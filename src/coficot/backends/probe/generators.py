@@ -72,7 +72,7 @@ def _depth(model: str, settings: LocalSettings) -> int:
 
     config = AutoConfig.from_pretrained(
         Path(model).expanduser() if model.startswith("~") else model,
-        revision=settings.revision,
+        revision=settings.for_model(model).revision,
         trust_remote_code=settings.trust_remote_code,
     )
     return int(config.get_text_config().num_hidden_layers)

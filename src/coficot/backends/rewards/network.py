@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from coficot.backends.local import LocalSettings
-from coficot.backends.local.batching import Batch, run_in_batches
+from coficot.backends.local.padded_batches import Batch, run_in_batches
 from coficot.backends.rewards.architectures import load_model
 from coficot.backends.rewards.checkpoint import Checkpoint
 from coficot.backends.rewards.encoding import Encoded

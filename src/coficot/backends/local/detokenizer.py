@@ -9,7 +9,7 @@ THINK_START, THINK_END = "<think>", "</think>"
 _LOOK_BACK = 4
 
 
-class Visible(NamedTuple):
+class VisibleText(NamedTuple):
     text: str
     hidden: int
     """How many tokens of thinking came first."""
@@ -17,7 +17,7 @@ class Visible(NamedTuple):
     """Where each of the following tokens ends in `text`. Those of a stop string are left out."""
 
 
-class Reply:
+class Detokenizer:
     """Decodes token by token, because stop strings and offsets are needed as it grows."""
 
     def __init__(
@@ -57,7 +57,7 @@ class Reply:
             found = (self._text.find(s, max(start, searched - len(s) + 1)) for s in self._stops)
             self._stop_at = min((index for index in found if index >= 0), default=None)
 
-    def visible(self) -> Visible:
+    def visible(self) -> VisibleText:
         start = self._start()
         text = self._text[start : self._stop_at]
         hidden = sum(end <= start for end in self._ends) if start else 0
@@ -67,7 +67,7 @@ class Reply:
                 break
             previous = min(end - start, len(text))
             ends.append(previous)
-        return Visible(text, hidden, ends)
+        return VisibleText(text, hidden, ends)
 
     def _start(self) -> int:
         """Where the visible text starts: after the thinking block, if there is one."""

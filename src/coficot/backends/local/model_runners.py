@@ -9,14 +9,21 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
-from coficot.backends.local.attention import Pass, Shape, Span, Store, paged_attention
-from coficot.backends.local.pages import PAGE, Page, PageTree
+from coficot.backends.local.attention import (
+    AttentionShape,
+    KVCache,
+    PagedAttention,
+    Span,
+    paged_attention,
+)
+from coficot.backends.local.linear_layers import zeroed_linears
+from coficot.backends.local.prefix_cache import PAGE, Page, PageTree
 
 _PAGED = "coficot_paged"
 
 
 @dataclass(eq=False, slots=True)
-class Row:
+class TokenSequence:
     """One sequence."""
 
     tokens: list[int]
@@ -29,39 +36,39 @@ class Row:
         return len(self.tokens) - self.read
 
 
-class Output(NamedTuple):
+class ModelOutput(NamedTuple):
     """For the last token that each row read."""
 
     logits: Tensor
     states: Tensor | None
 
 
-class Runner(Protocol):
+class ModelRunner(Protocol):
     max_rows: int
     capacity: int
     """The longest sequence that the cache can hold."""
 
-    def admit(self, row: Row, spare: int) -> bool:
+    def admit(self, row: TokenSequence, spare: int) -> bool:
         """Make room for the row's tokens, if that leaves room for `spare` other rows to grow."""
         ...
 
-    def grow(self, row: Row) -> bool:
+    def grow(self, row: TokenSequence) -> bool:
         """Make room for a token that was appended."""
         ...
 
-    def release(self, row: Row) -> None: ...
+    def release(self, row: TokenSequence) -> None: ...
 
-    def forward(self, reads: Sequence[tuple[Row, int]]) -> Output:
+    def forward(self, reads: Sequence[tuple[TokenSequence, int]]) -> ModelOutput:
         """Read so many further tokens of each row."""
         ...
 
 
 def make_runner(
-    model: Any, shape: Shape | None, layers: tuple[int, ...], memory: int, exact: bool
-) -> Runner:
+    model: Any, shape: AttentionShape | None, layers: tuple[int, ...], memory: int, exact: bool
+) -> ModelRunner:
     """`layers` are the hidden states to return; `memory` is the cache's size in bytes."""
     if shape is None:
-        return PlainRunner(model, layers)
+        return SequentialRunner(model, layers)
     model.set_attn_implementation(_PAGED)
     key_type = value_type = model.dtype
     on_cpu = model.device.type == "cpu"
@@ -74,7 +81,7 @@ def make_runner(
     size = (depth, memory // page_bytes, kv_heads)
     keys = _reserve((*size, width, PAGE), key_type, model.device)
     values = _reserve((*size, PAGE, width), value_type, model.device)
-    return PagedRunner(model, layers, Store(shape, keys, values, in_place=on_cpu))
+    return PagedRunner(model, layers, KVCache(shape, keys, values, in_place=on_cpu))
 
 
 def _reserve(size: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -84,7 +91,7 @@ def _reserve(size: tuple[int, ...], dtype: torch.dtype, device: torch.device) ->
     return torch.from_numpy(np.empty(size, dtype=f"float{8 * dtype.itemsize}"))
 
 
-def attention_shape(model: Any) -> Shape | None:
+def attention_shape(model: Any) -> AttentionShape | None:
     """Try paged attention on one token, and give the layers' shape if all of them can use it."""
     config = model.config.get_text_config()
     kinds = set(getattr(config, "layer_types", None) or ())
@@ -96,13 +103,15 @@ def attention_shape(model: Any) -> Shape | None:
     def record(query: Tensor, key: Tensor, value: Tensor, _: float, options: Any) -> Tensor:
         sinks = options.get("s_aux") is not None
         if key.shape == value.shape and not sinks and (not windowed or "sliding_window" in options):
-            shapes.append(Shape(len(query), len(key), key.shape[-1]))
+            shapes.append(AttentionShape(len(query), len(key), key.shape[-1]))
         return value.new_zeros(*query.shape[:2], value.shape[-1])
 
     AttentionInterface.register(_PAGED, paged_attention)
     own = model.config._attn_implementation
     model.set_attn_implementation(_PAGED)
-    model(torch.zeros(1, 1, dtype=torch.long, device=model.device), use_cache=False, attend=record)
+    with zeroed_linears(model):
+        token = torch.zeros(1, 1, dtype=torch.long, device=model.device)
+        model(token, use_cache=False, attend=record)
     model.set_attn_implementation(own)
     return shapes[0] if len(shapes) == config.num_hidden_layers and len(set(shapes)) == 1 else None
 
@@ -116,27 +125,27 @@ def _states(output: Any, layers: tuple[int, ...], tokens: Tensor | list[int]) ->
 class PagedRunner:
     """Many rows in one pass, sharing whatever they start with."""
 
-    def __init__(self, model: Any, layers: tuple[int, ...], store: Store) -> None:
+    def __init__(self, model: Any, layers: tuple[int, ...], kv_cache: KVCache) -> None:
         self._model = model
         self._layers = layers
-        self._store = store
-        self._tree = PageTree(store.keys.shape[1], store.fill)
+        self._kv_cache = kv_cache
+        self._tree = PageTree(kv_cache.keys.shape[1], kv_cache.fill)
         self.max_rows = 64 if model.device.type == "cpu" else 256
-        self.capacity = store.keys.shape[1] * PAGE
+        self.capacity = kv_cache.keys.shape[1] * PAGE
 
-    def admit(self, row: Row, spare: int) -> bool:
+    def admit(self, row: TokenSequence, spare: int) -> bool:
         row.pages = self._tree.claim(row.tokens, spare) or []
         row.read = sum(len(page.tokens) for page in row.pages)
         return bool(row.pages)
 
-    def grow(self, row: Row) -> bool:
+    def grow(self, row: TokenSequence) -> bool:
         return self._tree.extend(row.pages, len(row.tokens))
 
-    def release(self, row: Row) -> None:
+    def release(self, row: TokenSequence) -> None:
         self._tree.release(row.pages)
         row.pages, row.read = [], 0
 
-    def forward(self, reads: Sequence[tuple[Row, int]]) -> Output:
+    def forward(self, reads: Sequence[tuple[TokenSequence, int]]) -> ModelOutput:
         spans: list[Span] = []
         tokens: list[int] = []
         for row, count in reads:
@@ -151,16 +160,16 @@ class PagedRunner:
             use_cache=False,
             logits_to_keep=lasts,
             output_hidden_states=bool(self._layers),
-            attend=Pass(spans, self._store),
+            attend=PagedAttention(spans, self._kv_cache),
         )
         for row, count in reads:
             for position in range(row.read, row.read + count):
                 row.pages[position // PAGE].tokens.append(row.tokens[position])
             row.read += count
-        return Output(output.logits[0].float(), _states(output, self._layers, lasts))
+        return ModelOutput(output.logits[0].float(), _states(output, self._layers, lasts))
 
 
-class PlainRunner:
+class SequentialRunner:
     """One row at a time, for models with recurrent layers or an attention of their own."""
 
     max_rows = 1
@@ -171,16 +180,16 @@ class PlainRunner:
         self._layers = layers
         self._cache: dict[str, Any] = {}
 
-    def admit(self, row: Row, spare: int) -> bool:
+    def admit(self, row: TokenSequence, spare: int) -> bool:
         return True
 
-    def grow(self, row: Row) -> bool:
+    def grow(self, row: TokenSequence) -> bool:
         return True
 
-    def release(self, row: Row) -> None:
+    def release(self, row: TokenSequence) -> None:
         self._cache = {}
 
-    def forward(self, reads: Sequence[tuple[Row, int]]) -> Output:
+    def forward(self, reads: Sequence[tuple[TokenSequence, int]]) -> ModelOutput:
         # The whole prompt at once: not every recurrent layer can take it in parts.
         [(row, _)] = reads
         tokens = row.tokens[row.read :] if self._cache else row.tokens
@@ -194,4 +203,4 @@ class PlainRunner:
         names = ("cache", "past_key_values", "cache_params")
         self._cache = {name: value for name, value in output.items() if name in names}
         row.read = len(row.tokens)
-        return Output(output.logits[0, -1:].float(), _states(output, self._layers, [-1]))
+        return ModelOutput(output.logits[0, -1:].float(), _states(output, self._layers, [-1]))

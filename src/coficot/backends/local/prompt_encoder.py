@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 from jinja2 import TemplateError
 
-from coficot.backends.local.reply import THINK_END, THINK_START
+from coficot.backends.local.detokenizer import THINK_END, THINK_START
 from coficot.errors import ContextFull, InputError
 from coficot.records import Dictation, Message, Request, text_of
 
@@ -15,9 +16,20 @@ from coficot.records import Dictation, Message, Request, text_of
 _CHARACTERS_A_TOKEN = 32
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
+_TODAY = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
+_FIXED_DAY = date(2025, 7, 8)
+
+
+def fix_template_date(tokenizer: Any) -> None:
+    """Some chat templates write today's date. With a fixed one, a seed's chains stay the same."""
+    if isinstance(tokenizer.chat_template, str):
+        tokenizer.chat_template = _TODAY.sub(
+            lambda call: repr(_FIXED_DAY.strftime(call[2])), tokenizer.chat_template
+        )
+
 
 @dataclass(frozen=True, slots=True)
-class Prompt:
+class EncodedPrompt:
     tokens: tuple[int, ...]
     choices: tuple[int, ...] = ()
     """The first token of each of the request's choices."""
@@ -31,8 +43,9 @@ class Prompt:
     """The reply's tokens, where they are given."""
 
 
-class Prompter:
-    def __init__(self, tokenizer: Any, context: int) -> None:
+class PromptEncoder:
+    def __init__(self, tokenizer: Any, context: int, thinking: bool | None = None) -> None:
+        self._thinking = thinking
         self._tokenizer = tokenizer
         self._context = context
         added = tokenizer.added_tokens_decoder.values()
@@ -40,7 +53,7 @@ class Prompter:
         self._control = re.compile("|".join(map(re.escape, sorted(control))) or "(?!)")
         self._openers: dict[str, tuple[int, ...]] = {}
 
-    def prompt(self, request: Request) -> Prompt:
+    def prompt(self, request: Request) -> EncodedPrompt:
         if isinstance(request, Dictation):
             prompt = self._prompt(request.messages[:-1], answer_now=True)
             text = self._content(request.messages[-1])
@@ -58,7 +71,7 @@ class Prompter:
         answer_now: bool,
         start: str = "",
         words: Sequence[str] = (),
-    ) -> Prompt:
+    ) -> EncodedPrompt:
         text = self._render(messages, answer_now)
         thinking = text.rstrip().endswith(THINK_START)
         if thinking and answer_now:
@@ -74,7 +87,7 @@ class Prompter:
         if not tokens:
             raise InputError("The prompt is empty; give the model something to continue.")
         choices = tuple(self._first_token(word, text, tokens) for word in words)
-        return Prompt(tuple(tokens), choices, thinking, len(lead), self._starting_with(lead))
+        return EncodedPrompt(tuple(tokens), choices, thinking, len(lead), self._starting_with(lead))
 
     def _too_long(self, size: str) -> ContextFull:
         return ContextFull(
@@ -86,7 +99,8 @@ class Prompter:
         turns = [{**message, "content": self._content(message)} for message in messages]
         if not self._tokenizer.chat_template:
             return "".join(f"{turn['content']}\n" for turn in turns)
-        options = {"enable_thinking": False} if answer_now else {}
+        thinking = False if answer_now else self._thinking
+        options = {} if thinking is None else {"enable_thinking": thinking}
         try:
             text: str = self._tokenizer.apply_chat_template(
                 turns, tokenize=False, add_generation_prompt=True, **options
