@@ -6,7 +6,8 @@ import json
 import pytest
 
 from coficot.errors import InputError
-from coficot.evaluation.data import Problem, files, load_dataset
+from coficot.evaluation.data import Problem, load_dataset
+from coficot.tables import limits
 
 CSV = 'id,question,answer\na,"Half of 5, at the café?",2.5\nb,3 - 7?,-4\n'
 ROWS = [
@@ -47,7 +48,7 @@ def test_every_save_gives_the_same_problems_and_hash(save, name):
 
 
 FAULTS = {
-    "empty.csv": ("", "no questions"),
+    "empty.csv": ("", "is empty"),
     "header-only.csv": ("question,answer\n", "no questions"),
     "no-header.csv": ("frage,antwort\n1+1?,2\n", "--question-column"),
     "two-meanings.csv": ("question,answer,gold\n1+1?,2,3\n", "row 2: both 'answer' and 'gold'"),
@@ -97,7 +98,7 @@ def test_a_fault_is_named(refusal, name):
     ids=lambda value: value[:20] if isinstance(value, str) else "gzip",
 )
 def test_each_limit_is_enforced(monkeypatch, refusal, limit, name, content):
-    monkeypatch.setattr(files, limit, 30)
+    monkeypatch.setattr(limits, limit, 30)
     assert "over the limit" in refusal(name, content)
 
 

@@ -7,7 +7,8 @@ from decimal import Decimal
 import openpyxl
 import pytest
 
-from coficot.evaluation.data import Problem, files
+from coficot.evaluation.data import Problem
+from coficot.tables import limits
 
 
 def workbook(*, answer=2, shown_as="General", sheets=("Quiz",)):
@@ -60,7 +61,7 @@ def test_two_sheets_of_questions_are_refused(refusal):
 
 def test_a_workbooks_limit_is_on_its_unpacked_size(monkeypatch, refusal):
     content = workbook()
-    monkeypatch.setattr(files, "MAX_DOCUMENT_BYTES", len(content) + 1)
+    monkeypatch.setattr(limits, "MAX_DOCUMENT_BYTES", len(content) + 1)
     assert "over the limit" in refusal("a.xlsx", content)
 
 

@@ -1,8 +1,9 @@
 """Questions from benchmarks and users' files, and pools of recorded samples."""
 
-from coficot.evaluation.data.load import load_dataset
-from coficot.evaluation.data.pool import read_pool, write_pool
-from coficot.evaluation.data.records import Columns, Dataset, PoolEntry, Problem, Sample
+from coficot.evaluation.data.columns import Columns
+from coficot.evaluation.data.dataset import Dataset, load_dataset
+from coficot.evaluation.data.pool import PoolEntry, Sample, read_pool, write_pool
+from coficot.evaluation.data.problem import Problem
 
 __all__ = [
     "Columns",

@@ -4,24 +4,48 @@ import gzip
 import json
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from coficot.errors import CoficotError, InputError
-from coficot.evaluation.data.files import Row, quote
-from coficot.evaluation.data.json_rows import read_json_lines
-from coficot.evaluation.data.records import PoolEntry, Problem, Sample
-from coficot.evaluation.data.values import Ids, encodable, kind_at, text_at
+from coficot.errors import InputError
+from coficot.evaluation.data.problem import Problem, UniqueIds, kind_at
+from coficot.files import atomic_write
+from coficot.tables import HeaderFinder, Row, quote, read_json_lines, text_at
+from coficot.tables.rows import encodable
 
 FORMAT = 1
 MAX_TOKENS = 10**9
 
 
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One recorded chain: its text, its extracted answer, or both."""
+
+    text: str | None = None
+    answer: str | None = None
+    has_answer_field: bool = False
+    """Whether `answer` holds even if it is `None`. If not, the answer is to be found in `text`."""
+    tokens: int | None = None
+    logprob: float | None = None
+    """The mean over its tokens."""
+    score: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.answer is not None or self.text is None:
+            object.__setattr__(self, "has_answer_field", True)
+
+
+@dataclass(frozen=True, slots=True)
+class PoolEntry:
+    problem: Problem
+    samples: tuple[Sample, ...]
+
+
 def read_pool(path: str | Path) -> Iterator[PoolEntry]:
     """Yield a pool's questions one at a time. A fault is raised when its line is reached."""
-    ids, empty = Ids(), True
-    for row in read_json_lines(Path(path)):
+    ids, empty = UniqueIds(), True
+    for row in read_json_lines(Path(path), HeaderFinder("question")):
         empty = False
         yield _entry(_lower_case(row), ids)
     if empty:
@@ -31,20 +55,12 @@ def read_pool(path: str | Path) -> Iterator[PoolEntry]:
 def write_pool(path: str | Path, entries: Iterable[PoolEntry]) -> None:
     """Write a pool, gzipped if its name ends in `.gz`. It appears whole or not at all."""
     path = Path(path)
-    partial = path.parent / f"{path.name}.partial"
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        out = opener(partial, "wt", encoding="utf-8", newline="\n")
-        try:
-            with out:
-                out.writelines(map(_line, entries))
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise CoficotError(
-            f"{path} cannot be written ({error.strerror}); free some space or choose another path."
-        ) from error
+    with (
+        atomic_write(path, "free some space or choose another path") as partial,
+        opener(partial, "wt", encoding="utf-8", newline="\n") as out,
+    ):
+        out.writelines(map(_line, entries))
 
 
 def _line(entry: PoolEntry) -> str:
@@ -68,7 +84,7 @@ def _lower_case(row: Row) -> Row:
     return Row(row.place, {**{k.strip().lower(): v for k, v in row.cells.items()}, **row.cells})
 
 
-def _entry(row: Row, ids: Ids) -> PoolEntry:
+def _entry(row: Row, ids: UniqueIds) -> PoolEntry:
     version = row.cells.get("format")
     if isinstance(version, int) and version > FORMAT:
         raise row.error(f"this is pool format {version}, not {FORMAT}; upgrade coficot.")

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from coficot.batch.jobs import digest
 from coficot.errors import InputError
-from coficot.evaluation.data.files import Row, quote
-from coficot.evaluation.data.json_rows import read_json_lines
 from coficot.records import Task
+from coficot.tables import Row, quote, read_json_lines
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
-from coficot.evaluation.data.draft import Draft
-from coficot.evaluation.data.files import quote
-from coficot.evaluation.data.values import number_text
+from coficot.evaluation.data.problem import RawProblem
+from coficot.tables.rows import number_text, quote
 
 Readings = dict[str, str]
 """What an answer means under each convention that it is valid in."""
@@ -47,90 +46,89 @@ _SUSPECT_PATTERNS = [(re.compile(pattern, re.I), problem) for pattern, problem i
 _KEEP = "or give the row the `kind` text or math to keep it as it is."
 
 
-def in_plain_notation(drafts: list[Draft]) -> list[Draft]:
+def in_plain_notation(problems: list[RawProblem]) -> list[RawProblem]:
     """Write numbers with a decimal point and no grouping, and dates as YYYY-MM-DD."""
-    has_latex = any("\\" in (draft.gold or "") for draft in drafts)
-    for draft in filter(_local, drafts):
-        _refuse_suspect(draft, lists_expected=has_latex)
-    _refuse_day_counts(drafts)
-    semicolons = any(draft.semicolons for draft in drafts)
-    drafts = _settle(
-        drafts, _number, None if semicolons else _POINT, "write it like 1250 or 1.2500"
+    has_latex = any("\\" in (raw.gold or "") for raw in problems)
+    for raw in filter(_local, problems):
+        _refuse_suspect(raw, lists_expected=has_latex)
+    _refuse_day_counts(problems)
+    semicolons = any(raw.semicolons for raw in problems)
+    problems = _read_consistently(
+        problems, _number, None if semicolons else _POINT, "write it like 1250 or 1.2500"
     )
-    return _settle(drafts, _date, None, "write dates as YYYY-MM-DD")
+    return _read_consistently(problems, _date, None, "write dates as YYYY-MM-DD")
 
 
-def _local(draft: Draft) -> str:
+def _local(raw: RawProblem) -> str:
     """The gold answer if it may be in local notation, else nothing."""
-    if draft.literal or draft.options or draft.kind not in (None, "number", "date"):
+    if raw.literal or raw.options or raw.kind not in (None, "number", "date"):
         return ""
-    return draft.gold.translate(_ASCII) if draft.gold and len(draft.gold) <= _LONGEST else ""
+    return raw.gold.translate(_ASCII) if raw.gold and len(raw.gold) <= _LONGEST else ""
 
 
-def _refuse_suspect(draft: Draft, lists_expected: bool) -> None:
-    gold = _local(draft)
+def _refuse_suspect(raw: RawProblem, lists_expected: bool) -> None:
+    gold = _local(raw)
     for pattern, problem in _SUSPECT_PATTERNS:
         if pattern.fullmatch(gold):
-            raise draft.error(f"{problem}, {_KEEP}")
+            raise raw.error(f"{problem}, {_KEEP}")
     amount = _AMOUNT.fullmatch(gold)
     digits = amount["digits"] if amount else ""
-    if (
-        "," in digits
-        and _DIGITS[_COMMA].fullmatch(digits)
-        and not (lists_expected or _number(draft))
-    ):
-        raise draft.error(
+    if "," in digits and _DIGITS[_COMMA].fullmatch(digits) and not (lists_expected or _number(raw)):
+        raise raw.error(
             "could be a decimal or a list; write it like 12.5 or like 12, 5, "
             "or give the row the `kind` number or math."
         )
 
 
-def _refuse_day_counts(drafts: list[Draft]) -> None:
+def _refuse_day_counts(problems: list[RawProblem]) -> None:
     """A date that has lost its cell's format is saved as a number, such as 44317."""
-    answered = [draft for draft in drafts if draft.gold]
+    answered = [raw for raw in problems if raw.gold]
     counts = [
         d for d in answered if d.kind in (None, "date") and _DAY_COUNT.fullmatch(d.gold or "")
     ]
-    for draft in counts:
-        if draft.kind or (len(counts) == len(answered) and _ABOUT_DATES.search(draft.question)):
-            raise draft.error(
+    for raw in counts:
+        if raw.kind or (len(counts) == len(answered) and _ABOUT_DATES.search(raw.question)):
+            raise raw.error(
                 "looks like a spreadsheet's day count; write dates as YYYY-MM-DD, "
                 "or give the row the `kind` number."
             )
 
 
-def _settle(
-    drafts: list[Draft], read: Callable[[Draft], Readings], default: str | None, fix: str
-) -> list[Draft]:
+def _read_consistently(
+    problems: list[RawProblem],
+    read: Callable[[RawProblem], Readings],
+    default: str | None,
+    fix: str,
+) -> list[RawProblem]:
     """Read every answer by the convention that the unambiguous ones follow."""
-    read_drafts = [(draft, read(draft)) for draft in drafts]
-    convention, witness = default, None
-    for draft, readings in read_drafts:
+    all_readings = [(raw, read(raw)) for raw in problems]
+    convention, example = default, None
+    for raw, readings in all_readings:
         if len(readings) != 1:
             continue
         (only,) = readings
-        if witness is None:
-            convention, witness = only, draft
+        if example is None:
+            convention, example = only, raw
         elif only != convention:
-            raise draft.error(
-                f"has {only}, but {quote(witness.gold)} ({witness.place}) has {convention}; "
+            raise raw.error(
+                f"has {only}, but {quote(example.gold)} ({example.place}) has {convention}; "
                 "write them all one way."
             )
 
-    def settled(draft: Draft, readings: Readings) -> Draft:
+    def settled(raw: RawProblem, readings: Readings) -> RawProblem:
         meanings = [readings[convention]] if convention else sorted(set(readings.values()))
         if len(meanings) > 1:
-            raise draft.error(
+            raise raw.error(
                 f"could be {' or '.join(meanings)}, and no other row shows which; {fix}."
             )
-        return replace(draft, gold=meanings[0])
+        return replace(raw, gold=meanings[0])
 
-    return [settled(draft, readings) if readings else draft for draft, readings in read_drafts]
+    return [settled(raw, readings) if readings else raw for raw, readings in all_readings]
 
 
-def _number(draft: Draft) -> Readings:
-    amount = _AMOUNT.fullmatch(_local(draft))
-    if amount is None or draft.kind == "date":
+def _number(raw: RawProblem) -> Readings:
+    amount = _AMOUNT.fullmatch(_local(raw))
+    if amount is None or raw.kind == "date":
         return {}
     readings = {}
     for convention, pattern in _DIGITS.items():
@@ -141,17 +139,17 @@ def _number(draft: Draft) -> Readings:
                 number = number_text(Decimal(number + amount["exponent"]))
             readings[convention] = amount["before"] + number + amount["after"]
     # Elsewhere `1,2` may be two roots, and `1.000.000` an address or a version.
-    comma_possible = draft.semicolons or draft.kind == "number"
+    comma_possible = raw.semicolons or raw.kind == "number"
     return readings if comma_possible or _POINT in readings else {}
 
 
-def _date(draft: Draft) -> Readings:
-    gold = _local(draft)
+def _date(raw: RawProblem) -> Readings:
+    gold = _local(raw)
     parts = _YEAR_FIRST.fullmatch(gold)
     if day := _iso(parts[1], parts[3], parts[4]) if parts else _with_month_name(gold):
         return dict.fromkeys((_MONTH_FIRST, _DAY_FIRST), day)
     parts = _DATE.fullmatch(gold)
-    if parts is None or _STATES_ORDER.search(draft.question):
+    if parts is None or _STATES_ORDER.search(raw.question):
         return {}
     first, separator, second, year = parts.groups()
     days = {_DAY_FIRST: _iso(year, second, first), _MONTH_FIRST: _iso(year, first, second)}

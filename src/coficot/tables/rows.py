@@ -1,17 +1,63 @@
-"""A cell's value as the text that its author meant."""
+"""A row of any table format, and its cells as the text that their author meant."""
 
 import datetime
 import math
 import re
 import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import cast, get_args
+from functools import lru_cache
+from typing import Any
 
-from coficot.evaluation.data.files import MAX_CELL, Row, Unreadable, quote
-from coficot.records import Kind
+from coficot.errors import InputError
+
+MAX_CELL = 1_000_000
 
 # JSON can spell half of a character, which no later stage could encode.
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    place: str
+    """Where a person would look for it, such as `quiz.csv, row 7`."""
+    cells: Mapping[str, Any]
+    semicolons: bool = False
+    """Whether semicolons separate its cells, as they do where a comma is the decimal mark."""
+
+    def keyed(self) -> "Row":
+        """The same row, with each cell under the `column_key` of its name."""
+        cells: dict[str, object] = {}
+        for name, value in self.cells.items():
+            key = column_key(name)
+            cells[key] = value if cells.get(key, value) is value else DUPLICATE_COLUMN
+        return Row(self.place, cells, self.semicolons)
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.place}: {problem}")
+
+
+@dataclass(frozen=True, slots=True)
+class UnreadableCell:
+    """A cell without a usable value. It is an error only in a column that is used."""
+
+    reason: str
+
+
+DUPLICATE_COLUMN = UnreadableCell("is the name of two columns; rename one")
+
+
+@lru_cache(maxsize=1024)
+def column_key(name: str) -> str:
+    """`Final Answer:` and `final-answer` are both `final_answer`."""
+    return re.sub(r"[\s_-]+", "_", name.strip().strip("\ufeff:*").strip().casefold())
+
+
+def quote(value: object) -> str:
+    """A user's value for a message: short, on one line, with control characters escaped."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:56]} ..."
 
 
 def encodable(text: str) -> str:
@@ -41,7 +87,7 @@ def as_text(value: object, row: Row, column: str) -> str | None:
             )
         case str():
             return _tidy(value) or None
-        case Unreadable():
+        case UnreadableCell():
             raise row.error(f"{quote(column)} {value.reason}.")
         case bool():
             return str(value).lower()
@@ -58,32 +104,3 @@ def as_text(value: object, row: Row, column: str) -> str | None:
 
 def text_at(row: Row, column: str | None) -> str | None:
     return None if column is None else as_text(row.cells.get(column), row, column)
-
-
-def kind_at(row: Row, column: str | None) -> Kind | None:
-    text = text_at(row, column)
-    if text is None:
-        return None
-    if text.lower() not in get_args(Kind):
-        raise row.error(
-            f"{quote(column)} is {quote(text)}; use one of {', '.join(get_args(Kind))}, "
-            "or rename the column if it means something else."
-        )
-    return cast(Kind, text.lower())
-
-
-class Ids:
-    """Gives each row its own id, else its index, and refuses one that is taken."""
-
-    def __init__(self) -> None:
-        self._places: dict[str, str] = {}
-
-    def take(self, row: Row, given: str | None) -> str:
-        chosen = str(len(self._places)) if given is None else given
-        if chosen in self._places:
-            raise row.error(
-                f"the id {quote(chosen)} is already that of {self._places[chosen]}; "
-                "give every question its own id, or none."
-            )
-        self._places[chosen] = row.place
-        return chosen

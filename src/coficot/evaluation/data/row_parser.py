@@ -5,12 +5,20 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from coficot.errors import InputError
-from coficot.evaluation.data import names, options, publishers
-from coficot.evaluation.data.draft import Draft
-from coficot.evaluation.data.files import MAX_DOCUMENT_BYTES, Row, quote
-from coficot.evaluation.data.notation import in_plain_notation
-from coficot.evaluation.data.records import Columns, Problem
-from coficot.evaluation.data.values import Ids, as_text, kind_at, text_at
+from coficot.evaluation.data import benchmark_layouts, multiple_choice
+from coficot.evaluation.data.columns import (
+    ANSWER,
+    CHOICES,
+    CONTEXT,
+    ID,
+    QUESTION,
+    Columns,
+    option_columns,
+)
+from coficot.evaluation.data.gold_notation import in_plain_notation
+from coficot.evaluation.data.problem import Problem, RawProblem, UniqueIds, kind_at
+from coficot.tables import Row, as_text, column_key, quote, text_at
+from coficot.tables.limits import MAX_DOCUMENT_BYTES
 
 _GSM8K_GOLD = re.compile(r"(?<!#)#### *(-?[0-9][0-9,]*(?:\.[0-9]+)?)\Z")
 # JSON reads the \f of \frac, the \b of \boxed and the \t of \times as control characters.
@@ -19,43 +27,43 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?", re.I)
 
 
 def read_problems(rows: Iterable[Row], columns: Columns, source: str) -> list[Problem]:
-    drafter = _Drafter(columns)
-    drafts = []
-    for row in map(names.keyed, rows):
+    parser = _RowParser(columns)
+    problems = []
+    for row in map(Row.keyed, rows):
         if any(value not in (None, "") for value in row.cells.values()):
-            drafts.append(_recognise_gold(drafter.draft(row)))
-    if not drafts:
+            problems.append(_recognise_gold(parser.parse(row)))
+    if not problems:
         raise InputError(f"{source} holds no questions; put one in each row.")
-    drafter.check_flags(source)
+    parser.check_flags(source)
     return [
-        Problem(draft.id, options.render(draft.question, draft.options), draft.gold, draft.kind)
-        for draft in in_plain_notation(options.with_letters(drafts))
+        Problem(raw.id, multiple_choice.render(raw.question, raw.options), raw.gold, raw.kind)
+        for raw in in_plain_notation(multiple_choice.with_letters(problems))
     ]
 
 
-class _Drafter:
+class _RowParser:
     """Finds the columns in each row afresh, because JSON rows need not have the same fields."""
 
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
-        self._choices = [names.key(name) for name in (columns.choices or "").split(",") if name]
-        self._ids = Ids()
+        self._choices = [column_key(name) for name in (columns.choices or "").split(",") if name]
+        self._ids = UniqueIds()
         self._seen: dict[str, None] = {}
         self._answer_column: str | None = None
         self._characters = 0
 
-    def draft(self, row: Row) -> Draft:
+    def parse(self, row: Row) -> RawProblem:
         self._seen.update(dict.fromkeys(row.cells))
         if self._columns.question is None:
-            row = publishers.rewrite(row)
+            row = benchmark_layouts.rewrite(row)
         choice_columns = self._choice_columns(row)
         question = self._question(row)
-        listed = options.read_options(row, choice_columns)
+        listed = multiple_choice.read_options(row, choice_columns)
         gold, typed = self._gold(row, choice_columns)
         self._count(row, question, gold or "", *(option.text for option in listed))
-        return Draft(
+        return RawProblem(
             place=row.place,
-            id=self._ids.take(row, text_at(row, names.ID.find(row, self._columns.id))),
+            id=self._ids.take(row, text_at(row, ID.find(row, self._columns.id))),
             question=question,
             options=listed,
             gold=gold,
@@ -66,7 +74,7 @@ class _Drafter:
 
     def check_flags(self, source: str) -> None:
         for name in (self._columns.answer, self._columns.id, *self._choices):
-            if name and names.key(name) not in self._seen:
+            if name and column_key(name) not in self._seen:
                 raise InputError(
                     f"{source} has no column named {quote(name)}; "
                     f"choose from {_listing(self._seen)}."
@@ -75,18 +83,18 @@ class _Drafter:
     def _choice_columns(self, row: Row) -> list[str]:
         if self._columns.choices is not None:
             return self._choices
-        listing = names.CHOICES.find(row, None)
-        return [listing] if listing else names.option_columns(row.cells)
+        listing = CHOICES.find(row, None)
+        return [listing] if listing else option_columns(row.cells)
 
     def _question(self, row: Row) -> str:
         chosen = self._columns.question
-        column = names.QUESTION.find(row, chosen)
+        column = QUESTION.find(row, chosen)
         if column is None:
             raise row.error(
                 f"there is no {quote(chosen or 'question')} among its fields "
                 f"({_listing(row.cells)}); add it, or name the field with --question-column."
             )
-        context = [text_at(row, name) for name in names.CONTEXT if chosen is None]
+        context = [text_at(row, name) for name in CONTEXT if chosen is None]
         question = text_at(row, column)
         if question is None and not (chosen is None and text_at(row, "instruction")):
             raise row.error(f"{quote(column)} is empty; fill it in, or remove the row.")
@@ -96,7 +104,7 @@ class _Drafter:
 
     def _gold(self, row: Row, choice_columns: list[str]) -> tuple[str | None, bool]:
         """The answer as text, and whether it was stored as something better than text."""
-        column = names.ANSWER.find(row, self._columns.answer)
+        column = ANSWER.find(row, self._columns.answer)
         if column is None or column in choice_columns:
             return None, False
         self._answer_column = self._answer_column or column
@@ -124,17 +132,17 @@ class _Drafter:
             )
 
 
-def _recognise_gold(draft: Draft) -> Draft:
+def _recognise_gold(raw: RawProblem) -> RawProblem:
     """GSM8K's `#### 18` after a solution, or BIG-Bench Hard's `(B)` for options in the question."""
-    if draft.gold is None or draft.options:
-        return draft
-    if final := _GSM8K_GOLD.search(draft.gold):
+    if raw.gold is None or raw.options:
+        return raw
+    if final := _GSM8K_GOLD.search(raw.gold):
         gold = final[1].replace(",", "")
-        return replace(draft, gold=gold, kind=draft.kind or "number", literal=True)
-    letter = re.fullmatch(r"\(?([A-Z])\)?", draft.gold)
-    if letter and all(f"\n({label}) " in draft.question for label in ("A", "B", letter[1])):
-        return replace(draft, gold=letter[1], kind=draft.kind or "choice")
-    return draft
+        return replace(raw, gold=gold, kind=raw.kind or "number", literal=True)
+    letter = re.fullmatch(r"\(?([A-Z])\)?", raw.gold)
+    if letter and all(f"\n({label}) " in raw.question for label in ("A", "B", letter[1])):
+        return replace(raw, gold=letter[1], kind=raw.kind or "choice")
+    return raw
 
 
 def _listing(columns: Iterable[str]) -> str:

@@ -4,34 +4,31 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coficot.errors import InputError
-from coficot.evaluation.data import hub
-from coficot.evaluation.data.delimited import read_delimited
-from coficot.evaluation.data.files import Row, quote
-from coficot.evaluation.data.json_rows import read_json, read_json_lines
-from coficot.evaluation.data.parquet import read_parquet
-from coficot.evaluation.data.problems import read_problems
-from coficot.evaluation.data.records import Columns, Dataset, Problem
-from coficot.evaluation.data.workbook import read_workbook
+from coficot.evaluation.data import hub_benchmarks as hub
+from coficot.evaluation.data.columns import Columns, QuestionHeaderFinder
+from coficot.evaluation.data.problem import Problem
+from coficot.evaluation.data.row_parser import read_problems
+from coficot.tables import quote, read_table
+from coficot.tables.formats import READERS, format_suffix, without_gz
 
 _USUAL_COLUMNS = Columns()
 _OTHER_SPLITS = ("train", "dev", "val", "validation")
 
-_READERS: dict[str, Callable[[Path, Columns], Iterable[Row]]] = {
-    ".csv": read_delimited,
-    ".tsv": read_delimited,
-    ".txt": read_delimited,
-    ".json": lambda path, _: read_json(path),
-    ".jsonl": lambda path, _: read_json_lines(path),
-    ".ndjson": lambda path, _: read_json_lines(path),
-    ".parquet": lambda path, _: read_parquet(path),
-    ".xlsx": read_workbook,
-    ".xlsm": read_workbook,
-}
+
+@dataclass(frozen=True, slots=True)
+class Dataset:
+    name: str
+    problems: Sequence[Problem]
+    """Those that `limit` and `sample` chose, in the source's order."""
+    sha256: str
+    """Of all the problems, chosen or not. It does not depend on how the file was saved."""
+    total: int
+    """How many problems the source holds."""
 
 
 def load_dataset(
@@ -60,7 +57,7 @@ def load_dataset(
     return Dataset(name, tuple(chosen), _digest(problems), len(problems))
 
 
-def _from_hub(benchmark: hub.Benchmark, columns: Columns) -> list[Problem]:
+def _from_hub(benchmark: hub.HubBenchmark, columns: Columns) -> list[Problem]:
     problems = []
     for config in benchmark.configs:
         part = read_problems(hub.read_hub(benchmark, config), columns, benchmark.repository)
@@ -77,7 +74,7 @@ def _from_path(source: str, columns: Columns) -> tuple[str, list[Problem]]:
         )
     if path.is_dir():
         return _name(path.resolve().name, path), _from_folder(path, columns)
-    return _name(_plain(path).stem, path), _from_file(path, columns)
+    return _name(without_gz(path).stem, path), _from_file(path, columns)
 
 
 def _name(own: str, path: Path) -> str:
@@ -87,12 +84,7 @@ def _name(own: str, path: Path) -> str:
 
 
 def _from_file(path: Path, columns: Columns) -> list[Problem]:
-    reader = _READERS.get(_suffix(path))
-    if reader is None:
-        raise InputError(
-            f"{path} is not in a known format; save it as one of {', '.join(_READERS)}."
-        )
-    return read_problems(reader(path, columns), columns, str(path))
+    return read_problems(read_table(path, QuestionHeaderFinder(columns)), columns, str(path))
 
 
 def _from_folder(folder: Path, columns: Columns) -> list[Problem]:
@@ -102,7 +94,7 @@ def _from_folder(folder: Path, columns: Columns) -> list[Problem]:
         raise InputError(f"{folder} holds no data files; give a file, or the folder that has them.")
     parts: dict[str, Path] = {}
     for path in paths:
-        part = _plain(path).relative_to(folder).with_suffix("").as_posix().removesuffix("_test")
+        part = without_gz(path).relative_to(folder).with_suffix("").as_posix().removesuffix("_test")
         if parts.setdefault(part, path) != path:
             raise InputError(f"{parts[part]} and {path} would share ids; give one, or rename it.")
     _refuse_mixed_splits(folder, paths)
@@ -114,7 +106,7 @@ def _data_files(folder: Path, pattern: str) -> list[Path]:
         path
         for path in folder.glob(pattern)
         # Beside the data lie notes, hidden files and the lock files of open spreadsheets.
-        if _suffix(path) in _READERS.keys() - {".txt"}
+        if format_suffix(path) in READERS.keys() - {".txt"}
         and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
     )
 
@@ -130,14 +122,6 @@ def _refuse_mixed_splits(folder: Path, paths: list[Path]) -> None:
             f"{folder} mixes {quote(test)} with {quote(other)}; "
             "give the one file, or a folder with one split."
         )
-
-
-def _plain(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
-
-
-def _suffix(path: Path) -> str:
-    return _plain(path).suffix.lower()
 
 
 def _within(part: str, problems: list[Problem]) -> list[Problem]:

@@ -7,45 +7,45 @@ from itertools import chain, islice
 from pathlib import Path
 
 from coficot.errors import InputError
-from coficot.evaluation.data import files, grid
-from coficot.evaluation.data.files import Row
-from coficot.evaluation.data.records import Columns
+from coficot.tables import limits
+from coficot.tables.header import HEAD_ROWS, Header, HeaderFinder, filled
+from coficot.tables.rows import Row, quote
 
 
-def read_delimited(path: Path, columns: Columns) -> Iterator[Row]:
+def read_delimited(path: Path, finder: HeaderFinder) -> Iterator[Row]:
     # The module's own limit is process-wide, and lower than ours.
-    csv.field_size_limit(max(csv.field_size_limit(), files.MAX_TABLE_LINE))
-    with files.open_text(path, files.MAX_FILE_BYTES) as text:
-        lines = files.lines(text, path, files.MAX_TABLE_LINE)
-        top = list(islice(lines, grid.HEAD_ROWS))
-        separator, header = _find_table(top, path, columns)
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_TABLE_LINE))
+    with limits.open_text(path, limits.MAX_FILE_BYTES) as text:
+        lines = limits.lines(text, path, limits.MAX_TABLE_LINE)
+        top = list(islice(lines, HEAD_ROWS))
+        separator, header = _find_table(top, path, finder)
         width = None
         for number, cells in _records(chain(top, lines), separator, path):
             if not header.is_data(number, cells):
                 continue
             row = Row(f"{path}, row {number}", header.label(cells), semicolons=separator == ";")
             # Rows may all end in empty cells, but one that differs has had its values shifted.
-            if len(cells) < header.named_width or any(map(grid.filled, cells[len(header.keys) :])):
-                raise _ragged(row, len(cells), f"the table has {header.named_width}", separator)
+            if len(cells) < header.named_width or any(map(filled, cells[len(header.names) :])):
+                raise _wrong_width(
+                    row, len(cells), f"the table has {header.named_width}", separator
+                )
             if len(cells) != (width := width or len(cells)):
-                raise _ragged(row, len(cells), f"the first question's has {width}", separator)
+                raise _wrong_width(row, len(cells), f"the first row of data has {width}", separator)
             yield row
 
 
-def _find_table(top: list[str], path: Path, columns: Columns) -> tuple[str, grid.Header]:
+def _find_table(top: list[str], path: Path, finder: HeaderFinder) -> tuple[str, Header]:
     """The separator is whichever reveals the best header."""
     separators = "\t,;|" if ".tsv" in path.name.lower() else ",\t;|"
     heads = {separator: _head(top, separator) for separator in separators}
     headers = {
-        separator: header
-        for separator, head in heads.items()
-        if (header := grid.find_header(head, columns))
+        separator: header for separator, head in heads.items() if (header := finder.find(head))
     }
     if not headers:
         likeliest = max(heads.values(), key=lambda head: max(map(len, head), default=0))
-        raise grid.no_header(str(path), likeliest, columns)
-    separator = max(headers, key=lambda s: (headers[s].recognised, len(headers[s].keys)))
-    grid.check_above(headers[separator], heads[separator], str(path))
+        raise finder.not_found(likeliest, str(path))
+    separator = max(headers, key=lambda s: (headers[s].score, len(headers[s].names)))
+    finder.check(headers[separator], heads[separator], str(path))
     return separator, headers[separator]
 
 
@@ -66,13 +66,13 @@ def _records(lines: Iterable[str], separator: str, path: Path) -> Iterator[tuple
     except csv.Error as error:
         raise InputError(
             f"{path}, row {number + 1}: a quoted cell does not end where it should "
-            f'({files.quote(str(error))}); put the whole cell in quotes, and write each " '
+            f'({quote(str(error))}); put the whole cell in quotes, and write each " '
             'inside it as "".'
         ) from error
 
 
-def _ragged(row: Row, cells: int, expected: str, separator: str) -> InputError:
+def _wrong_width(row: Row, cells: int, expected: str, separator: str) -> InputError:
     return row.error(
         f"it has {cells} cell{'s' * (cells != 1)} where {expected}; put quotes around any text "
-        f"that holds {separator!r} or a line break, and remove rows that are not questions."
+        f"that holds {separator!r} or a line break, and remove rows that are not data."
     )

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from string import ascii_uppercase
 from typing import Any
 
-from coficot.evaluation.data.files import Row
-from coficot.evaluation.data.values import text_at
+from coficot.tables import Row, text_at
 
 Changes = dict[str, Any]
 

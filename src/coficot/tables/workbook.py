@@ -13,31 +13,30 @@ from pathlib import Path
 from typing import Any
 
 from coficot.errors import InputError
-from coficot.evaluation.data import files, grid
-from coficot.evaluation.data.files import Row, Unreadable, quote
-from coficot.evaluation.data.records import Columns
-from coficot.evaluation.data.values import number_text
+from coficot.tables import limits
+from coficot.tables.header import HEAD_ROWS, Header, HeaderFinder
+from coficot.tables.rows import Row, UnreadableCell, number_text, quote
 
 # Quoted text, escaped characters, padding, colours and currency tags.
 _DECORATION = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 
 
-def read_workbook(path: Path, columns: Columns) -> list[Row]:
+def read_workbook(path: Path, finder: HeaderFinder) -> list[Row]:
     from openpyxl import load_workbook
 
-    with files.reading(path), path.open("rb") as file, _parsing(path):
+    with limits.reading(path), path.open("rb") as file, _parsing(path):
         with zipfile.ZipFile(file) as archive:
             size = sum(part.file_size for part in archive.infolist())
-        files.check_size(path, size, files.MAX_DOCUMENT_BYTES)
+        limits.check_size(path, size, limits.MAX_DOCUMENT_BYTES)
         # Only the second view tells an empty cell from a formula that was never calculated.
         with (
             closing(load_workbook(file, read_only=True, data_only=True)) as results,
             closing(load_workbook(file, read_only=True)) as formulas,
         ):
-            title, header = _find_table(results, formulas, path, columns)
+            title, header = _find_table(results, formulas, path, finder)
             return [
                 Row(f"{path}, sheet {quote(title)}, row {number}", header.label(cells))
-                for number, cells in files.numbered(_grid(results[title], formulas[title]), path)
+                for number, cells in limits.numbered(_grid(results[title], formulas[title]), path)
                 if header.is_data(number, cells)
             ]
 
@@ -58,24 +57,24 @@ def _parsing(path: Path) -> Iterator[None]:
 
 
 def _find_table(
-    results: Any, formulas: Any, path: Path, columns: Columns
-) -> tuple[str, grid.Header]:
+    results: Any, formulas: Any, path: Path, finder: HeaderFinder
+) -> tuple[str, Header]:
     heads = {
-        sheet.title: list(islice(_grid(sheet, formulas[sheet.title]), grid.HEAD_ROWS))
+        sheet.title: list(islice(_grid(sheet, formulas[sheet.title]), HEAD_ROWS))
         for sheet in results.worksheets
         if sheet.sheet_state == "visible"
     }
-    tables = [(t, found) for t, head in heads.items() if (found := grid.find_header(head, columns))]
+    tables = [(t, found) for t, head in heads.items() if (found := finder.find(head))]
     if not tables:
         longest: list[list[object]] = max(heads.values(), key=len, default=[])
-        raise grid.no_header(str(path), longest, columns)
+        raise finder.not_found(longest, str(path))
     if len(tables) > 1:
         raise InputError(
-            f"{path} has questions on the sheets {quote(tables[0][0])} and {quote(tables[1][0])}; "
+            f"{path} has a table on both {quote(tables[0][0])} and {quote(tables[1][0])}; "
             "hide or remove all but one."
         )
     title, header = tables[0]
-    grid.check_above(header, heads[title], f"{path}, sheet {quote(title)}")
+    finder.check(header, heads[title], f"{path}, sheet {quote(title)}")
     return title, header
 
 
@@ -89,11 +88,11 @@ def _grid(results: Any, formulas: Any) -> Iterator[list[object]]:
 def _shown(cell: Any, source: Any) -> object:
     match cell.value:
         case None if source.data_type == "f" and cell.data_type != "str":
-            return Unreadable(
+            return UnreadableCell(
                 "is a formula without a result; open the file in a spreadsheet and save it"
             )
         case _ if cell.data_type == "e":
-            return Unreadable(f"is the spreadsheet error {quote(cell.value)}; correct the cell")
+            return UnreadableCell(f"is the spreadsheet error {quote(cell.value)}; correct the cell")
         case str(text):
             return text.replace("_x000D_", "\r")
         case bool(truth):
@@ -101,7 +100,7 @@ def _shown(cell: Any, source: Any) -> object:
         case int() | float():
             return _number(cell.value, _pattern(cell))
         case datetime.date() if not {"d", "y"} <= set(_pattern(cell)):
-            return Unreadable(
+            return UnreadableCell(
                 f"is the date {cell.value:%Y-%m-%d} shown in part, which is what a spreadsheet "
                 "makes of 1/2 or 3-4; format the cell as text and type it again"
             )

@@ -8,9 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from string import ascii_uppercase as LETTERS
 
-from coficot.evaluation.data.draft import Draft, Option
-from coficot.evaluation.data.files import Row, quote
-from coficot.evaluation.data.values import as_text, text_at
+from coficot.evaluation.data.problem import Option, RawProblem
+from coficot.tables import Row, as_text, quote, text_at
 
 _LABELLED = re.compile(r"(?:\(([A-Z])\)|([A-Z])(?:\)|[.:]\s))\s*(.+)", re.I | re.S)
 _OPT_OUT = "if the file has no options, pass --choices-column ''"
@@ -78,29 +77,29 @@ def render(question: str, options: Sequence[Option]) -> str:
     return "\n".join((question, *lines))
 
 
-def _by_label(draft: Draft) -> int | None:
-    gold = draft.gold or ""
-    labels = [option.label for option in draft.options]
+def _by_label(raw: RawProblem) -> int | None:
+    gold = raw.gold or ""
+    labels = [option.label for option in raw.options]
     match = _LABELLED.fullmatch(gold)
     label = (match[1] or match[2] if match else gold.strip("().")).upper()
-    if label not in labels or (match and match[3] != draft.options[labels.index(label)].text):
+    if label not in labels or (match and match[3] != raw.options[labels.index(label)].text):
         return None
     return labels.index(label)
 
 
-def _by_text(draft: Draft) -> int | None:
-    texts = [option.text for option in draft.options]
-    gold = draft.gold or ""
+def _by_text(raw: RawProblem) -> int | None:
+    texts = [option.text for option in raw.options]
+    gold = raw.gold or ""
     if gold not in texts:
         texts, gold = [text.casefold() for text in texts], gold.casefold()
     return texts.index(gold) if texts.count(gold) == 1 else None
 
 
-def _by_position(first: int) -> Callable[[Draft], int | None]:
-    def read(draft: Draft) -> int | None:
-        number = re.fullmatch(r"([0-9]{1,2})(\.0)?", draft.gold or "")
+def _by_position(first: int) -> Callable[[RawProblem], int | None]:
+    def read(raw: RawProblem) -> int | None:
+        number = re.fullmatch(r"([0-9]{1,2})(\.0)?", raw.gold or "")
         index = int(number[1]) - first if number else -1
-        return index if 0 <= index < len(draft.options) else None
+        return index if 0 <= index < len(raw.options) else None
 
     return read
 
@@ -113,24 +112,24 @@ _READINGS = {
 }
 
 
-def with_letters(drafts: list[Draft]) -> list[Draft]:
+def with_letters(problems: list[RawProblem]) -> list[RawProblem]:
     """Make each gold a letter, by the one way of naming an option that fits the whole file."""
-    asked = [draft for draft in drafts if draft.options and draft.gold]
+    asked = [raw for raw in problems if raw.options and raw.gold]
     fits = {name: sum(read(d) is not None for d in asked) for name, read in _READINGS.items()}
     best = max(fits, key=lambda name: fits[name])
     read = _READINGS[best]
     rivals = [] if read is _by_label else [name for name in fits if fits[name] == len(asked)]
 
-    def letter(draft: Draft) -> str:
-        index = read(draft)
+    def letter(raw: RawProblem) -> str:
+        index = read(raw)
         if index is None:
             how = f"is not {best}, as others are" if fits[best] else "names none of the options"
-            raise draft.error(f"{how}; write every answer as its option's letter ({_OPT_OUT}).")
+            raise raw.error(f"{how}; write every answer as its option's letter ({_OPT_OUT}).")
         for rival in rivals:
-            if _READINGS[rival](draft) != index:
-                raise draft.error(
+            if _READINGS[rival](raw) != index:
+                raise raw.error(
                     f"could be {best} or {rival}; write every answer as its option's letter."
                 )
         return LETTERS[index]
 
-    return [replace(d, gold=letter(d)) if d.options and d.gold else d for d in drafts]
+    return [replace(d, gold=letter(d)) if d.options and d.gold else d for d in problems]

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from coficot.errors import CoficotError, needs_extra
-from coficot.evaluation.data.files import Row
+from coficot.tables import Row
 
 
 @dataclass(frozen=True, slots=True)
-class Benchmark:
+class HubBenchmark:
     name: str
     repository: str
     configs: tuple[str | None, ...] = (None,)
@@ -26,25 +26,25 @@ _MMLU_SUBJECTS = (
 )
 
 BENCHMARKS = (
-    Benchmark("gsm8k", "openai/gsm8k", ("main",), aliases=("gsm",)),
+    HubBenchmark("gsm8k", "openai/gsm8k", ("main",), aliases=("gsm",)),
     # SVAMP is a test set as a whole; the hub's copy splits it.
-    Benchmark("svamp", "ChilleD/SVAMP", split="train+test"),
-    Benchmark("math", "HuggingFaceH4/MATH-500", aliases=("math500",)),
-    Benchmark("mmlu", "cais/mmlu", _MMLU_SUBJECTS, aliases=("mmlumath",)),
-    Benchmark("sat", "hails/agieval-sat-math", aliases=("satmath", "agievalsatmath")),
-    Benchmark("arc", "allenai/ai2_arc", ("ARC-Challenge",), aliases=("arcc", "arcchallenge")),
-    Benchmark(
+    HubBenchmark("svamp", "ChilleD/SVAMP", split="train+test"),
+    HubBenchmark("math", "HuggingFaceH4/MATH-500", aliases=("math500",)),
+    HubBenchmark("mmlu", "cais/mmlu", _MMLU_SUBJECTS, aliases=("mmlumath",)),
+    HubBenchmark("sat", "hails/agieval-sat-math", aliases=("satmath", "agievalsatmath")),
+    HubBenchmark("arc", "allenai/ai2_arc", ("ARC-Challenge",), aliases=("arcc", "arcchallenge")),
+    HubBenchmark(
         "date", "SaylorTwift/bbh", ("date_understanding",), aliases=("dateunderstanding", "bbhdate")
     ),
 )
 
 
-def find_benchmark(source: str) -> Benchmark | None:
+def find_benchmark(source: str) -> HubBenchmark | None:
     name = re.sub(r"[\s_-]", "", source.lower())
     return next((b for b in BENCHMARKS if name == b.name or name in b.aliases), None)
 
 
-def read_hub(benchmark: Benchmark, config: str | None) -> Iterator[Row]:
+def read_hub(benchmark: HubBenchmark, config: str | None) -> Iterator[Row]:
     with needs_extra("datasets", f"Loading {benchmark.name} by name"):
         import datasets
     try:

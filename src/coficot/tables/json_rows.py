@@ -9,43 +9,45 @@ from pathlib import Path
 from typing import Any
 
 from coficot.errors import InputError
-from coficot.evaluation.data import files, names
-from coficot.evaluation.data.files import Row, quote
+from coficot.tables import limits
+from coficot.tables.header import HeaderFinder
+from coficot.tables.rows import Row, column_key, quote
 
 _DOCUMENT_START = re.compile(r"\s*(\[|\{\s*$)")
 _SPACE = re.compile(r"[\s\ufeff]*")  # Joining files with `cat` leaves byte-order marks inside.
 
 
-def read_json_lines(path: Path) -> Iterator[Row]:
+def read_json_lines(path: Path, finder: HeaderFinder | None = None) -> Iterator[Row]:
     """One object a line, read as it is needed. A file that starts as a document is read as one."""
     started = False
-    with files.open_text(path, files.MAX_FILE_BYTES) as text:
-        for number, line in enumerate(files.lines(text, path, files.MAX_JSON_LINE), 1):
+    with limits.open_text(path, limits.MAX_FILE_BYTES) as text:
+        for number, line in enumerate(limits.lines(text, path, limits.MAX_JSON_LINE), 1):
             if line.isspace():
                 continue
             if not started and _DOCUMENT_START.match(line):
-                yield from read_json(path)
+                yield from read_json(path, finder)
                 return
             started = True
             for _, value in _values(line.rstrip("\n"), path, number):
                 yield _row(value, f"{path}, line {number}")
 
 
-def read_json(path: Path) -> Iterator[Row]:
+def read_json(path: Path, finder: HeaderFinder | None = None) -> Iterator[Row]:
     """A list of objects, an object that wraps such a list, or objects one after another."""
-    with files.open_text(path, files.MAX_DOCUMENT_BYTES) as text:
+    with limits.open_text(path, limits.MAX_DOCUMENT_BYTES) as text:
         values = _values(text.read(), path)
     start = list(islice(values, 2))
-    if len(start) == 1 and (items := _items(start[0][1])) is not None:
-        for number, item in files.numbered(items, path):
+    if len(start) == 1 and (items := _items(start[0][1], finder)) is not None:
+        for number, item in limits.numbered(items, path):
             yield _row(item, f"{path}, item {number}")
     else:
-        for _, (line, value) in files.numbered(chain(start, values), path):
+        for _, (line, value) in limits.numbered(chain(start, values), path):
             yield _row(value, f"{path}, line {line}")
 
 
-def _items(document: Any) -> list[Any] | None:
-    if isinstance(document, dict) and not set(map(names.key, document)) & names.QUESTION.all:
+def _items(document: Any, finder: HeaderFinder | None) -> list[Any] | None:
+    """None where the document is a single row, as it is if it has the expected columns."""
+    if isinstance(document, dict) and not (finder and finder.score(set(map(column_key, document)))):
         lists = [
             value
             for value in document.values()
@@ -58,7 +60,7 @@ def _items(document: Any) -> list[Any] | None:
 def _row(value: Any, place: str) -> Row:
     if not isinstance(value, dict):
         raise InputError(
-            f'{place}: {quote(value)} is not an object; write each row as {{"question": ...}}.'
+            f'{place}: {quote(value)} is not an object; write each row as {{"column": value}}.'
         )
     return Row(place, value)
 
@@ -79,7 +81,7 @@ def _values(text: str, path: Path, line: int = 1) -> Iterator[tuple[int, Any]]:
             ) from error
         except RecursionError:
             raise InputError(
-                f"{path}, line {line} nests deeper than the limit of {files.MAX_DEPTH} levels; "
+                f"{path}, line {line} nests deeper than the limit of {limits.MAX_DEPTH} levels; "
                 "flatten it."
             ) from None
         except ValueError as error:
@@ -89,7 +91,7 @@ def _values(text: str, path: Path, line: int = 1) -> Iterator[tuple[int, Any]]:
 
 def _check_depth(value: Any) -> None:
     level = [value]
-    for _ in range(files.MAX_DEPTH + 1):
+    for _ in range(limits.MAX_DEPTH + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from coficot.errors import InputError, needs_extra
-from coficot.evaluation.data import files
-from coficot.evaluation.data.files import Row, quote
+from coficot.tables import limits
+from coficot.tables.rows import Row, quote
 
 
 def read_parquet(path: Path) -> Iterator[Row]:
@@ -20,12 +20,12 @@ def read_parquet(path: Path) -> Iterator[Row]:
                 batch = batch.set_column(place, field.name, widened)
         return list(batch.to_pylist())
 
-    with files.reading(path), path.open("rb") as file:
+    with limits.reading(path), path.open("rb") as file:
         try:
             table = ParquetFile(file)
             groups = map(table.metadata.row_group, range(table.num_row_groups))
-            files.check_size(path, sum(g.total_byte_size for g in groups), files.MAX_FILE_BYTES)
-            files.check_rows(path, table.metadata.num_rows)
+            limits.check_size(path, sum(g.total_byte_size for g in groups), limits.MAX_FILE_BYTES)
+            limits.check_rows(path, table.metadata.num_rows)
             every_row = (row for batch in table.iter_batches(batch_size=64) for row in rows(batch))
             for number, cells in enumerate(every_row, 1):
                 yield Row(f"{path}, row {number}", cells)

@@ -1,14 +1,14 @@
-"""Opening a user's file within stated limits, and the rows that every format is read into."""
+"""Limits on the size of a user's file, and opening it within them."""
 
 import gzip
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import TextIO, TypeVar
 
 from coficot.errors import InputError
+from coficot.tables.rows import quote
 
 T = TypeVar("T")
 
@@ -19,34 +19,8 @@ MAX_DOCUMENT_BYTES = 256 * MIB
 MAX_JSON_LINE = 64 * MIB
 """A pool's line holds all the chains of a question."""
 MAX_TABLE_LINE = 4 * MIB
-MAX_CELL = 1_000_000
 MAX_ROWS = 5_000_000
 MAX_DEPTH = 64
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    place: str
-    """Where a person would look for it, such as `quiz.csv, row 7`."""
-    cells: Mapping[str, Any]
-    semicolons: bool = False
-    """Whether semicolons separate its cells, as they do where a comma is the decimal mark."""
-
-    def error(self, problem: str) -> InputError:
-        return InputError(f"{self.place}: {problem}")
-
-
-@dataclass(frozen=True, slots=True)
-class Unreadable:
-    """A cell without a usable value. It is an error only in a column that is used."""
-
-    reason: str
-
-
-def quote(value: object) -> str:
-    """A user's value for a message: short, on one line, with control characters escaped."""
-    text = repr(value)
-    return text if len(text) <= 60 else f"{text[:56]} ..."
 
 
 def check_size(path: Path, size: int, limit: int) -> None:
@@ -110,6 +84,6 @@ def lines(text: TextIO, path: Path, limit: int) -> Iterator[str]:
         if len(line) > limit:
             raise InputError(
                 f"{path}, line {number} is over the limit of {limit:,} characters; "
-                "put one question on each line."
+                "put each row on a line of its own."
             )
         yield line

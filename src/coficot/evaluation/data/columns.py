@@ -1,0 +1,120 @@
+"""Which column holds the question, the gold answer, the id and the options."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from string import ascii_lowercase
+
+from coficot.tables import HeaderFinder, Row, column_key, quote
+from coficot.tables.header import Cells, Header, cell_key, filled
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """Which columns to read. One left as `None` is found by its usual names."""
+
+    question: str | None = None
+    answer: str | None = None
+    id: str | None = None
+    choices: str | None = None
+    """One column that lists the options, or one column for each, comma-separated."""
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnRole:
+    """What a column is for, and its usual names."""
+
+    flag: str
+    usual: tuple[str, ...]
+    """Equally likely, so a row with two of them is ambiguous."""
+    fallbacks: tuple[str, ...] = ()
+    """Tried in order when there is none of the usual names."""
+
+    @property
+    def all(self) -> frozenset[str]:
+        return frozenset(self.usual + self.fallbacks)
+
+    def named_in(self, keys: Collection[str], chosen: str | None) -> list[str]:
+        if chosen is not None:
+            return [column_key(chosen)] if chosen and column_key(chosen) in keys else []
+        usual = [name for name in self.usual if name in keys]
+        return usual or [name for name in self.fallbacks if name in keys][:1]
+
+    def find(self, row: Row, chosen: str | None) -> str | None:
+        found = self.named_in(row.cells, chosen)
+        if len(found) > 1:
+            raise row.error(
+                f"both {quote(found[0])} and {quote(found[1])} could be meant; "
+                f"choose one with {self.flag}."
+            )
+        return found[0] if found else None
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+QUESTION = ColumnRole(
+    "--question-column",
+    _words("question problem question_text problem_text problem_statement"),
+    _words("prompt query input questions problems q"),
+)
+ANSWER = ColumnRole(
+    "--answer-column",
+    _words(
+        "answer final_answer correct_answer gold gold_answer ground_truth expected expected_answer "
+        "expected_output reference_answer answerkey answer_key correct_option"
+    ),
+    _words("target answers ideal label correct solution reference result a"),
+)
+ID = ColumnRole("--id-column", (), _words("id unique_id question_id problem_id qid uid idx"))
+CHOICES = ColumnRole("--choices-column", _words("choices options answer_choices"))
+CONTEXT = _words("instruction context passage")
+"""Columns that hold text which the question cannot do without."""
+
+
+def option_columns(keys: Collection[str]) -> list[str]:
+    """A run such as `A, B, C`, `option_a, option_b` or `choice1, choice2`."""
+    for prefix in ("option_", "option", "choice_", "choice", "answer_", ""):
+        for labels in (ascii_lowercase, "123456789") if prefix else (ascii_lowercase,):
+            run = []
+            for label in labels:
+                if prefix + label not in keys:
+                    break
+                run.append(prefix + label)
+            if len(run) > 1:
+                return run
+    return []
+
+
+class QuestionHeaderFinder(HeaderFinder):
+    """Takes for the header the row that names the question column and the most others."""
+
+    def __init__(self, columns: Columns) -> None:
+        super().__init__(columns.question or "question")
+        self._columns = columns
+
+    def score(self, keys: Collection[str]) -> int:
+        if not QUESTION.named_in(keys, self._columns.question):
+            return 0
+        roles = {ANSWER: self._columns.answer, ID: self._columns.id}
+        return 1 + sum(bool(role.named_in(keys, chosen)) for role, chosen in roles.items())
+
+    def find(self, head: Sequence[Cells]) -> Header | None:
+        return (self._columns.question is None and _mmlu_header(head)) or super().find(head)
+
+    def advice(self, widest_row: Cells) -> str:
+        return f"{super().advice(widest_row)}, or name the column with --question-column"
+
+
+def _mmlu_header(head: Sequence[Cells]) -> Header | None:
+    """MMLU's files have no header: a row is a question, four options and a letter."""
+    for number, cells in enumerate(head):
+        if sum(map(filled, cells)) < 2:
+            continue
+        keys = [cell_key(cell) for cell in cells]
+        is_header = {"a", "b", "c", "d"} <= set(keys) or keys[0] in QUESTION.all | ID.all
+        if len(keys) > 5 and re.fullmatch("[a-d]", keys[5]) and not any(keys[6:]) and not is_header:
+            return Header(("question", "a", "b", "c", "d", "answer"), number, score=6)
+        break
+    return None

@@ -1,0 +1,74 @@
+"""A question with its gold answer, as it is read from a row."""
+
+from dataclasses import dataclass
+from typing import cast, get_args
+
+from coficot.errors import InputError
+from coficot.records import Kind
+from coficot.tables import Row, quote, text_at
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    id: str
+    """Unique in its data set: the id column's value, else the row's index from 0."""
+    question: str
+    """The full text to ask, with any options as `(A) ...` lines."""
+    answer: str | None = None
+    """The gold answer, which is a letter where there are options."""
+    kind: Kind | None = None
+    """Set by a known benchmark, by options or by a `kind` column; else inferred when asked."""
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    label: str
+    """The file's own, which may be a number."""
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class RawProblem:
+    """Its gold answer is still as written: what `2` or `1,250` means depends on the other rows."""
+
+    place: str
+    id: str
+    question: str
+    options: tuple[Option, ...]
+    gold: str | None
+    kind: Kind | None
+    literal: bool
+    """The gold is a typed value or comes from a program, so no local notation applies."""
+    semicolons: bool
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.place}: the answer {quote(self.gold)} {problem}")
+
+
+def kind_at(row: Row, column: str | None) -> Kind | None:
+    text = text_at(row, column)
+    if text is None:
+        return None
+    if text.lower() not in get_args(Kind):
+        raise row.error(
+            f"{quote(column)} is {quote(text)}; use one of {', '.join(get_args(Kind))}, "
+            "or rename the column if it means something else."
+        )
+    return cast(Kind, text.lower())
+
+
+class UniqueIds:
+    """Gives each row its own id, else its index, and refuses one that is taken."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, str] = {}
+
+    def take(self, row: Row, given: str | None) -> str:
+        chosen = str(len(self._places)) if given is None else given
+        if chosen in self._places:
+            raise row.error(
+                f"the id {quote(chosen)} is already that of {self._places[chosen]}; "
+                "give every question its own id, or none."
+            )
+        self._places[chosen] = row.place
+        return chosen
