@@ -272,11 +272,12 @@ PIECES = (
 
 @pytest.mark.parametrize("kind", KINDS)
 @given(pieces=st.lists(st.sampled_from(PIECES.split("|")), max_size=25))
-async def test_any_text_is_read_alike_each_time(kind, pieces):
-    text = "".join(pieces)
-    reader = AnswerReader(kind, text)
-    answer = await reader.read(text)
-    assert answer is None or answer.key == await reader.key(answer.text)
+async def test_any_text_is_read_consistently_and_hides_no_later_answer(kind, pieces):
+    noise = "".join(pieces)
+    reader = AnswerReader(kind, noise)
+    if answer := await reader.read(noise):
+        assert answer.key == await reader.key(answer.text)
+    assert (await AnswerReader(kind).read(f"{noise}\n\nThe answer is 77.")).key == "77"
 
 
 @pytest.mark.parametrize("kind", KINDS)

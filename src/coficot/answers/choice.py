@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from string import ascii_uppercase
 
-from coficot.answers import text
+from coficot.answers import words
+from coficot.answers.answer_statements import MAX_ANSWER, last_sentences
 from coficot.answers.markup import bold, plain
-from coficot.answers.statements import MAX_ANSWER, last_sentences
 
 Options = Mapping[str, str]
 """Each option's text, by its label."""
@@ -84,7 +84,7 @@ def label(answer: str, listed: Options) -> str | None:
     answer = plain(answer).strip("\"'* ")
     if _is_label(name := answer.rstrip("."), listed) and name.isupper():
         return name
-    for same in (str.strip, text.key):
+    for same in (str.strip, words.key):
         named = [name for name, option in listed.items() if same(plain(option)) == same(answer)]
         if named and same(answer):
             return named[0]
@@ -115,9 +115,9 @@ def in_sentence(sentence: str, listed: Options) -> str | None:
 
 def continued(said: str, passage: str, listed: Options) -> str | None:
     """An option of several sentences, of which a statement holds only the first."""
-    opening = text.key(said) or ""
+    opening = words.key(said) or ""
     longer = {
-        n: option for n, option in listed.items() if (text.key(option) or "").startswith(opening)
+        n: option for n, option in listed.items() if (words.key(option) or "").startswith(opening)
     }
     return _quoted(plain(passage).casefold(), longer)
 
@@ -141,11 +141,11 @@ def unstated(reply: str, listed: Options) -> str | None:
 def _quoted(sentence: str, listed: Options) -> str | None:
     """The one option in words whose text the sentence holds, apart from those inside that text."""
     quoted = {
-        name: words
+        name: key
         for name, option in listed.items()
-        if (words := text.key(option))
-        and re.search(r"[^\W\d]{2}", words)
-        and re.search(rf"(?<![\w.-]){re.escape(words)}(?!\w)", sentence)
+        if (key := words.key(option))
+        and re.search(r"[^\W\d]{2}", key)
+        and re.search(rf"(?<![\w.-]){re.escape(key)}(?!\w)", sentence)
     }
     longest = max(quoted, key=lambda name: len(quoted[name]), default=None)
     return longest if longest and all(w in quoted[longest] for w in quoted.values()) else None

@@ -1,4 +1,4 @@
-"""Where mathematics stops and words begin."""
+"""Finding a formula in a sentence, and separating it from its unit."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""The Markdown, LaTeX and Unicode that dress an answer without changing it."""
+"""Removing the Markdown, LaTeX and Unicode formatting around an answer."""
 
 import re
 import unicodedata
@@ -20,13 +20,13 @@ _DECORATION = re.compile(
 _STYLE = re.compile(r"\\(?:mathbf|boldsymbol|bm|underline|boxed|fbox) ?\{([^{}]*)\}")
 _TEXT = re.compile(r"\\(?:text(?:bf|it|rm|tt|normal)?|mathrm|mbox) ?\{([^{}]*)\}")
 _BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*")
-_UNDRESSED = re.compile(r"[A-Za-z0-9 .,/+=-]*")
+_UNFORMATTED = re.compile(r"[A-Za-z0-9 .,/+=-]*")
 _BRACKET = re.compile(r"[(\[{]|(?P<close>[)\]}])")
 
 
 def tidy(text: str) -> str:
     """One line without emphasis or delimiters. `\\text{}` stays: it tells units from variables."""
-    if _UNDRESSED.fullmatch(text):  # Most answers are, and each is tidied several times.
+    if _UNFORMATTED.fullmatch(text):  # Most answers are, and each is tidied several times.
         return " ".join(text.split())
     if not text.isascii():
         text = _SUPERSCRIPT.sub(lambda run: f"^{{{_normal(run[0])}}}", text)

@@ -3,8 +3,8 @@
 import re
 from fractions import Fraction
 
+from coficot.answers.answer_statements import MAX_ANSWER
 from coficot.answers.markup import bold, plain
-from coficot.answers.statements import MAX_ANSWER
 
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "

@@ -5,12 +5,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import get_args
 
-from coficot.answers import choice, date, mathematics, number
-from coficot.answers import text as words
-from coficot.answers.inference import MAX_QUESTION
+from coficot.answers import choice, date, math_keys, number, words
+from coficot.answers.answer_statements import MAX_ANSWER, Statement, last_sentences, statements
+from coficot.answers.candidates import CandidateFinder, abstains
+from coficot.answers.kind_guessing import MAX_QUESTION
 from coficot.answers.markup import plain
-from coficot.answers.search import Search, abstains
-from coficot.answers.statements import MAX_ANSWER, Statement, last_sentences, statements
 from coficot.answers.thinking import visible
 from coficot.errors import InputError
 from coficot.records import Answer, Kind
@@ -38,9 +37,9 @@ class AnswerReader:
         question = question[-MAX_QUESTION:]
         self._extract = _compiled(extract) if isinstance(extract, str) else extract
         self._options = choice.options(question, numbered=True) if kind == "choice" else {}
-        self._search = Search(kind, question)
+        self._finder = CandidateFinder(kind, question)
         self._day_first = date.asks_day_first(question)
-        self._base = mathematics.asked_base(question)
+        self._base = math_keys.asked_base(question)
 
     async def read(self, text: str, *, finished: bool = True) -> Answer | None:
         """In a text that is not `finished`, only a complete statement of the answer counts."""
@@ -52,7 +51,7 @@ class AnswerReader:
         stated = statements(text, finished)
         if self.kind == "choice" and (answer := await self._chosen(text, stated, finished)):
             return answer
-        for candidate in self._search.candidates(text, stated, finished):
+        for candidate in self._finder.candidates(text, stated, finished):
             if candidate and (answer := await self._answer(candidate)):
                 return answer
         return None
@@ -77,7 +76,7 @@ class AnswerReader:
             return simple
         if self.kind == "text" and "\\" not in bare:
             return words.key(bare)
-        return await mathematics.key(answer, self.kind == "number", self._base)
+        return await math_keys.key(answer, self.kind == "number", self._base)
 
     async def _chosen(self, text: str, stated: list[Statement], finished: bool) -> Answer | None:
         for statement in stated:
@@ -85,7 +84,7 @@ class AnswerReader:
             label = choice.label(said, self._options) or choice.in_sentence(said, self._options)
             passage = text[statement.start : statement.start + MAX_ANSWER]
             label = label or choice.continued(said, passage, self._options)
-            if not (label or abstains(said)) and (value := self._search.in_statement(statement)):
+            if not (label or abstains(said)) and (value := self._finder.in_statement(statement)):
                 label = await self._label(value)
             if label:
                 return Answer(label, label)
@@ -95,7 +94,7 @@ class AnswerReader:
         if not label and not stated:
             label = choice.unstated(text, self._options)
         if not label and not stated and (ending := last_sentences(text)):
-            value = None if abstains(ending[0]) else self._search.in_sentence(ending[0])
+            value = None if abstains(ending[0]) else self._finder.in_sentence(ending[0])
             label = await self._label(value) if value else None
         return Answer(label, label) if label else None
 

@@ -1,4 +1,4 @@
-"""The symbolic worker: a script that reads LaTeX, a JSON string a line, and writes keys.
+"""The script that the SymPy process runs. It reads LaTeX, one JSON string a line, and writes keys.
 
 Math-Verify's own comparison is neither symmetric nor transitive, so only its LaTeX parser is used.
 SymPy has no normal form either, so an expression is known by its values: exactly if it is

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from coficot.answers import AnswerReader, symbolic
+from coficot.answers import AnswerReader, sympy_process
 from coficot.errors import BackendError
 
 ENDLESS = "(10^{10})!"
@@ -15,8 +15,8 @@ ENDLESS = "(10^{10})!"
 
 @pytest.fixture
 def worker(monkeypatch):
-    worker = symbolic.Worker(cpu_seconds=60)
-    monkeypatch.setattr(symbolic, "_worker", worker)
+    worker = sympy_process.SympyProcess(cpu_seconds=60)
+    monkeypatch.setattr(sympy_process, "_worker", worker)
     yield worker
     worker.stop()
 
@@ -38,7 +38,7 @@ async def test_a_busy_worker_delays_no_number_and_no_repeat_and_can_be_stopped(w
     process = worker.process
     endless.cancel()
     await asyncio.wait([endless])
-    symbolic.stop_worker()
+    sympy_process.stop_worker()
     assert process.wait(30) < 0
 
 
@@ -62,7 +62,7 @@ async def test_text_is_never_run_as_python(tmp_path):
     marker = tmp_path / "ran"
     code = f"__import__('pathlib').Path('{marker}').touch()"
     for formula in (code, rf"1+\text{{{code}}}", rf"\variable{{{code}}}"):
-        await symbolic.symbolic_key(formula)
+        await sympy_process.symbolic_key(formula)
     assert not marker.exists()
 
 
@@ -77,8 +77,8 @@ def test_an_unguarded_scripts_worker_is_capped_and_dies_with_it(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         "import asyncio\n"
-        "from coficot.answers import symbolic\n"
-        "worker = symbolic.Worker(cpu_seconds=60)\n"
+        "from coficot.answers import sympy_process\n"
+        "worker = sympy_process.SympyProcess(cpu_seconds=60)\n"
         "print(asyncio.run(worker.key('2^3')), flush=True)\n"
         f"asyncio.run(worker.key('{ENDLESS}'))\n"
     )
@@ -86,7 +86,7 @@ def test_an_unguarded_scripts_worker_is_capped_and_dies_with_it(tmp_path):
         try:
             assert parent.stdout.readline() == b"8\n"
             [child] = psutil.Process(parent.pid).children()
-            assert child.rlimit(psutil.RLIMIT_AS)[0] == symbolic.MEMORY_BYTES
+            assert child.rlimit(psutil.RLIMIT_AS)[0] == sympy_process.MEMORY_BYTES
             time.sleep(0.1)
         finally:
             parent.kill()

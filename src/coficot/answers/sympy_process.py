@@ -1,4 +1,4 @@
-"""The way to the symbolic worker: one process, shared by every thread and event loop.
+"""Starts and talks to the one SymPy process, which every thread and event loop shares.
 
 A plain subprocess, because `multiprocessing` runs an unguarded script again and asyncio's
 subprocesses belong to one loop. A thread of its own talks to it, so no loop ever waits.
@@ -22,18 +22,18 @@ from coficot.errors import BackendError
 CPU_SECONDS = 2.0
 """For one expression. Processor time, so that a busy machine gives the same keys."""
 WALL_SECONDS = 30.0
-"""The backstop, and the only limit where the system has no processor timer."""
+"""The limit by the clock, and the only limit where the system has no processor timer."""
 MEMORY_BYTES = 1 << 30
 CACHED_KEYS = 20_000
 
 
-class Worker:
+class SympyProcess:
     def __init__(self, cpu_seconds: float = CPU_SECONDS) -> None:
         self._cpu_seconds = cpu_seconds
         self._keys: OrderedDict[str, str | None] = OrderedDict()
-        self.disown()
+        self.reset()
 
-    def disown(self) -> None:
+    def reset(self) -> None:
         """Start with no process and no thread, as the child of a fork must."""
         self._lock = threading.Lock()
         self._starting = threading.Lock()
@@ -71,13 +71,13 @@ class Worker:
             with suppress(InvalidStateError):  # The caller was cancelled meanwhile.
                 try:
                     while not reply.cancelled() and latex not in self._keys:
-                        self._learn(latex)
+                        self._compute(latex)
                     reply.set_result(self._keys.get(latex))
                 except Exception as error:
                     reply.set_exception(error)
 
-    def _learn(self, latex: str) -> None:
-        """Learns nothing if stopped meanwhile: that says nothing about the expression."""
+    def _compute(self, latex: str) -> None:
+        """Cache the key, unless the process was stopped: that is not the expression's fault."""
         stops = self._stops
         process = self._running()
         key = self._exchange(process, latex) if process else None
@@ -98,7 +98,7 @@ class Worker:
         if self.process:
             with suppress(OSError), self.process:  # Closes its pipes.
                 pass
-        script = Path(__file__).with_name("worker.py")
+        script = Path(__file__).with_name("sympy_script.py")
         limits = [str(self._cpu_seconds), str(MEMORY_BYTES)]
         # A notebook may have found SymPy through a path that it added itself.
         paths = [entry for entry in map(str, sys.path) if entry]
@@ -119,8 +119,8 @@ class Worker:
     @staticmethod
     def _exchange(process: subprocess.Popen[bytes], latex: str) -> str | None:
         assert process.stdin and process.stdout
-        backstop = threading.Timer(WALL_SECONDS, process.kill)
-        backstop.start()
+        timer = threading.Timer(WALL_SECONDS, process.kill)
+        timer.start()
         try:
             process.stdin.write(json.dumps(latex).encode() + b"\n")
             process.stdin.flush()
@@ -130,14 +130,14 @@ class Worker:
             process.wait()
             return None
         finally:
-            backstop.cancel()
+            timer.cancel()
         return key
 
 
-_worker = Worker()
+_worker = SympyProcess()
 atexit.register(_worker.stop)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_worker.disown)
+    os.register_at_fork(after_in_child=_worker.reset)
 
 
 async def symbolic_key(latex: str) -> str | None:

@@ -1,15 +1,15 @@
-"""Mathematical answers. Lists, tuples, intervals and matrices are taken apart here, so that only
-the expressions inside them that are no plain numbers go to the symbolic worker.
+"""Keys of mathematical answers. Lists, tuples, intervals and matrices are taken apart here, so that
+only the expressions inside them that are not plain numbers go to the SymPy process.
 """
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from coficot.answers import date, formula, number, text
+from coficot.answers import date, formula, number, words
 from coficot.answers.latex import GROUPED, VARIABLE, as_latex
 from coficot.answers.markup import closing, split
-from coficot.answers.symbolic import symbolic_key
+from coficot.answers.sympy_process import symbolic_key
 
 MAX_NESTING = 8
 MAX_EXPRESSIONS = 64
@@ -54,7 +54,7 @@ _NAMED_BASE = re.compile(r"\bbase[ -]\$?(\w{1,8})", re.IGNORECASE)
 
 
 @dataclass(slots=True)
-class _Keyer:
+class _KeyBuilder:
     letter_units: bool
     base: str
     expressions: int = 0
@@ -122,7 +122,7 @@ class _Keyer:
         if len(terms := split(_COLON, value)) > 1:
             return ":".join(number.key(term) or _spelling(term) for term in terms)
         if _is_words(value):
-            return text.key(value) or value
+            return words.key(value) or value
         self.expressions += 1
         if self.expressions > MAX_EXPRESSIONS:
             return _spelling(value)
@@ -130,7 +130,7 @@ class _Keyer:
 
 
 def asked_base(question: str) -> str:
-    """Where a question asks for base 8, the subscript of 52₈ goes without saying."""
+    """Where a question asks for base 8, the subscript of 52₈ may be left out."""
     named = [number.key(name) for name in _NAMED_BASE.findall(question)]
     return next(filter(None, reversed(named)), "10")
 
@@ -139,7 +139,7 @@ async def key(answer: str, letter_units: bool, base: str) -> str | None:
     answer = formula.without_text_units(answer).strip(" ,;\"'*").rstrip(". ")
     for pattern, spelling in _SPELLINGS:
         answer = pattern.sub(spelling, answer)
-    return await _Keyer(letter_units, base).key(answer) or None
+    return await _KeyBuilder(letter_units, base).key(answer) or None
 
 
 def _items(answer: str) -> list[str]:

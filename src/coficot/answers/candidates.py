@@ -1,13 +1,12 @@
-"""Which part of a chain's text is its answer, where that is a value or a phrase."""
+"""Finds the parts of a chain's text that may be its answer, where that is a value or a phrase."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from coficot.answers import date, formula, number
-from coficot.answers import text as words
+from coficot.answers import date, formula, number, words
+from coficot.answers.answer_statements import MAX_ANSWER, Statement, last_sentences
 from coficot.answers.markup import bold, plain
-from coficot.answers.statements import MAX_ANSWER, Statement, last_sentences
 from coficot.records import Kind
 
 _WORDS_FOR_A_VALUE = 4
@@ -22,7 +21,7 @@ _ABSTENTION = re.compile(
 _NO_OPTION = re.compile(
     r"\W{0,8}none of (?:these|the (?:above|options|choices|answers|given|listed))\b", re.IGNORECASE
 )
-_RECIPE = re.compile(r"the \w+ (?:of|between) (?!.*(?:, |: )\W?\d)|\w+ by \w+ing ")
+_METHOD = re.compile(r"the \w+ (?:of|between) (?!.*(?:, |: )\W?\d)|\w+ by \w+ing ")
 _AFTERTHOUGHT = re.compile(
     r", which is \S+ (?:\w+ )?(?:more|less|fewer) | is the (?:final )?answer"
 )
@@ -31,7 +30,7 @@ _SUM = re.compile(r"[^,;(=]*?[-+*/×x] [^,;(=]*+=")
 
 
 @dataclass(frozen=True, slots=True)
-class Search:
+class CandidateFinder:
     kind: Kind
     question: str
 
@@ -95,8 +94,8 @@ class Search:
         is_phrase = words.is_short(phrase, _WORDS_FOR_A_VALUE)
         if self.kind == "date" or (is_phrase and not number.mentioned(phrase)):
             return phrase if is_phrase else None
-        is_recipe = _RECIPE.match(sentence) and "=" not in said and not formula.predicate(said)
-        return None if is_recipe else self.in_sentence(said)
+        is_method = _METHOD.match(sentence) and "=" not in said and not formula.predicate(said)
+        return None if is_method else self.in_sentence(said)
 
     def in_sentence(self, sentence: str) -> str | None:
         if re.search(r"\d", main_clause := _AFTERTHOUGHT.split(sentence, maxsplit=1)[0]):
@@ -114,7 +113,7 @@ class Search:
     def _result(self, value: str) -> str:
         """The 20 of `xy = 20` if the question asks for `xy`; else the equation is the answer."""
         if self.kind == "number":
-            value = value.removesuffix("!")  # Joy, more often than a factorial.
+            value = value.removesuffix("!")  # More often an exclamation than a factorial.
         if "=" not in value or re.search(r", | (?:and|or) ", value):
             return value
         is_result = self._asks_for(value) or self.kind == "number" or value.count("=") > 1

@@ -2,8 +2,8 @@
 
 import re
 
+from coficot.answers.answer_statements import SENTENCE_END
 from coficot.answers.markup import bold, plain
-from coficot.answers.statements import SENTENCE_END
 
 MAX_WORDS = 12
 """A longer reply that states no answer has none: free prose does not cluster."""
@@ -38,8 +38,8 @@ def in_statement(statement: str) -> str:
     return _REASON.split(statement, maxsplit=1)[0].strip(_EDGES)
 
 
-def is_short(answer: str, words: int = MAX_WORDS) -> bool:
-    return 0 < len(answer.split()) <= words and not _APOLOGY.match(answer)
+def is_short(answer: str, limit: int = MAX_WORDS) -> bool:
+    return 0 < len(answer.split()) <= limit and not _APOLOGY.match(answer)
 
 
 def leading_verdict(reply: str) -> str | None:
@@ -56,15 +56,15 @@ def bare(reply: str, question: str) -> str | None:
     if verdict := leading_verdict(reply):
         return verdict
     if len(lines) == 1:
-        candidates, words = lines, MAX_WORDS
+        candidates, limit = lines, MAX_WORDS
     else:
         opening = [] if lines[0].rstrip(" *").endswith((":", "!")) else lines[:1]
-        candidates, words = [lines[-1], *opening], 3
+        candidates, limit = [lines[-1], *opening], 3
     for line in candidates:
         if line.lstrip(" *").startswith(("#", "Step ")):
             continue
         answer = in_statement(line if bold(line) else _LABEL.sub("", plain(line)))
-        if is_short(answer, words) and not SENTENCE_END.search(answer):
+        if is_short(answer, limit) and not SENTENCE_END.search(answer):
             return _predicate(answer, question)
     return None
 

@@ -1,4 +1,4 @@
-"""Where a chain says what its answer is: a box, "The answer is", `####` and their kin."""
+"""Where a chain says what its answer is: a box, "The answer is", `####` and the like."""
 
 import re
 from collections import deque
@@ -69,7 +69,7 @@ class Statement:
 
 
 def statements(text: str, finished: bool) -> list[Statement]:
-    """The most binding first: the later, but a box gives way only to a bare value after it."""
+    """The best first. Later beats earlier, but only a bare value overrides an earlier box."""
     boxes, sentences = _boxes(text), _sentences(text, finished)
     sentences.sort(key=lambda sentence: sentence.remark)
     if not boxes:
