@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from coficot.backends.local import LocalSettings, Projection, attention
+from coficot.backends.local import LocalSettings, Projection, attention, c_kernels
 from coficot.backends.local.matmul import int_kernels
 from coficot.backends.local.model_runners import (
     PagedRunner,
@@ -78,6 +78,20 @@ def test_long_and_short_rows_share_a_pass(tiny):
 def test_fast_formats_stay_close(tiny, kind, precision):
     sequences, logits = branching_logits(runner_for(tiny(kind), precision))
     assert 0 < divergence(plain_logits(tiny(kind), sequences), logits) < 0.01
+
+
+@needs_int8
+@pytest.mark.parametrize("target", ["avx2", "vnni"])
+def test_attention_in_c_has_the_same_bits_as_torchs(tiny, monkeypatch, target):
+    if not (library := c_kernels.library(target)):
+        pytest.skip("not on this CPU")
+    calls, call = [], library.call
+    monkeypatch.setattr(library, "call", lambda *words: (calls.append(words[0]), call(*words)))
+    logits = []
+    for chosen in (None, library):
+        monkeypatch.setattr(c_kernels, "fastest_library", lambda chosen=chosen: chosen)
+        logits.append(branching_logits(runner_for(tiny("qwen3"), "int7"))[1])
+    assert "score_keys" in calls and logits[0].equal(logits[1])
 
 
 @pytest.mark.parametrize("kind", ["llama", "lfm2"])

@@ -161,8 +161,8 @@ class _EmbeddingBagAttention(_InPlaceAttention):
         return _sums(values, self._value_rows, self._value_bags, weights)
 
 
-class _Avx2Attention(_InPlaceAttention):
-    """The same numbers from avx2.c."""
+class _CAttention(_InPlaceAttention):
+    """The same numbers from c/attention.c."""
 
     def _score_keys(self, query: Tensor, keys: Tensor) -> Tensor:
         tokens, pages = self._token_tables.shape
@@ -176,15 +176,17 @@ class _Avx2Attention(_InPlaceAttention):
     def _call(self, name: str, factors: Tensor, cached: Tensor, output: Tensor) -> Tensor:
         (heads, kv_heads, width), tables = self.shape, self._token_tables
         sizes = (heads, kv_heads, *tables.shape, width)
-        c_kernels.call(name, factors, cached, tables, self.positions, *sizes, output)
+        library = c_kernels.fastest_library()
+        assert library is not None
+        library.call(name, factors, cached, tables, self.positions, *sizes, output)
         return output
 
 
 def _in_place(spans: Sequence[Span], kv_cache: KVCache) -> _InPlaceAttention:
     types = kv_cache.keys.dtype, kv_cache.values.dtype
     fits = types == (torch.float32, torch.float16) and kv_cache.shape.width % 32 == 0
-    compiled = fits and kv_cache.keys.is_cpu and c_kernels.library() is not None
-    return (_Avx2Attention if compiled else _EmbeddingBagAttention)(spans, kv_cache)
+    compiled = fits and kv_cache.keys.is_cpu and c_kernels.fastest_library() is not None
+    return (_CAttention if compiled else _EmbeddingBagAttention)(spans, kv_cache)
 
 
 def _parts(spans: list[Span]) -> Iterator[list[Span]]:

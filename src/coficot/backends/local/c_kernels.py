@@ -1,6 +1,6 @@
-"""Builds avx2.c with the machine's C compiler, and calls it.
+"""Builds the kernels in c/ with the machine's C compiler, and calls them.
 
-The build takes about a second at each start. So the package installs without a compiler, and
+The build takes a second or two at each start. So the package installs without a compiler, and
 where there is none the engine uses torch's kernels, which give the same numbers more slowly.
 """
 
@@ -12,33 +12,45 @@ import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import torch
 from torch import Tensor
 
-_SOURCE = Path(__file__).with_name("avx2.c")
+Target = Literal["vnni", "avx2"]
+
+_SOURCES = Path(__file__).with_name("c")
 # Without -ffp-contract=off, the compiler would fuse products and sums that torch rounds apart.
 _FLAGS = "-O2 -mavx2 -mfma -mf16c -ffp-contract=off -fopenmp -shared -fPIC"
+_MORE_FLAGS = {"vnni": "-mavx512f -mavx512bw -mavx512vl -mavx512vnni", "avx2": ""}
+
+
+class Library:
+    def __init__(self, path: Path) -> None:
+        self._functions = ctypes.CDLL(str(path))
+
+    def call(self, name: str, *arguments: Tensor | int) -> None:
+        """Tensors go as pointers, so each must be contiguous and of the type that C expects."""
+        words = (ctypes.c_int64(a if isinstance(a, int) else a.data_ptr()) for a in arguments)
+        getattr(self._functions, name)(*words)
 
 
 @cache
-def library() -> ctypes.CDLL | None:
+def library(target: Target) -> Library | None:
     """None if this CPU cannot run the kernels, or this machine cannot build them."""
-    if not torch.cpu._is_avx2_supported():
+    if not (torch.cpu._is_vnni_supported() if target == "vnni" else torch.cpu._is_avx2_supported()):
         return None
-    compiler = shlex.split(os.environ.get("CC") or "cc")
+    command = shlex.split(f"{os.environ.get('CC') or 'cc'} {_FLAGS} {_MORE_FLAGS[target]}")
+    sources = [_SOURCES / "attention.c", _SOURCES / f"matmul_{target}.c"]
     try:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            built = str(Path(folder, "avx2.so"))
-            command = [*compiler, *_FLAGS.split(), str(_SOURCE), "-o", built]
-            subprocess.run(command, check=True, capture_output=True)
-            return ctypes.CDLL(built)
+            built = Path(folder, f"{target}.so")
+            subprocess.run([*command, *sources, "-o", built], check=True, capture_output=True)
+            return Library(built)
     except (OSError, subprocess.CalledProcessError) as error:
         logging.getLogger(__name__).info("Using torch's kernels, as the build failed: %s", error)
         return None
 
 
-def call(name: str, *arguments: Tensor | int) -> None:
-    """Tensors are passed as pointers, so each must be contiguous and of the type that C expects."""
-    words = (ctypes.c_int64(a if isinstance(a, int) else a.data_ptr()) for a in arguments)
-    getattr(library(), name)(*words)
+def fastest_library() -> Library | None:
+    return library("vnni") or library("avx2")

@@ -1,4 +1,4 @@
-"""Matrix products for x86 CPUs: our own kernel, and those of oneDNN and FBGEMM in torch.
+"""Matrix products for x86 CPUs: our own kernels, and those of oneDNN and FBGEMM in torch.
 
 torch's kernels are fast only on weights that were laid out for them beforehand, which torch does
 for compiled models alone. Its operators for that are not a stable API, so `int_kernels` and
@@ -9,7 +9,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -19,8 +19,8 @@ from coficot.backends.local import c_kernels
 
 BLOCK = 64
 """Channels that are mixed with one another before rounding to 8 bits."""
-_TILE = 16
-"""`SIDE` in avx2.c."""
+_TILE, _PANEL, _GROUP = 16, 64, 6
+"""`SIDE`, `PANEL` and `GROUP` in c/."""
 _ROWS_HINT = 64
 _CACHED_NUMBERS = 2**18
 
@@ -138,7 +138,7 @@ class TorchIntKernel(ABC):
         return bool(output.eq(127 * sum(pattern) * BLOCK).all())
 
 
-class VnniKernel(TorchIntKernel):
+class OnednnKernel(TorchIntKernel):
     """oneDNN's product, for CPUs with VNNI."""
 
     def __init__(self, weights: QuantizedWeights) -> None:
@@ -156,8 +156,8 @@ class VnniKernel(TorchIntKernel):
         return output
 
 
-class VnniInt7Kernel(VnniKernel):
-    """The numbers of `FbgemmKernel`, bit for bit, at the speed of `VnniKernel`."""
+class OnednnInt7Kernel(OnednnKernel):
+    """The numbers of `FbgemmKernel`, bit for bit, at the speed of `OnednnKernel`."""
 
     def multiply(self, x: Tensor) -> Tensor:
         # FBGEMM adds its zero first, which loses low bits, and rounds a half to the even side.
@@ -183,40 +183,61 @@ class FbgemmKernel(TorchIntKernel):
         return output
 
 
-class Avx2Kernel:
-    """The numbers of `FbgemmKernel`, bit for bit, from the faster product in avx2.c."""
+class CKernel:
+    """The numbers of a `TorchIntKernel`, bit for bit, from the faster products in c/."""
+
+    target: ClassVar[c_kernels.Target]
+    bits: ClassVar[int] = 7
 
     def __init__(self, weights: QuantizedWeights) -> None:
+        library = c_kernels.library(self.target)
+        assert library is not None
+        self._call = library.call
         values, scales, self._smoothing = weights
         self._outputs, self._width = values.shape
-        if padding := -self._outputs % _TILE:
+        if padding := -self._outputs % _PANEL:
             values = torch.nn.functional.pad(values, (0, 0, 0, padding))
         self._scales = torch.nn.functional.pad(scales, (0, padding))
-        # NumPy asks Linux for huge pages, and torch does not. Tiles start on a cache line.
+        # NumPy asks Linux for huge pages, and torch does not. The weights start on a cache line.
         memory = torch.from_numpy(np.empty(values.numel() + 64, np.int8))
-        self._tiles = memory[-memory.data_ptr() % 64 :]
-        self._lengths = torch.empty(values.numel() // _TILE**2, dtype=torch.int32)
-        c_kernels.call("pack", values.contiguous(), *values.shape, self._tiles, self._lengths)
+        self._packed = memory[-memory.data_ptr() % 64 :]
+        notes = len(values) if self.target == "vnni" else values.numel() // _TILE**2
+        self._notes = torch.empty(notes, dtype=torch.int32)
+        self._call("pack", values.contiguous(), *values.shape, self._packed, self._notes)
 
     def __call__(self, x: Tensor) -> Tensor:
         x, outputs = x.float().contiguous(), len(self._scales)
+        rows = x.numel() // self._width
         output = torch.empty(*x.shape[:-1], outputs)
-        c_kernels.call(
-            "multiply", x, x.numel() // self._width, self._width, self._smoothing,
-            self._tiles, self._lengths, self._scales, outputs,
-            torch.empty_like(x), torch.empty_like(x, dtype=torch.uint8), output,
+        self._call(
+            "multiply", x, rows, self._width, self._smoothing,
+            self._packed, self._notes, self._scales, outputs, self.bits,
+            torch.empty_like(x), torch.empty(rows + _GROUP, self._width, dtype=torch.uint8), output,
         )  # fmt: skip
         return output if outputs == self._outputs else output[..., : self._outputs].contiguous()
 
-    @staticmethod
-    def works() -> bool:
-        return c_kernels.library() is not None
+    @classmethod
+    def works(cls) -> bool:
+        return c_kernels.library(cls.target) is not None
 
 
-IntKernel = type[TorchIntKernel | Avx2Kernel]
+class Avx2Kernel(CKernel):
+    target = "avx2"
+
+
+class VnniInt7Kernel(CKernel):
+    target = "vnni"
+
+
+class VnniKernel(CKernel):
+    target = "vnni"
+    bits = 8
+
+
+IntKernel = type[TorchIntKernel | CKernel]
 KERNELS: dict[str, tuple[IntKernel, ...]] = {
-    "int8": (VnniKernel,),
-    "int7": (VnniInt7Kernel, Avx2Kernel, FbgemmKernel),
+    "int8": (VnniKernel, OnednnKernel),
+    "int7": (VnniInt7Kernel, OnednnInt7Kernel, Avx2Kernel, FbgemmKernel),
 }
 """By the name of the number format. Formats and their kernels go fastest first."""
 
