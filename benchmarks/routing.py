@@ -11,8 +11,8 @@ from math import sqrt
 from pathlib import Path
 from statistics import NormalDist
 
-from coficot.server.chat import Chat
-from coficot.server.routing import choose
+from coficot.server.chat_completions import parse_request
+from coficot.server.routing import choose_route
 
 PROMPTS = Path(__file__).with_name("routing_prompts")
 
@@ -21,7 +21,8 @@ def route_of(prompt):
     *system, user = [prompt] if isinstance(prompt, str) else prompt
     messages = [{"role": "system", "content": text} for text in system]
     body = {"messages": [*messages, {"role": "user", "content": user}]}
-    return "vote" if choose(Chat.parse(json.dumps(body).encode())).task else "pass"
+    request, _ = parse_request(json.dumps(body).encode())
+    return "vote" if choose_route(request).task else "pass"
 
 
 def wilson(hits, count):

@@ -1,11 +1,11 @@
 """Asking a generator for a wave, as the pipeline does."""
 
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
 
 from coficot.backends.remote import RemoteGenerator, ServerSettings
-from coficot.backends.retry import Retrying
-from coficot.method.requests import collect
-from coficot.records import FREE, Prefill, Request, Sampling
+from coficot.backends.retry import retried
+from coficot.records import FREE, Failure, Prefill, Request, Sampling
 
 QUESTION = ({"role": "user", "content": "What is 2 + 2?"},)
 QUOTED = ({"role": "user", "content": "What is 2 + 2? Continue this: Step 1: Add."},)
@@ -30,8 +30,21 @@ async def connect(url, model=None, **settings):
 
 
 async def ask(generator, requests):
-    """One final reply for each request, in order."""
-    return await collect(Retrying(generator, generator.settings.retries), requests)
+    """One final reply for each request, in order, carrying the cost of all its attempts."""
+    attempts = {id(request): [] for request in requests}
+
+    async def generate(some):
+        async with aclosing(generator.generate(some)) as replies:
+            async for reply in replies:
+                attempts[id(reply.request)].append(reply)
+                yield reply
+
+    replies = retried(generate, requests, generator.settings.retries)
+    final = {id(reply.request): reply async for reply in replies}
+    return [
+        replace(final[key], **{"paid" if isinstance(final[key], Failure) else "share": paid(tries)})
+        for key, tries in attempts.items()
+    ]
 
 
 async def ask_once(server, requests, model=None, **settings):

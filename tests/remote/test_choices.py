@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from coficot.backends.remote import quirks
 from coficot.records import Failure
 from tests.remote.support import ask, ask_once, connect, own_texts, paid, say_seed, texts, wave
-from tests.support.mock_server import DIALECTS, Dialect, MockServer, error
+from tests.support.mock_server import DIALECTS, Dialect, Http, MockServer, error
 
 SERVERS = {
     **DIALECTS,
@@ -83,8 +84,45 @@ async def test_the_limit_is_read_from_the_refusal(refusal, then):
     assert max(sizes(server)[1:]) == then
 
 
+async def waves_of(size, count, server):
+    async with connect(server.url) as generator:
+        for index in range(count):
+            requests = wave(size, seed=size * index)
+            assert texts(await ask(generator, requests)) == own_texts(requests)
+
+
+async def test_one_short_reply_does_not_switch_n_off():
+    short = Http(200, {"choices": [{"message": {"content": "Seed 0."}}]})
+    with MockServer(say_seed, "vllm", faults=[short]) as server:
+        await waves_of(8, 3, server)
+    assert sizes(server) == [8, 7, 8, 8]
+
+
+@pytest.mark.parametrize(("name", "most"), [("ignores n", 1), ("caps at 3 in silence", 3)])
+async def test_a_server_that_always_gives_fewer_is_found_out_in_its_first_wave(name, most):
+    with MockServer(say_seed, SERVERS[name]) as server:
+        await waves_of(8, 5, server)
+    assert [size for size in sizes(server) if size > most] == [8, 8 - most]
+
+
+async def test_a_limit_on_n_is_rechecked_ever_more_rarely(monkeypatch):
+    monkeypatch.setattr(quirks, "FIRST_RECHECK_CALLS", 4)
+    with MockServer(say_seed, SERVERS["ignores n"]) as server:
+        await waves_of(2, 18, server)
+    rechecks = [body["seed"] // 2 for body in server.bodies if "n" in body]
+    assert rechecks == [0, 1, 4, 9]
+
+
+async def test_n_comes_back_after_a_refusal_that_was_a_one_off(monkeypatch):
+    monkeypatch.setattr(quirks, "FIRST_RECHECK_CALLS", 4)
+    refusal = error(400, "'n' is not supported with this response_format.", param="n")
+    with MockServer(say_seed, "vllm", faults=[refusal]) as server:
+        await waves_of(4, 3, server)
+    assert sizes(server) == [4, 1, 1, 1, 1, 4, 4]
+
+
 async def test_a_crowd_of_questions_meets_each_refusal_once(monkeypatch):
-    monkeypatch.setattr("coficot.backends.remote.scout.PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("coficot.backends.remote.quirks.CANARY_SECONDS", 60)
     with MockServer(say_seed, "openai-reasoning") as server:
         async with connect(server.url) as generator:
             waves = [wave(3, seed=10 * index, top_p=0.9) for index in range(8)]

@@ -10,7 +10,7 @@ from email.utils import formatdate
 
 import pytest
 
-from coficot.backends.remote.faults import Fault
+from coficot.backends.remote.errors import HttpError
 from coficot.errors import BackendError
 from coficot.records import Completion, Failure
 from tests.remote.support import ask, ask_once, connect, own_texts, paid, say_seed, texts, wave
@@ -122,7 +122,7 @@ async def test_retry_after_holds_back_every_caller():
 )
 def test_retry_after_in_each_of_its_forms(headers, seconds, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 1000)
-    assert Fault.from_reply(429, "", headers).retry_after == seconds
+    assert HttpError.from_reply(429, "", headers).retry_after == seconds
 
 
 async def test_some_requests_fail_for_good_and_the_rest_are_delivered():

@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coficot.backends.remote.billing import shares
-from coficot.backends.remote.samples import Sample
+from coficot.backends.remote.chat_response import Sample, split_usage
 from coficot.errors import InputError
 from coficot.records import FREE, Failure, Token, Usage
 from tests.remote.support import ask, ask_once, connect, paid, texts, wave
@@ -112,8 +111,9 @@ async def test_missing_usage_is_estimated_and_said_to_be():
 )
 def test_the_shares_of_a_call_add_up_to_its_bill(lengths, seen, hidden):
     usage = Usage(50, 10, seen + hidden, hidden, calls=1)
-    parts = shares(
-        usage, [Sample(written=written, thought=thought) for written, thought in lengths]
+    parts = split_usage(
+        usage,
+        [Sample(visible_chars=written, thinking_chars=thought) for written, thought in lengths],
     )
     assert sum(parts, FREE) == usage
     assert all(0 <= part.thinking_tokens <= part.completion_tokens for part in parts)
@@ -176,6 +176,16 @@ async def test_a_prompt_that_just_fits_ollama_is_answered_with_a_note():
             (reply,) = await ask(generator, wave(messages=messages))
     assert reply.text.endswith("The answer is 4.")
     assert "outgrew Ollama's context of 100" in generator.notes[0]
+
+
+async def test_ollama_restarted_with_a_larger_context_is_believed():
+    messages = ({"role": "user", "content": "word " * 100},)
+    with MockServer(dialect=replace(DIALECTS["ollama"], context=100)) as server:
+        async with connect(server.url) as generator:
+            (before,) = await ask(generator, wave(messages=messages))
+            server.dialect = replace(server.dialect, context=1000)
+            (after,) = await ask(generator, wave(messages=messages))
+    assert isinstance(before, Failure) and after.text.endswith("The answer is 4.")
 
 
 async def test_ollama_is_also_known_by_its_fingerprint():

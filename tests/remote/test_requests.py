@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 from pydantic import ValidationError
 
-from coficot.backends.remote import RemoteGenerator, ServerSettings
-from coficot.backends.remote.faults import CallFailed
+from coficot.backends.remote import RemoteGenerator, ServerSettings, quirks
+from coficot.backends.remote.errors import ServerError
 from coficot.errors import InputError
 from tests.remote.support import QUESTION, QUOTED, ask, ask_once, connect, repair, texts, wave
 from tests.support.mock_server import DIALECTS, Dialect, Http, MockServer, Say, by_seed, error
@@ -115,6 +115,23 @@ async def test_a_model_that_thinks_is_not_prefilled():
     assert server.bodies[-1]["messages"] == [*QUOTED]
 
 
+@pytest.mark.parametrize(
+    "once",
+    [
+        error(400, "continue_final_message is set but the final message does not appear."),
+        Http(200, {"choices": [{"message": {"content": "4", "reasoning": "Hm, let me see."}}]}),
+    ],
+    ids=["refused", "thought"],
+)
+async def test_prefill_comes_back_after_a_one_off(once, monkeypatch):
+    monkeypatch.setattr(quirks, "FIRST_RECHECK_CALLS", 2)
+    with MockServer(dialect="vllm", faults=[once]) as server:
+        async with connect(server.url) as generator:
+            while len(server.calls) < 4:
+                await ask(generator, repair())
+    assert [body["messages"] == STARTED for body in server.bodies] == [True, False, False, True]
+
+
 async def test_white_space_that_the_template_trimmed_is_not_doubled():
     with MockServer(by_seed("\nStep 2: It is 4."), "vllm") as server:
         assert texts(await ask_once(server, repair())) == ["Step 2: It is 4."]
@@ -166,13 +183,23 @@ async def test_a_server_that_is_loading_is_waited_for():
             assert (await generator.open()).model == "late"
 
 
+@pytest.mark.parametrize(("failures", "software"), [(1, "vLLM"), (9, None)])
+async def test_a_lookup_that_is_not_needed_gets_one_more_try(failures, software):
+    listing = Http(200, {"data": [{"id": "mock", "owned_by": "vllm"}]})
+    answers = iter([*[error(500)] * failures, listing])
+    with MockServer(routes={"/v1/models": lambda body: next(answers)}) as server:
+        async with connect(server.url, "mock") as generator:
+            assert (await generator.quirks()).server.software == software
+    assert len(server.lookups) == 2
+
+
 async def test_a_crowd_shares_one_failed_lookup_and_a_later_call_tries_again():
     with MockServer(routes={"/v1/models": lambda body: error(500)}) as server:
         async with connect(server.url, retries=0) as generator:
             errors = await asyncio.gather(
                 *(generator.open() for _ in range(10)), return_exceptions=True
             )
-            assert {type(error) for error in errors} == {CallFailed}
+            assert {type(error) for error in errors} == {ServerError}
             assert len(server.lookups) == 1
             server.routes.clear()
             assert (await generator.open()).model == "mock"

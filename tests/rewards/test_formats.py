@@ -4,7 +4,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from coficot.backends.rewards.checkpoint import Source, read_checkpoint
+from coficot.backends.rewards.checkpoint import RewardModelSpec, read_checkpoint
 from tests.rewards.scoring import QUESTION, SHEPHERD, SOLUTIONS
 from tests.rewards.standins import OUTCOME_MODELS, STEP_MODELS
 
@@ -18,7 +18,7 @@ texts = st.lists(st.sampled_from(FRAGMENTS) | st.text("ab7é|>\t", max_size=3), 
 @cache
 def checkpoint(folder):
     slot = "orm" if folder.name in OUTCOME_MODELS else "prm"
-    return read_checkpoint(Source(str(folder), slot, None, trust_remote_code=False))
+    return read_checkpoint(RewardModelSpec(str(folder), slot, None, trust_remote_code=False))
 
 
 def write(folder, question, steps):

@@ -186,7 +186,7 @@ async def test_running_out_of_memory_is_a_backend_error(standin, monkeypatch):
     def exhausted(*_):
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
 
-    monkeypatch.setattr(network.Network, "_logits", exhausted)
+    monkeypatch.setattr(network.RewardNetwork, "_logits", exhausted)
     with pytest.raises(BackendError, match=r"\(CUDA out of memory\).*`reward_device`"):
         await judge(standin(SKYWORK).folder)
 
@@ -194,7 +194,7 @@ async def test_running_out_of_memory_is_a_backend_error(standin, monkeypatch):
 async def test_a_cancelled_call_returns_at_once_and_reads_no_further_batch(standin, monkeypatch):
     model = reward_model(standin(SKYWORK).folder)
     started, release, threads = threading.Event(), threading.Event(), []
-    logits = network.Network._logits
+    logits = network.RewardNetwork._logits
 
     def held(*arguments):
         threads.append(threading.current_thread())
@@ -202,7 +202,7 @@ async def test_a_cancelled_call_returns_at_once_and_reads_no_further_batch(stand
         release.wait(10)
         return logits(*arguments)
 
-    monkeypatch.setattr(network.Network, "_logits", held)
+    monkeypatch.setattr(network.RewardNetwork, "_logits", held)
     call = asyncio.create_task(verdicts(model, SOLUTIONS * 60))
     await asyncio.to_thread(started.wait, 10)
     call.cancel()

@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 
 import pytest
@@ -31,7 +32,7 @@ ONE = SOLUTIONS[:1]
 
 @pytest.fixture(autouse=True)
 def _short_pauses(monkeypatch):
-    monkeypatch.setattr("coficot.backends.rewards.client.FIRST_PAUSE", 0.001)
+    monkeypatch.setattr("coficot.backends.retry.FIRST_PAUSE", 0.001)
 
 
 def bill(judged):
@@ -180,6 +181,18 @@ async def test_questions_share_one_limit_and_one_listing(standin):
     assert server.most_in_flight <= 2
     assert len(server.headers) == len(server.posts) + 1 == 10
     assert identity.server == server.url
+
+
+def test_threads_with_their_own_loops_share_them_too(standin):
+    async def score():
+        async with aclosing(model):
+            return await verdicts(model)
+
+    with RewardServer(standin(SKYWORK), latency=0.02) as server, ThreadPoolExecutor(6) as pool:
+        model = reward_model(standin(SKYWORK).folder, url=server.url, server={"concurrency": 2})
+        list(pool.map(asyncio.run, [score() for _ in range(6)]))
+    assert server.most_in_flight <= 2
+    assert len(server.headers) == len(server.posts) + 1 == 19
 
 
 async def test_only_its_own_key_is_sent_and_no_error_shows_it(standin, monkeypatch):

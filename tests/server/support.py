@@ -14,13 +14,13 @@ import openai
 from prometheus_client.parser import text_string_to_metric_families
 
 from coficot import Solver
-from coficot.server.door import Rules
-from coficot.server.listening import listen, make_server
+from coficot.server.admission import ServeOptions
+from coficot.server.startup import listen, make_server
 from tests.support.mock_server import MockServer
 
 SUM = "What is 2 + 2?"
 POEM = "Write a poem about the sea."
-RULES = Rules(max_body_mb=1, max_requests=64, tokens_per_hour=10**9)
+RULES = ServeOptions(max_body_mb=1, max_requests=64, tokens_per_hour=10**9)
 
 _tls = cache(httpx2.create_ssl_context)
 

@@ -6,7 +6,7 @@ import logging
 import openai
 import pytest
 
-from coficot.server import delivery
+from coficot.server import response_writer
 from tests.server.support import POEM, SUM, eventually, serving, user
 from tests.support.mock_server import Http, MockServer, Say, by_seed, error
 
@@ -111,7 +111,7 @@ def test_an_upstream_that_has_gone_is_a_502():
 
 
 def test_keep_alives_fill_a_wait_and_a_late_failure_is_an_error_event(proxy, monkeypatch):
-    monkeypatch.setattr(delivery, "KEEP_ALIVE_SECONDS", 0.02)
+    monkeypatch.setattr(response_writer, "KEEP_ALIVE_SECONDS", 0.02)
     server = proxy(latency=0.1, faults=[None, None, "hang"], settings={"timeout": 0.5})
     text = server.post(stream=True).text
     assert text.startswith(": keep-alive\n\n") and text.endswith("data: [DONE]\n\n")

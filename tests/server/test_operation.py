@@ -14,9 +14,9 @@ import pytest
 
 from coficot.errors import InputError
 from coficot.records import text_of
-from coficot.server.door import Door
-from coficot.server.listening import check_exposure, listen
-from coficot.server.refusal import Refusal
+from coficot.server.admission import AdmissionControl
+from coficot.server.errors import ApiError
+from coficot.server.startup import check_exposure, listen
 from tests.server.support import POEM, RULES, SUM, eventually, user
 from tests.support.mock_server import MockServer
 
@@ -98,15 +98,15 @@ def test_both_routes_spend_the_hours_tokens(proxy, question):
 
 def test_the_hour_slides():
     now = 0
-    door = Door(replace(RULES, tokens_per_hour=100), lambda: now)
+    admission = AdmissionControl(replace(RULES, tokens_per_hour=100), lambda: now)
     for now, tokens in [(0, 10), (600, 50), (1200, 55)]:  # noqa: B007
-        door.spend(tokens)
-    with pytest.raises(Refusal) as refused, door.admit():
+        admission.quota.spend(tokens)
+    with pytest.raises(ApiError) as refused, admission.admit():
         pass
     assert refused.value.retry_after == 3000
     now = 4200
-    with door.admit():
-        assert door.inside == 1
+    with admission.admit():
+        assert admission.in_flight == 1
 
 
 @pytest.mark.parametrize("log_prompts", [False, True])

@@ -59,6 +59,13 @@ def test_an_upstream_that_ignores_a_field_does_not_drop_it(proxy):
     assert server.ask(POEM, max_completion_tokens=2).usage.completion_tokens == 2
 
 
+def test_n_is_refused_unpaid_only_once_two_replies_in_a_row_were_short(proxy):
+    short = Http(200, {"choices": [{"index": 0, "message": {"content": "Sea."}}]})
+    server = proxy(faults=[short, None, short, short])
+    assert [server.post(POEM, n=3).status_code for _ in range(5)] == [400, 200, 400, 400, 400]
+    assert len(server.upstream.calls) == 4
+
+
 def test_the_operators_limit_finds_its_name_and_the_callers_is_left_alone(proxy):
     server = proxy(dialect="openai-reasoning", settings={"max_tokens": 3})
     assert server.ask(POEM).usage.completion_tokens == 3

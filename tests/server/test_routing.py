@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coficot.server.chat import FORWARDED, Chat
-from coficot.server.refusal import Refusal
-from coficot.server.routing import choose
+from coficot.server.adapter import FORWARDED
+from coficot.server.chat_completions import parse_request
+from coficot.server.errors import ApiError
+from coficot.server.routing import choose_route
 from tests.server.support import POEM, SUM, user
 
 PROMPTS = Path(__file__).parents[2] / "benchmarks" / "routing_prompts"
@@ -21,7 +22,8 @@ SCHEMA = {"type": "json_schema", "json_schema": {"name": "x", "schema": {"type":
 def route(prompt, **fields):
     *system, question = [prompt] if isinstance(prompt, str) else prompt
     messages = [*({"role": "system", "content": text} for text in system), *user(question)]
-    return choose(Chat.parse(json.dumps({"messages": messages, **fields}).encode()))
+    request, _ = parse_request(json.dumps({"messages": messages, **fields}).encode())
+    return choose_route(request)
 
 
 def prompts(name, right_route):
@@ -83,5 +85,5 @@ VALUES = st.recursive(
 )
 def test_any_body_is_routed_or_refused(fields, content):
     for question in (SUM, content):
-        with suppress(Refusal):
+        with suppress(ApiError):
             assert route([question], **fields).reason

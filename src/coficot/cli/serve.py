@@ -41,9 +41,9 @@ def serve(
 
     Settings.of(settings)  # Or a setting called `config` would pass for the constructor's own.
     with needs_extra("server", "Serving"):
-        from coficot.server.door import Rules
-        from coficot.server.listening import KEY_VARIABLE, run
+        from coficot.server.admission import ServeOptions
+        from coficot.server.startup import KEY_VARIABLE, run
 
     key = os.environ.get(KEY_VARIABLE, "").strip() or None
-    rules = Rules(max_body_mb, max_requests, tokens_per_hour, key, no_key, log_prompts)
-    run(Solver(**settings), host, port, rules, as_json)
+    options = ServeOptions(max_body_mb, max_requests, tokens_per_hour, key, no_key, log_prompts)
+    run(Solver(**settings), host, port, options, as_json)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from coficot.backends.budget import Purse
 from coficot.backends.meter import Meter
 from coficot.backends.remote import RemoteGenerator
-from coficot.backends.remote.dialect import Dialect
+from coficot.backends.remote.quirks import ServerQuirks
 from coficot.doctor.findings import NO_BUDGET, Finding, Support
 from coficot.method.prompts import user
 from coficot.method.requests import collect
@@ -32,11 +32,11 @@ async def examine_model(finding: Finding, model: LanguageModel) -> Finding:
     with finding.recording() as meter:
         identity = await model.open()
         finding.name, finding.server = identity.model, identity.server
-        dialect = None
+        quirks = None
         if isinstance(model.generator, RemoteGenerator):
-            dialect = await model.generator.dialect()
-            finding.software = dialect.server.software
-        await _Trials(finding, model, meter, dialect).run()
+            quirks = await model.generator.quirks()
+            finding.software = quirks.server.software
+        await _Trials(finding, model, meter, quirks).run()
     finding.notes += model.notes
     return finding
 
@@ -46,7 +46,7 @@ class _Trials:
     finding: Finding
     model: LanguageModel
     meter: Meter
-    dialect: Dialect | None
+    quirks: ServerQuirks | None
     """`None` in process."""
     limit: int = SHORT_TOKENS
 
@@ -59,14 +59,15 @@ class _Trials:
             self.finding.notes.append("The model thinks before it answers.")
         supports = self.finding.supports
         pair = await self._sample(seeds=[1, 2])
-        supports["n"] = self._choices()
+        supports["n"] = self._choices(pair)
         supports["seeds"] = await self._seeds(pair)
         supports["prefill"] = await self._prefill(thinks)
         supports["logprobs"] = await self._logprobs(first)
         supports["usage"] = _usage(first, pair)
 
-    def _choices(self) -> Support:
-        if self.dialect is None or self.dialect.most_choices > 1:
+    def _choices(self, pair: list[Completion]) -> Support:
+        shared_a_call = not pair[1].paid.calls
+        if self.quirks is None or (shared_a_call and self.quirks.most_choices > 1):
             return Support(True, "the samples of a wave share one prompt")
         why = _NO_N.get(self.finding.software or "", "the server refuses or ignores it")
         return Support(False, f"{why}, so each sample is a call of its own")
@@ -80,7 +81,7 @@ class _Trials:
                 "check that the server samples and does not cache replies."
             )
             return Support(None, "every seed gives the same sample")
-        if self.dialect and "seed" in self.dialect.refused:
+        if self.quirks and "seed" in self.quirks.refused:
             return Support(False, "the server refuses them, so a run cannot be repeated")
         (once,), (twice,) = await self._sample(seeds=[3]), await self._sample(seeds=[3])
         if once.text == twice.text:
@@ -88,9 +89,9 @@ class _Trials:
         return Support(False, "the same seed gave two samples, so a run cannot be repeated")
 
     async def _prefill(self, thinks: bool) -> Support:
-        if self.dialect is None:
+        if self.quirks is None:
             return Support(True, "repairs continue the kept steps")
-        in_use = self.dialect.prefill
+        in_use = self.quirks.prefill
         if thinks and not in_use:
             return Support(False, f"it would skip the model's thinking, so {_QUOTES}")
         sampling = Sampling(temperature=0, max_tokens=self.limit)
@@ -109,7 +110,7 @@ class _Trials:
 
     async def _logprobs(self, first: Completion) -> Support:
         reply: Completion | Failure = first
-        if self.dialect and not first.tokens:
+        if self.quirks and not first.tokens:
             reply = await self._with_settings(self._invent(0), logprobs=True)
         if isinstance(reply, Failure):
             return Support(False if reply.retry_after is None else None, str(reply.error))
@@ -117,7 +118,7 @@ class _Trials:
             return Support(None, "the reply was empty")
         if not reply.tokens:
             return Support(False, "chains cannot be ranked by token confidence")
-        in_use = self.dialect is None or self.model.server.logprobs
+        in_use = self.quirks is None or self.model.server.logprobs
         needs = "" if in_use else " once you set logprobs = true"
         return Support(True, f"chains can be ranked by token confidence{needs}")
 

@@ -1,65 +1,227 @@
-"""A chat request from the door to its route."""
+"""One request, in any protocol: admit it, choose its route, then vote on it or pass it through."""
 
+import asyncio
+import json
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from fastapi import Request, Response
+from fastapi import Request as HttpRequest
+from fastapi import Response
+from starlette.requests import ClientDisconnect
 
-from coficot.records import Paid, Task
-from coficot.server import routing, voting
-from coficot.server.caps import settings_for
-from coficot.server.chat import BOOKKEEPING, Chat
-from coficot.server.delivery import Delivery
-from coficot.server.door import Door, Rules
-from coficot.server.exchange import Exchange
-from coficot.server.passing import pass_through
-from coficot.server.refusal import unsupported
-from coficot.server.tab import Tab
-from coficot.server.watch import Watch
+from coficot.answers import json_key
+from coficot.backends.budget import Budget, Purse, worst_case
+from coficot.backends.meter import Meter
+from coficot.backends.remote import RemoteGenerator
+from coficot.errors import CoficotError
+from coficot.method.requests import collect
+from coficot.records import Chain, Event, Failure, Listener, Paid, Request, Task, Trace
+from coficot.server.adapter import BOOKKEEPING, Adapter, ApiRequest, Choice, Reply
+from coficot.server.admission import AdmissionControl, ServeOptions, settings_for
+from coficot.server.errors import ApiError, unsupported, without_address
+from coficot.server.extractors import tool_message
+from coficot.server.response_writer import ResponseWriter
+from coficot.server.routing import Route, choose_route
+from coficot.server.telemetry import LOG, Metrics, RequestContext
+from coficot.solver.lineup import Lineup
+from coficot.solver.question import Question
+from coficot.solver.settings import Settings
 from coficot.solver.solver import Solver, lineup_of, settings_of
+from coficot.solver.tasks import as_task
 
-Voter = Callable[[Exchange, routing.Route], Awaitable[None]]
+CLIENT_LEFT = 499
+"""nginx's status for a client that closed the connection."""
+
+VoteHandler = Callable[["Vote", Adapter], Awaitable[None]]
 
 
-async def vote_and_reply(exchange: Exchange, route: routing.Route) -> None:
-    await voting.deliver(exchange, await voting.vote(exchange, route))
+async def _send_vote(vote: "Vote", adapter: Adapter) -> None:
+    await adapter.send_reply(await vote.reply(await vote.run()))
 
 
 class Endpoint:
-    def __init__(self, solver: Solver, rules: Rules) -> None:
-        self.door = Door(rules)
-        self.watch = Watch(lambda: self.door.inside, rules.log_prompts)
-        self._settings, self._lineup = settings_of(solver), lineup_of(solver)
+    def __init__(self, solver: Solver, options: ServeOptions) -> None:
+        self.admission = AdmissionControl(options)
+        self.metrics = Metrics(lambda: self.admission.in_flight)
+        self._log_prompts = options.log_prompts
+        self._settings, self._models = settings_of(solver), lineup_of(solver)
 
-    async def model(self) -> str:
-        return (await self._lineup.writer.open()).model
+    async def model_name(self) -> str:
+        return (await self._models.writer.open()).model
 
-    def chat(self, request: Request, voter: Voter = vote_and_reply) -> Response:
-        tab = Tab(self._paid)
+    def respond(
+        self, http: HttpRequest, protocol: type[Adapter], on_vote: VoteHandler = _send_vote
+    ) -> Response:
+        context = RequestContext(protocol.ID_PREFIX, self._paid)
 
-        async def work(delivery: Delivery) -> None:
-            self.door.check_caller(request.headers)
-            with self.door.admit():
-                chat = Chat.parse(await self.door.read(request))
-                await delivery.attend(self._answer(chat, tab, delivery, voter), chat.stream)
+        async def handle(writer: ResponseWriter) -> None:
+            adapter = protocol(context, writer)
+            try:
+                self.admission.authenticate(http.headers)
+                with self.admission.admit():
+                    request = adapter.parse(await self.admission.read_body(http))
+                    work = self._answer(request, context, adapter, on_vote)
+                    await writer.while_connected(work, keep_alive=request.stream)
+            except ClientDisconnect:
+                self._record(context, CLIENT_LEFT, "client_left")
+            except (Exception, asyncio.CancelledError) as cause:
+                error = _api_error(cause, context)
+                self._record(context, error.status, error.code or "invalid_request")
+                await adapter.send_error(error)
+            else:
+                self._record(context, 200, None)
 
-        return Delivery(work, tab, self.watch)
+        return ResponseWriter(handle, context.id)
 
-    async def _answer(self, chat: Chat, tab: Tab, delivery: Delivery, voter: Voter) -> None:
-        tab.question = Task(chat.messages).question
-        if self._lineup.writer.is_embedded:
-            chat = _for_embedded(chat)
-        settings, route = settings_for(chat, self._settings), routing.choose(chat)
-        tab.facts |= {"route": "vote" if route.task else "pass", "reason": route.reason}
-        exchange = Exchange(chat, settings, self._lineup, await self.model(), tab, delivery)
-        await (voter(exchange, route) if route.task else pass_through(exchange))
+    async def _answer(
+        self, request: ApiRequest, context: RequestContext, adapter: Adapter, on_vote: VoteHandler
+    ) -> None:
+        if self._log_prompts:
+            context.question = Task(request.messages).question
+        if self._models.writer.is_embedded:
+            request = _for_embedded(request)
+        settings, route = settings_for(request, self._settings), choose_route(request)
+        context.outcome |= {"route": "vote" if route.task else "pass", "reason": route.reason}
+        model = await self.model_name()
+        if route.task:
+            await on_vote(Vote(request, route, settings, self._models, model, context), adapter)
+            return
+        try:
+            async with asyncio.timeout(settings.budget.budget_seconds):
+                await self._pass_through(request, settings, model, context, adapter)
+        except TimeoutError:
+            message = "The reply did not end within `budget_seconds`."
+            raise ApiError(message, 504, code="budget_spent") from None
+
+    async def _pass_through(
+        self,
+        request: ApiRequest,
+        settings: Settings,
+        model: str,
+        context: RequestContext,
+        adapter: Adapter,
+    ) -> None:
+        requests, writer = _within_budget(request, settings), self._models.writer
+        if isinstance(writer.generator, RemoteGenerator):
+            await adapter.relay(writer.generator, settings, requests[0].sampling.max_tokens)
+            return
+        generator = await writer.wrapped(Meter(context.listen), Purse(Budget()), None)
+        choices = []
+        for reply in await collect(generator, requests):
+            if isinstance(reply, Failure):
+                raise reply.error
+            choices.append(Choice(reply.text, reply.truncated))
+        await adapter.send_reply(Reply(model, choices))
 
     def _paid(self, paid: Paid) -> None:
-        self.door.spend(paid.usage.total_tokens)
-        self.watch.paid(paid)
+        self.admission.quota.spend(paid.usage.total_tokens)
+        self.metrics.count_call(paid)
+
+    def _record(self, context: RequestContext, status: int, error_code: str | None) -> None:
+        self.metrics.count_request(context, status)
+        context.log(status, error_code)
 
 
-def _for_embedded(chat: Chat) -> Chat:
-    if name := min(chat.sampling.extra.keys() - BOOKKEEPING, default=None):
+@dataclass(frozen=True)
+class Vote:
+    """A request that is answered by a strategy, with the winning chain."""
+
+    request: ApiRequest
+    route: Route
+    settings: Settings
+    models: Lineup
+    model: str
+    context: RequestContext
+
+    async def run(self, listener: Listener | None = None) -> Trace:
+        def listen(event: Event) -> None:
+            self.context.listen(event)
+            if listener:
+                listener(event)
+
+        assert self.route.task
+        self._check_no_field_is_dropped()
+        task = as_task(self.route.task)
+        trace = await Question(task, self.settings, self.models, self.route.extract).answer(listen)
+        # Again, since this may be the first request to have had a field refused.
+        self._check_no_field_is_dropped()
+        outcome = {"strategy": trace.strategy, "label": trace.label, "stop": trace.stop}
+        self.context.outcome |= outcome
+        return replace(trace, notes=tuple(map(without_address, trace.notes)))
+
+    async def reply(self, trace: Trace, **more: object) -> Reply:
+        chain = trace.best or min(trace.chains, key=lambda chain: chain.truncated, default=None)
+        if chain is None:
+            if self.settings.budget.budget_seconds and self.context.usage.unconfirmed_calls:
+                raise ApiError("No reply came within `budget_seconds`.", 504, code="budget_spent")
+            raise _budget_allows_no_call(" ".join(trace.notes))
+        if self.request.options.trace:
+            more["trace"] = await asyncio.to_thread(lambda: json.loads(trace.to_json()))
+        details = {
+            "answer": trace.answer,
+            "confidence": trace.confidence,
+            "confidence_of": trace.confidence_of,
+            "unsettled": trace.unsettled,
+            "escalated": trace.escalated,
+            "samples": len(trace.chains),
+            "notes": trace.notes,
+        }
+        return Reply(self.model, [self._choice(chain)], details | more)
+
+    def _choice(self, chain: Chain) -> Choice:
+        if message := tool_message(chain.text):
+            return Choice(message["content"], chain.truncated, message["tool_calls"])
+        # Some servers leave a code fence around JSON that they were asked to enforce.
+        bare = json_key(chain.text) if self.request.json_mode else None
+        return Choice(bare.text if bare else chain.text, chain.truncated)
+
+    def _check_no_field_is_dropped(self) -> None:
+        """`stop` needs no check: if the server refuses it, samples are cut here."""
+        generator, sampling = self.models.writer.generator, self.request.sampling
+        given = {
+            "seed": self.request.seed,
+            "temperature": sampling.temperature,
+            "top_p": sampling.top_p,
+        }
+        if isinstance(generator, RemoteGenerator):
+            for name, value in given.items():
+                if value is not None and name in generator.refused:
+                    raise unsupported(name, "the upstream server refuses it")
+
+
+def _within_budget(request: ApiRequest, settings: Settings) -> list[Request]:
+    """A request for each choice, with a token limit if the settings imply one."""
+    budget, prices = settings.budget, settings.prices
+    limit = request.sampling.max_tokens or settings.method.max_tokens or budget.chain_limit(prices)
+    sampling, purse = replace(request.sampling, max_tokens=limit), Purse(budget)
+    requests = [
+        Request("sampling", request.messages, sampling, settings.method.seed + index)
+        for index in range(request.n)
+    ]
+    if not purse.is_bottomless:
+        worst = worst_case(requests[0], settings.server.extra_body)
+        worst = replace(worst, completion_tokens=worst.completion_tokens * request.n)
+        if spent := purse.reserve(worst, prices):
+            raise _budget_allows_no_call(str(spent))
+    return requests
+
+
+def _for_embedded(request: ApiRequest) -> ApiRequest:
+    if name := min(request.sampling.extra.keys() - BOOKKEEPING, default=None):
         raise unsupported(name, "the embedded model does not support it")
-    return replace(chat, sampling=replace(chat.sampling, extra={}))
+    return replace(request, sampling=replace(request.sampling, extra={}))
+
+
+def _budget_allows_no_call(why: str) -> ApiError:
+    return ApiError(f"The budget allows no call; raise it. {why}", code="budget_spent")
+
+
+def _api_error(cause: BaseException, context: RequestContext) -> ApiError:
+    if isinstance(cause, ApiError):
+        return cause
+    if isinstance(cause, CoficotError):
+        return ApiError.of(cause)
+    if isinstance(cause, asyncio.CancelledError):
+        return ApiError("The server is stopping; try again.", 503, code="stopping")
+    LOG.error("Request %s met a fault in coficot; please report it.", context.id, exc_info=cause)
+    return ApiError("coficot failed; its log says why.", 500, code="internal")

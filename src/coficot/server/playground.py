@@ -11,9 +11,8 @@ from coficot.records import ChainWritten, Event, RoundFinished, WaveStarted
 from coficot.report.html import viewer
 from coficot.report.plain import plain
 from coficot.report.wording import ROLES
-from coficot.server import voting
-from coficot.server.exchange import Exchange, Json
-from coficot.server.routing import Route
+from coficot.server.adapter import Adapter, Json
+from coficot.server.endpoint import Vote
 
 LONGEST_ANSWER = 40
 
@@ -23,20 +22,21 @@ def page() -> HTMLResponse:
     return HTMLResponse(html, headers={"content-security-policy": policy})
 
 
-async def vote_in_view(exchange: Exchange, route: Route) -> None:
+async def vote_with_progress(vote: Vote, adapter: Adapter) -> None:
     events: asyncio.Queue[Event | None] = asyncio.Queue()
-    vote = asyncio.create_task(voting.vote(exchange, route, events.put_nowait))
-    vote.add_done_callback(lambda _: events.put_nowait(None))
+    voting = asyncio.create_task(vote.run(events.put_nowait))
+    voting.add_done_callback(lambda _: events.put_nowait(None))
     try:
         while event := await events.get():
-            if exchange.chat.stream and (progress := _progress(event)):
-                await exchange.delivery.events(progress)
+            if vote.request.stream and (progress := _progress(event)):
+                await adapter.send_chunks(progress)
     except BaseException:
-        vote.cancel()
-        await asyncio.wait([vote])
+        voting.cancel()
+        await asyncio.wait([voting])
         raise
-    trace = await vote
-    await voting.deliver(exchange, trace, view=await asyncio.to_thread(viewer.payload, trace))
+    trace = await voting
+    view = await asyncio.to_thread(viewer.payload, trace)
+    await adapter.send_reply(await vote.reply(trace, view=view))
 
 
 def _progress(event: Event) -> Json | None:

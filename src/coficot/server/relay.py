@@ -1,88 +1,85 @@
-"""One call to the upstream server, handed on as it arrives and counted however it ends."""
+"""One chat completion sent upstream as it came, with its reply handed on as it arrives."""
 
 import json
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import httpx2
 
 from coficot.backends.remote import RemoteGenerator
-from coficot.backends.remote.billing import bill
-from coficot.backends.remote.dialect import Dialect
-from coficot.backends.remote.faults import CallFailed, Fault
-from coficot.backends.remote.reader import LOST
-from coficot.backends.remote.samples import Sample
-from coficot.backends.remote.wire import Reply
+from coficot.backends.remote.chat_response import ChatResponse, Sample, call_usage
+from coficot.backends.remote.errors import HttpError, ServerError
+from coficot.backends.remote.quirks import ServerQuirks
+from coficot.backends.remote.response_handler import LOST
 from coficot.records import FREE, Paid, estimate_tokens, text_of
-from coficot.server.exchange import Exchange, Json
-from coficot.server.refusal import Refusal, unsupported
+from coficot.server.adapter import ApiRequest, Json
+from coficot.server.errors import ApiError, unsupported
+from coficot.server.telemetry import RequestContext
+from coficot.solver.settings import Settings
 
 
 @dataclass
 class Relay:
-    exchange: Exchange
-    generator: RemoteGenerator
-    _counts: Json = field(default_factory=dict)
+    upstream: RemoteGenerator
+    request: ApiRequest
+    body: Json
+    settings: Settings
+    context: RequestContext
+    send_chunks: Callable[..., Awaitable[None]]
+    reported_usage: Json = field(default_factory=dict)
     """The upstream's own `usage`, once it has given one."""
     _written: dict[int, int] = field(default_factory=dict)
     """Characters for each choice, in case it never does."""
     _billable: bool = True
 
-    async def run(self, max_tokens: int | None) -> None:
-        dialect = await self.generator.dialect()
-        self._check_choices(dialect.most_choices)
+    async def run(self, max_tokens: int | None) -> Json:
+        """Returns the whole reply, or a stream's last chunk, for the caller to add the totals."""
+        quirks = await self.upstream.quirks()
+        if self.request.n > quirks.most_choices:
+            quirks.count_call()  # Or a limit that refuses every request would never be rechecked.
+            raise _too_many_choices(quirks.most_choices)
         try:
-            last = await self._call(dialect, max_tokens)
-        except CallFailed as error:
-            self._billable = error.fault.lost
+            last = await self._call(quirks, max_tokens)
+        except ServerError as error:
+            self._billable = error.http.lost
             raise
         finally:
             self._pay()
         if not self._written:
             raise _unusable()
-        if len(self._written) < self.exchange.chat.n:
-            dialect.cap_choices(len(self._written))
-            self._check_choices(len(self._written))
-        await self._finish(last)
+        quirks.saw_choices(self.request.n, len(self._written))
+        if len(self._written) < self.request.n:
+            raise _too_many_choices(len(self._written))
+        return last
 
-    async def _call(self, dialect: Dialect, max_tokens: int | None) -> Json:
-        body = self._body(dialect, max_tokens)
-        async with self.generator.forward(body) as response:
+    async def _call(self, quirks: ServerQuirks, max_tokens: int | None) -> Json:
+        body = self._body(quirks, max_tokens)
+        async with self.upstream.forward(body) as response:
             if response.is_success:
                 return await self._receive(response)
-            fault = Fault.from_reply(response.status_code, response.text, response.headers)
-        # The operator's limit may need its other name, and the caller cannot mend that.
-        if "max_tokens" in body.keys() - self.exchange.chat.body.keys():
-            dialect.learn(fault, {"max_tokens": max_tokens})
-            if self._body(dialect, max_tokens) != body:
-                return await self._call(dialect, max_tokens)
+            http = HttpError.from_reply(response.status_code, response.text, response.headers)
+        # If we added the token limit, the caller cannot fix its name, so try the other name.
+        if "max_tokens" in body.keys() - self.body.keys():
+            quirks.learn(http, {"max_tokens": max_tokens})
+            if self._body(quirks, max_tokens) != body:
+                return await self._call(quirks, max_tokens)
         self._billable = False
-        raise self._refusal(fault)
+        raise self._api_error(http)
 
-    async def _finish(self, last: Json) -> None:
-        exchange = self.exchange
-        usage, extension = exchange.tab.usage, exchange.tab.extension()
-        if self._counts.get("total_tokens") == usage["total_tokens"]:
-            usage |= {**self._counts, "completion_tokens": usage["completion_tokens"]}
-        if exchange.chat.stream:
-            await exchange.end_stream([last], usage, extension)
-        else:
-            await exchange.delivery.whole({**last, "usage": usage, "coficot": extension})
-
-    def _body(self, dialect: Dialect, max_tokens: int | None) -> Json:
-        chat, server = self.exchange.chat, self.exchange.settings.server
+    def _body(self, quirks: ServerQuirks, max_tokens: int | None) -> Json:
+        request, server = self.request, self.settings.server
         effort = {"reasoning_effort": server.reasoning_effort} if server.reasoning_effort else {}
-        body = {**server.extra_body, **effort, **chat.body}
+        body = {**server.extra_body, **effort, **self.body}
         # Ollama ignores `max_completion_tokens`.
-        if max_tokens and (not chat.sampling.max_tokens or dialect.server.software == "Ollama"):
-            body[dialect.limit_field] = max_tokens
-        if chat.stream:
+        if max_tokens and (not request.sampling.max_tokens or quirks.server.software == "Ollama"):
+            body[quirks.limit_field] = max_tokens
+        if request.stream:
             body["stream_options"] = {**body.get("stream_options", {}), "include_usage": True}
         return body
 
     async def _receive(self, response: httpx2.Response) -> Json:
-        """The whole reply, or the stream's last chunk, which waits for the totals."""
-        if not self.exchange.chat.stream:
+        if not self.request.stream:
             return self._read(await response.aread())
         held, finished = None, set()
         async for event in httpx2.EventSource(response):
@@ -93,7 +90,7 @@ class Relay:
                 ready: list[Json] = [held] if held else []
                 held = chunk if finished == self._written.keys() else None
                 if ready := ready if held else [*ready, chunk]:
-                    await self.exchange.delivery.events(*ready)
+                    await self.send_chunks(*ready)
         if held is None:
             raise _unusable()
         return held
@@ -103,41 +100,46 @@ class Relay:
         try:
             reply: Json = json.loads(text)
             if reply.get("error"):
-                raise self._refusal(Fault.from_reply(200, json.dumps(reply), {}))
+                raise self._api_error(HttpError.from_reply(200, json.dumps(reply), {}))
             for choice in reply.get("choices") or ():
-                index, said = choice.get("index") or 0, choice.get("delta") or choice.get("message")
-                self._written[index] = self._written.get(index, 0) + _length(said or {})
+                index, message = (
+                    choice.get("index") or 0,
+                    choice.get("delta") or choice.get("message"),
+                )
+                self._written[index] = self._written.get(index, 0) + _length(message or {})
         except (ValueError, TypeError, AttributeError, RecursionError):
             raise _unusable() from None
         if isinstance(reply.get("usage"), dict):
-            self._counts = reply["usage"]
+            self.reported_usage = reply["usage"]
         return reply
 
     def _pay(self) -> None:
-        usage, exchange = LOST if self._billable else FREE, self.exchange
-        if self._written or self._counts:
-            samples = [Sample(written=length) for length in self._written.values()]
-            prompt = sum(estimate_tokens(text_of(message)) for message in exchange.chat.messages)
-            usage = bill(Reply.model_validate({"usage": self._counts}), samples, prompt)
+        usage = LOST if self._billable else FREE
+        if self._written or self.reported_usage:
+            samples = [Sample(visible_chars=length) for length in self._written.values()]
+            prompt = sum(estimate_tokens(text_of(message)) for message in self.request.messages)
+            usage = call_usage(
+                ChatResponse.model_validate({"usage": self.reported_usage}), samples, prompt
+            )
         if usage != FREE:
-            exchange.tab.pay(Paid("sampling", usage, exchange.settings.prices.cost(usage)))
+            self.context.listen(Paid("sampling", usage, self.settings.prices.cost(usage)))
 
-    def _check_choices(self, most: int) -> None:
-        if self.exchange.chat.n > most:
-            raise unsupported("n", f"the upstream server gives or counts at most {most} a call")
-
-    def _refusal(self, fault: Fault) -> Refusal:
-        return Refusal.of(self.generator.explain(fault))
+    def _api_error(self, http: HttpError) -> ApiError:
+        return ApiError.of(self.upstream.explain(http))
 
 
-def _length(said: Json) -> int:
-    texts: list[Any] = [said.get(name) for name in ("content", "reasoning", "reasoning_content")]
+def _length(message: Json) -> int:
+    texts: list[Any] = [message.get(name) for name in ("content", "reasoning", "reasoning_content")]
     texts += [
-        (call.get("function") or {}).get("arguments") for call in said.get("tool_calls") or ()
+        (call.get("function") or {}).get("arguments") for call in message.get("tool_calls") or ()
     ]
     return sum(len(text) for text in texts if isinstance(text, str))
 
 
-def _unusable() -> Refusal:
+def _too_many_choices(most: int) -> ApiError:
+    return unsupported("n", f"the upstream server gives or counts at most {most} a call")
+
+
+def _unusable() -> ApiError:
     message = "The upstream server's reply was broken off or is no chat completion; try again."
-    return Refusal(message, 502, code="upstream_error")
+    return ApiError(message, 502, code="upstream_error")

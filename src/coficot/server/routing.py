@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from coficot.answers import infer_kind
 from coficot.answers.reader import Extractor
 from coficot.records import Task
-from coficot.server import ballots
-from coficot.server.chat import NEEDS_ONE_CALL, Chat
-from coficot.server.refusal import unsupported
-from coficot.server.wording import Wording
+from coficot.server.adapter import NEEDS_ONE_CALL, ApiRequest
+from coficot.server.errors import unsupported
+from coficot.server.extractors import JsonExtractor, extract_tool_calls
+from coficot.server.intent import PromptText
 
 ROOM_FOR_STEPS = 200
 """Under this token limit, numbered steps could crowd out the answer."""
@@ -22,47 +22,48 @@ class Route:
     extract: Extractor | None = None
 
 
-def choose(chat: Chat) -> Route:
-    forced = chat.options.route == "vote" or chat.options.vote_on is not None
-    if chat.options.route == "pass":
+def choose_route(request: ApiRequest) -> Route:
+    forced = request.options.route == "vote" or request.options.vote_on is not None
+    if request.options.route == "pass":
         return Route("forced")
-    if obstacle := _obstacle(chat):
+    if field := _unvotable_field(request):
         if forced:
-            raise unsupported(obstacle, "a vote gives one new reply, in text; use route=pass")
-        return Route(obstacle)
-    wording = Wording.of(chat.messages)
+            raise unsupported(field, "a vote gives one new reply, in text; use route=pass")
+        return Route(field)
+    prompt = PromptText.of(request.messages)
     if forced:
-        return _vote("forced", chat, wording)
-    if "tools" in chat.sampling.extra or chat.messages[-1]["role"] != "user":
+        return _vote("forced", request, prompt)
+    if "tools" in request.sampling.extra or request.messages[-1]["role"] != "user":
         return Route("tools")
-    if chat.sampling.temperature == 0:
+    if request.sampling.temperature == 0:
         return Route("temperature_zero")
-    asked = wording.asked
-    if chat.json_mode == "json_schema" and asked != "open_ended":
-        return _vote("json_schema", chat, wording)
-    return Route(asked) if asked in ("open_ended", "unclear") else _vote(asked, chat, wording)
+    intent = prompt.intent
+    if request.json_mode == "json_schema" and intent != "open_ended":
+        return _vote("json_schema", request, prompt)
+    return Route(intent) if intent in ("open_ended", "unclear") else _vote(intent, request, prompt)
 
 
-def _obstacle(chat: Chat) -> str | None:
-    """The field that no vote could honour."""
-    if chat.n > 1:
+def _unvotable_field(request: ApiRequest) -> str | None:
+    if request.n > 1:
         return "n"
-    if chat.messages[-1]["role"] not in ("user", "tool"):
+    if request.messages[-1]["role"] not in ("user", "tool"):
         return "messages"
-    return min(NEEDS_ONE_CALL & chat.sampling.extra.keys(), default=None)
+    return min(NEEDS_ONE_CALL & request.sampling.extra.keys(), default=None)
 
 
-def _vote(reason: str, chat: Chat, wording: Wording) -> Route:
-    sampling, options = chat.sampling, chat.options
-    task = Task(chat.messages, sampling, options.kind, fixed_format=True)
+def _vote(reason: str, request: ApiRequest, prompt: PromptText) -> Route:
+    sampling, options = request.sampling, request.options
+    task = Task(request.messages, sampling, options.kind, fixed_format=True)
     if "tools" in sampling.extra:
-        return Route(reason, task, ballots.tool_ballot)
-    if chat.json_mode or options.vote_on or wording.wants_json:
-        return Route(reason, task, ballots.JsonBallot(options.vote_on))
-    wants_label = wording.asked == "short_reply" and not wording.is_problem
+        return Route(reason, task, extract_tool_calls)
+    if request.json_mode or options.vote_on or prompt.wants_json:
+        return Route(reason, task, JsonExtractor(options.vote_on))
+    wants_label = prompt.intent == "short_reply" and not prompt.is_problem
     if wants_label and not options.kind and infer_kind(task.question) != "choice":
         task = replace(task, kind="text")  # Read as numbers, `P1` and `P2` would be one answer.
-    cramped = sampling.stop or (sampling.max_tokens or ROOM_FOR_STEPS) < ROOM_FOR_STEPS
-    free = wording.asked in ("problem", "multiple_choice") and not (wording.fixes_format or cramped)
-    fixed = not free if options.fixed_format is None else options.fixed_format
+    lacks_room = sampling.stop or (sampling.max_tokens or ROOM_FOR_STEPS) < ROOM_FOR_STEPS
+    may_add_steps = prompt.intent in ("problem", "multiple_choice") and not (
+        prompt.fixes_format or lacks_room
+    )
+    fixed = not may_add_steps if options.fixed_format is None else options.fixed_format
     return Route(reason, replace(task, fixed_format=fixed))

@@ -1,4 +1,9 @@
-"""HTTP to one server, under its concurrency limit. Nothing here tries twice."""
+"""HTTP to one server, under its concurrency limit.
+
+The HTTP libraries are slow to import, so they are imported on the first call.
+"""
+
+from __future__ import annotations
 
 import asyncio
 import json
@@ -9,22 +14,21 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import cache
 from ssl import SSLContext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import httpx2
-import openai
-
-from coficot.backends.per_loop import PerLoop
-from coficot.backends.remote.address import CHAT_PATH, Address
+from coficot.backends.concurrency import PerLoop, SharedSemaphore
 from coficot.backends.remote.credentials import Credentials
-from coficot.backends.remote.faults import CallFailed, Fault, PromptTooLong
-from coficot.backends.remote.settings import ServerSettings
+from coficot.backends.remote.errors import HttpError, PromptTooLong, ServerError
+from coficot.backends.remote.settings import CHAT_PATH, Address, ServerSettings
 from coficot.backends.retry import LONGEST_RETRY_AFTER
 from coficot.errors import CoficotError
 
+if TYPE_CHECKING:
+    import httpx2
+    import openai
+
 CONNECT_SECONDS = 10.0
-# Under the five seconds after which uvicorn and llama-server hang up, or a request could cross
-# their goodbye and be lost.
+# uvicorn and llama-server close an idle connection after 5 s, and a request sent just then is lost.
 KEEP_ALIVE_SECONDS = 4.0
 LONGEST_QUOTE = 400
 
@@ -33,23 +37,20 @@ _HTTP_LOG = logging.getLogger("httpx2")
 
 
 class Connection:
-    def __init__(self, settings: ServerSettings, address: Address) -> None:
+    def __init__(self, settings: ServerSettings, base_url: str) -> None:
+        self.address = address = Address.parse(base_url)
         self.root = address.roots[0]
         self._settings = settings
         self._query = f"?{address.query}" if address.query else ""
         self._credentials = Credentials(settings, address)
-        self._headers: dict[str, str | openai.Omit] = {
-            "Authorization": openai.Omit(),
-            **self._credentials.headers,
-        }
-        self._idle = PerLoop[list[openai.AsyncOpenAI]](list)
-        self._turns = PerLoop(lambda: asyncio.Semaphore(settings.concurrency))
+        self._idle: PerLoop[list[openai.AsyncOpenAI]] = PerLoop(list)
+        self._slots = SharedSemaphore(settings.concurrency)
         self._resume_at = 0.0
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def slot(self) -> AsyncIterator[None]:
         """Wait for a place among the requests in flight, and for any `Retry-After` to pass."""
-        async with self._turns.get():
+        async with self._slots:
             await self.pause()
             yield
 
@@ -60,38 +61,38 @@ class Connection:
     async def call(
         self, url: str, body: Mapping[str, Any] | None = None, seconds: float | None = None
     ) -> str:
-        """POST the body, or GET without one. Returns the reply's text, or raises `Fault`."""
+        """POST the body, or GET without one. Returns the reply's text, or raises `HttpError`."""
         seconds = min(seconds or self._settings.timeout, self._settings.timeout)
-        with _transport_faults(seconds), self._client() as client:
+        with _transport_errors(seconds), self._client() as client:
             async with asyncio.timeout(seconds):
                 response = await self._send(client, url, body, stream=False)
         if not response.is_success:
-            raise _fault(response)
+            raise _http_error(response)
         return response.text
 
     @asynccontextmanager
     async def stream(self, body: Mapping[str, Any]) -> AsyncIterator[httpx2.Response]:
         try:
-            async with self.turn():
-                with _transport_faults(self._settings.timeout), self._client() as client:
+            async with self.slot():
+                with _transport_errors(self._settings.timeout), self._client() as client:
                     response = await self._send(client, self.root + CHAT_PATH, body, stream=True)
                     try:
                         yield response if response.is_success else self._scrubbed(response)
                     finally:
                         await response.aclose()
-        except Fault as fault:
-            raise self.explain(fault) from None
+        except HttpError as error:
+            raise self.explain(error) from None
 
-    def explain(self, fault: Fault) -> CoficotError:
+    def explain(self, http: HttpError) -> CoficotError:
         """The error that a user sees."""
-        what = "did not reply" if fault.lost else "cannot be reached"
-        if fault.status is not None:
-            what = f"answered {fault.status}"
-        words = self.quote(fault.message).rstrip(".")
-        message = f"{self.name} {what}{f' ({words})' if words else ''}. {fault.advice}"
-        error = PromptTooLong(message) if fault.overflow else CallFailed(message, fault.status)
-        param = fault.param and self.quote(fault.param)
-        error.fault = replace(fault, message=words, code=self.quote(fault.code), param=param)
+        what = "did not reply" if http.lost else "cannot be reached"
+        if http.status is not None:
+            what = f"answered {http.status}"
+        words = self.quote(http.message).rstrip(".")
+        message = f"{self.name} {what}{f' ({words})' if words else ''}. {http.advice}"
+        error = PromptTooLong(message) if http.is_overflow else ServerError(message, http.status)
+        param = http.param and self.quote(http.param)
+        error.http = replace(http, message=words, code=self.quote(http.code), param=param)
         return error
 
     @property
@@ -107,12 +108,13 @@ class Connection:
     async def aclose(self) -> None:
         for client in self._idle.pop() or ():
             await client.close()
-        _HTTP_LOG.removeFilter(self._credentials)
+        if not self._idle:  # Another loop may still have calls in flight.
+            _HTTP_LOG.removeFilter(self._credentials)
 
     @contextmanager
     def _client(self) -> Iterator[openai.AsyncOpenAI]:
-        """A client for each call in flight, since a shared pool scans all its connections on every
-        call, and at a few hundred that takes longer than the server does."""
+        """One client for each call in flight. A shared pool would scan all its connections on
+        every call, which at a few hundred takes longer than the server does."""
         if self._query:
             _HTTP_LOG.addFilter(self._credentials)
         idle = self._idle.get()
@@ -123,6 +125,9 @@ class Connection:
             idle.append(client)
 
     def _connect(self) -> openai.AsyncOpenAI:
+        import httpx2
+        import openai
+
         return openai.AsyncOpenAI(
             base_url=self.root,
             # Never sent. Without it the SDK would fetch OPENAI_API_KEY, which may be another's.
@@ -140,8 +145,12 @@ class Connection:
     async def _send(
         self, client: openai.AsyncOpenAI, url: str, body: Mapping[str, Any] | None, stream: bool
     ) -> httpx2.Response:
+        import httpx2
+        import openai
+
         url += self._query
-        options: openai.RequestOptions = {"headers": self._headers}
+        headers: dict[str, Any] = {"Authorization": openai.omit, **self._credentials.headers}
+        options: openai.RequestOptions = {"headers": headers}
         try:
             if body is None:
                 return await client.get(url, cast_to=httpx2.Response, options=options)
@@ -151,12 +160,14 @@ class Connection:
                 url, cast_to=httpx2.Response, content=content, options=options, stream=stream
             )
         except openai.APIStatusError as error:
-            wait = _fault(error.response).retry_after
+            wait = _http_error(error.response).retry_after
             if wait and wait <= LONGEST_RETRY_AFTER:
                 self._resume_at = max(self._resume_at, time.monotonic() + wait)
             return error.response
 
     def _scrubbed(self, response: httpx2.Response) -> httpx2.Response:
+        import httpx2
+
         headers = {k: v for k, v in response.headers.items() if k in _FORWARDED_HEADERS}
         text = self._credentials.scrub(response.text)
         return httpx2.Response(response.status_code, headers=headers, content=text.encode())
@@ -164,22 +175,27 @@ class Connection:
 
 @cache
 def _tls() -> SSLContext:
-    """Reading the certificates takes far longer than making a client does."""
+    """Shared, because reading the certificates takes far longer than making a client."""
+    import httpx2
+
     return httpx2.create_ssl_context()
 
 
-def _fault(response: httpx2.Response) -> Fault:
-    return Fault.from_reply(response.status_code, response.text, response.headers)
+def _http_error(response: httpx2.Response) -> HttpError:
+    return HttpError.from_reply(response.status_code, response.text, response.headers)
 
 
 @contextmanager
-def _transport_faults(seconds: float) -> Iterator[None]:
+def _transport_errors(seconds: float) -> Iterator[None]:
+    import httpx2
+    import openai
+
     try:
         yield
     except (openai.APIConnectionError, httpx2.RequestError, TimeoutError) as error:
         cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-            raise Fault(str(cause) or "connecting timed out") from None
+            raise HttpError(str(cause) or "connecting timed out") from None
         if isinstance(cause, TimeoutError | httpx2.TimeoutException):
-            raise Fault(f"timed out after {seconds:g} s", lost=True, timed_out=True) from None
-        raise Fault(str(cause) or "the connection was dropped", lost=True) from None
+            raise HttpError(f"timed out after {seconds:g} s", lost=True, timed_out=True) from None
+        raise HttpError(str(cause) or "the connection was dropped", lost=True) from None

@@ -6,8 +6,7 @@ import re
 from base64 import b64encode
 from urllib.parse import quote, unquote, unquote_plus
 
-from coficot.backends.remote.address import Address
-from coficot.backends.remote.settings import ServerSettings
+from coficot.backends.remote.settings import Address, ServerSettings
 
 _LONG_SECRET = 8
 
@@ -48,6 +47,6 @@ class Credentials:
         return text
 
     def filter(self, record: logging.LogRecord) -> bool:
-        """As a logging filter: the HTTP library logs each URL with its query."""
+        """A logging filter, because the HTTP library logs each URL with its query."""
         record.msg, record.args = self.scrub(record.getMessage()), None
         return True

@@ -1,21 +1,15 @@
-"""What a server says about itself, for free."""
+"""What a server says about itself, through routes that cost no tokens."""
 
-from __future__ import annotations
-
-import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from coficot.backends.remote.faults import Fault
-from coficot.backends.retry import FIRST_PAUSE, LONGEST_BACKOFF, LONGEST_RETRY_AFTER
+from coficot.backends.remote.connection import Connection
+from coficot.backends.remote.errors import HttpError
+from coficot.backends.retry import retried_call
 from coficot.errors import InputError
-
-if TYPE_CHECKING:
-    from coficot.backends.remote.connection import Connection
 
 Software = Literal["vLLM", "SGLang", "llama-server", "Ollama"]
 
@@ -32,40 +26,38 @@ PREFILL_FIELDS = {"continue_final_message": True, "add_generation_prompt": False
 
 
 @dataclass(frozen=True, slots=True)
-class Server:
+class ServerInfo:
     model: str
     software: Software | None = None
-    continues: bool = False
+    prefills: bool = False
     """It is known to continue an assistant's unfinished turn."""
 
 
-class _Card(BaseModel):
+class _ModelCard(BaseModel):
     id: str
     owned_by: str | None = None
 
 
-class _Listing(BaseModel):
-    data: list[_Card] | None
+class _ModelList(BaseModel):
+    data: list[_ModelCard] | None
 
 
-class _Rendered(BaseModel):
+class _RenderedTemplate(BaseModel):
     prompt: str
 
 
-class _Loaded(BaseModel):
+class _OllamaModel(BaseModel):
     name: str
     context_length: int | None = None
 
 
-class _Running(BaseModel):
-    models: list[_Loaded]
+class _OllamaProcesses(BaseModel):
+    models: list[_OllamaModel]
 
 
-async def discover(
-    connection: Connection, roots: Sequence[str], model: str | None, retries: int
-) -> Server:
-    """Settle which of `roots` is the API's, which model to use and what serves it."""
-    cards = await _find_models(connection, roots, retries, needed=model is None)
+async def discover(connection: Connection, model: str | None, retries: int) -> ServerInfo:
+    """Find the API's root, the model to use and the software that serves it."""
+    cards = await _find_models(connection, retries, needed=model is None)
     if model is None:
         if len(cards) != 1:
             names = ", ".join(connection.quote(card.id) for card in cards[:MOST_MODELS_LISTED])
@@ -77,66 +69,71 @@ async def discover(
     # llama-server answers to any name, and Ollama to a name without its tag.
     named = [card for card in cards if card.id in (model, f"{model}:latest")]
     if not named and len(cards) != 1:
-        return Server(model)
+        return ServerInfo(model)
     card = (named or cards)[0]
     software = _OWNERS.get(card.owned_by)
-    continues = software in ("vLLM", "SGLang") or (
-        software == "llama-server" and await _template_continues(connection, model)
+    prefills = software in ("vLLM", "SGLang") or (
+        software == "llama-server" and await _template_prefills(connection, model, retries)
     )
-    return Server(model, software, continues)
+    return ServerInfo(model, software, prefills)
 
 
 async def ollama_context(connection: Connection, model: str) -> int | None:
     """Ollama tells a model's context only while the model is loaded."""
-    with suppress(Fault, ValidationError):
+    with suppress(HttpError, ValidationError):
         text = await connection.call(_native(connection, "/api/ps"), seconds=LOOKUP_SECONDS)
-        for loaded in _Running.model_validate_json(text).models:
+        for loaded in _OllamaProcesses.model_validate_json(text).models:
             if loaded.name in (model, f"{model}:latest"):
                 return loaded.context_length
     return None
 
 
-async def _find_models(
-    connection: Connection, roots: Sequence[str], retries: int, needed: bool
-) -> list[_Card]:
-    for root in roots:
+async def _find_models(connection: Connection, retries: int, needed: bool) -> list[_ModelCard]:
+    for root in connection.address.roots:
         try:
-            text = await _patiently(connection, f"{root}/models", retries, needed)
-            cards = _Listing.model_validate_json(text).data or []
+            text = await _look_up(connection, f"{root}/models", None, retries, needed)
+            cards = _ModelList.model_validate_json(text).data or []
         except ValidationError:
             continue
-        except Fault as fault:
-            unreachable = fault.status is None and not fault.lost
-            if unreachable or (needed and fault.status not in (404, 405)):
-                raise connection.explain(fault) from None
+        except HttpError as error:
+            if error.is_unreachable or (needed and error.status not in (404, 405)):
+                raise connection.explain(error) from None
         else:
             connection.root = root
             return cards
     return []
 
 
-async def _patiently(connection: Connection, url: str, retries: int, needed: bool) -> str:
-    for attempt in range(retries):
-        try:
-            return await connection.call(url, seconds=LOOKUP_SECONDS)
-        except Fault as fault:
-            # 503 is a server that is still loading. One that is down should be reported at once.
-            worth_it = fault.status == 503 or (needed and fault.status is not None)
-            if not worth_it or fault.retry_after is None or fault.wait > LONGEST_RETRY_AFTER:
-                raise
-            await asyncio.sleep(fault.wait or min(FIRST_PAUSE * 2**attempt, LONGEST_BACKOFF))
-    return await connection.call(url, seconds=LOOKUP_SECONDS)
+async def _look_up(
+    connection: Connection, url: str, body: dict[str, Any] | None, retries: int, needed: bool
+) -> str:
+    failures = 0
+
+    def retry_after(error: Exception) -> float | None:
+        nonlocal failures
+        failures += 1
+        # A server that is down should be reported at once.
+        if not isinstance(error, HttpError) or error.is_unreachable or error.timed_out:
+            return None
+        # 503 is a server that is still loading. Other errors get one more try if we can do without
+        # the answer: what we find is kept for good, but some gateways always fail these routes.
+        return error.retry_after if needed or error.status == 503 or failures == 1 else None
+
+    return await retried_call(
+        lambda: connection.call(url, body, LOOKUP_SECONDS), retries, retry_after
+    )
 
 
-async def _template_continues(connection: Connection, model: str) -> bool:
-    """Prefill on llama-server depends on its build, its flags and the model, so have it render."""
+async def _template_prefills(connection: Connection, model: str, retries: int) -> bool:
+    """On llama-server, prefill depends on the build, the flags and the model, so test it."""
     start = "One, two,"
     messages = [{"role": "user", "content": "Count."}, {"role": "assistant", "content": start}]
     body = {"model": model, "messages": messages, **PREFILL_FIELDS}
+    url = _native(connection, "/apply-template")
     try:
-        text = await connection.call(_native(connection, "/apply-template"), body, LOOKUP_SECONDS)
-        return _Rendered.model_validate_json(text).prompt.endswith(start)
-    except (Fault, ValidationError):
+        text = await _look_up(connection, url, body, retries, needed=False)
+        return _RenderedTemplate.model_validate_json(text).prompt.endswith(start)
+    except (HttpError, ValidationError):
         return False
 
 

@@ -1,20 +1,58 @@
-"""How to reach a server."""
+"""A server's settings, and its address."""
 
 import os
 import re
+from dataclasses import dataclass, field
 from typing import Literal
+from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, SecretStr, field_serializer, field_validator
 
-from coficot.backends.remote.address import Address
 from coficot.config import SettingsGroup
 
-OWN_FIELDS = frozenset(
+CHAT_PATH = "/chat/completions"
+RESERVED_FIELDS = frozenset(
     {"model", "messages", "n", "seed", "stream", "max_tokens", "max_completion_tokens"}
 )
-"""The fields of a request that votes and budgets depend on, so that extra ones cannot set them."""
+"""Votes and budgets depend on these fields of a request, so extra fields cannot replace them."""
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_LOCAL_HOST = re.compile(r"[^.]+|[\d.]+")
+_VERSIONED = re.compile(r"/v\d+$")
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """A base URL, split into the part that may be shown and the parts that may hold a key."""
+
+    roots: tuple[str, ...]
+    """Where the API may be, likeliest first. Users often leave out `/v1`, and some servers do."""
+    login: str = field(repr=False)
+    """`user:password`, percent-encoded."""
+    query: str = field(repr=False)
+
+    @classmethod
+    def parse(cls, url: str) -> "Address":
+        """Raises a `ValueError` that does not quote the URL."""
+        try:
+            parts = urlsplit(url if "://" in url else f"//{url}")
+            host, _ = parts.hostname, parts.port
+        except ValueError:
+            host = None
+        if not host or not re.fullmatch(r"[!-~]+", url):
+            raise ValueError("this is not a URL such as http://localhost:8000/v1")
+        scheme = parts.scheme or ("http" if _LOCAL_HOST.fullmatch(host) else None)
+        if scheme not in ("http", "https"):
+            raise ValueError("start the URL with http:// or https://")
+
+        login, _, place = parts.netloc.rpartition("@")
+        path = parts.path.rstrip("/")
+        given = f"{scheme}://{place}{path}"
+        if path.endswith(CHAT_PATH) or _VERSIONED.search(path):
+            roots: tuple[str, ...] = (given.removesuffix(CHAT_PATH),)
+        else:
+            roots = (given, f"{given}/v1") if path else (f"{given}/v1", given)
+        return cls(roots, login, parts.query)
 
 
 class ServerSettings(SettingsGroup):
@@ -74,7 +112,7 @@ class ServerSettings(SettingsGroup):
     @field_validator("extra_body")
     @classmethod
     def _check_extra_body(cls, body: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        if taken := sorted(OWN_FIELDS & body.keys()):
+        if taken := sorted(RESERVED_FIELDS & body.keys()):
             raise ValueError(f"coficot sets {', '.join(taken)} itself, from its own settings")
         return body
 

@@ -2,11 +2,10 @@
 
 from coficot.backends.local import LocalSettings
 from coficot.backends.remote import ServerSettings
-from coficot.backends.rewards.checkpoint import Source
-from coficot.backends.rewards.client import Client
-from coficot.backends.rewards.in_process import InProcess
-from coficot.backends.rewards.scorers import OutcomeModel, Runner, StepModel
-from coficot.backends.rewards.served import Served
+from coficot.backends.rewards.checkpoint import RewardModelSpec
+from coficot.backends.rewards.local_runner import LocalRunner
+from coficot.backends.rewards.remote_runner import RemoteRunner, RewardClient
+from coficot.backends.rewards.scorers import OutcomeModel, RewardRunner, StepModel
 from coficot.backends.rewards.settings import RewardSettings, ServerKind
 
 __all__ = ["OutcomeModel", "RewardSettings", "StepModel", "outcome_model", "step_model"]
@@ -16,7 +15,7 @@ def outcome_model(
     model_id: str, settings: RewardSettings, local: LocalSettings, server: ServerSettings
 ) -> OutcomeModel:
     """An outcome reward model, by its name on the Hugging Face Hub or its folder."""
-    source = Source(model_id, "orm", settings.orm_format, local.trust_remote_code)
+    source = RewardModelSpec(model_id, "orm", settings.orm_format, local.trust_remote_code)
     runner = _runner(settings.orm_url, settings.orm_server, settings, local, server)
     return OutcomeModel(source, runner)
 
@@ -25,7 +24,7 @@ def step_model(
     model_id: str, settings: RewardSettings, local: LocalSettings, server: ServerSettings
 ) -> StepModel:
     """A process reward model, by its name on the Hugging Face Hub or its folder."""
-    source = Source(model_id, "prm", settings.prm_format, local.trust_remote_code)
+    source = RewardModelSpec(model_id, "prm", settings.prm_format, local.trust_remote_code)
     return StepModel(source, _runner(settings.prm_url, None, settings, local, server))
 
 
@@ -35,9 +34,9 @@ def _runner(
     settings: RewardSettings,
     local: LocalSettings,
     server: ServerSettings,
-) -> Runner:
+) -> RewardRunner:
     if url is not None:
-        return Served(Client(url, settings.reward_api_key, server), kind)
+        return RemoteRunner(RewardClient(url, settings.reward_api_key, server), kind)
     # `revision` names a commit of the generator, which no reward model has.
     device = settings.reward_device or local.device
-    return InProcess(local.model_copy(update={"device": device, "revision": None}))
+    return LocalRunner(local.model_copy(update={"device": device, "revision": None}))

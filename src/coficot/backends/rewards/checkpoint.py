@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from coficot.backends.rewards.encoding import Encoder
-from coficot.backends.rewards.formats import FORMATS, Format, Slot
+from coficot.backends.rewards.encoding import RewardTokenizer
+from coficot.backends.rewards.formats import FORMATS, InputFormat, Slot
 from coficot.errors import CoficotError, InputError
 
 _KINDS = {"orm": "an outcome reward model", "prm": "a process reward model"}
@@ -15,7 +15,7 @@ _CONTEXT_IF_UNSTATED = 2048
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class RewardModelSpec:
     """A reward model as the user named it."""
 
     name: str
@@ -35,10 +35,10 @@ class Source:
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
-    source: Source
-    format: Format
+    source: RewardModelSpec
+    format: InputFormat
     config: Mapping[str, Any]
-    encoder: Encoder
+    encoder: RewardTokenizer
     verdict_tokens: tuple[int, ...]
     """The ids of the format's `verdict_words`."""
     context: int
@@ -46,7 +46,7 @@ class Checkpoint:
     """The commit on the Hub, or when the folder last changed."""
 
 
-def read_checkpoint(source: Source) -> Checkpoint:
+def read_checkpoint(source: RewardModelSpec) -> Checkpoint:
     """Everything but the weights, so that a wrong model fails before gigabytes are fetched."""
     try:
         return _read(source)
@@ -56,7 +56,7 @@ def read_checkpoint(source: Source) -> Checkpoint:
         raise unreadable(source, error) from error
 
 
-def unreadable(source: Source, error: Exception) -> InputError:
+def unreadable(source: RewardModelSpec, error: Exception) -> InputError:
     if "trust_remote_code" in str(error):
         return InputError(
             f"The reward model {source.name} runs code of its own; "
@@ -69,7 +69,7 @@ def unreadable(source: Source, error: Exception) -> InputError:
     )
 
 
-def _read(source: Source) -> Checkpoint:
+def _read(source: RewardModelSpec) -> Checkpoint:
     from transformers.utils.hub import cached_file
 
     folder = Path(source.location)
@@ -84,7 +84,7 @@ def _read(source: Source) -> Checkpoint:
     _check_labels(source, chosen, config)
     tokenizer = _tokenizer(source, chosen)
     reward_token = config["reward_token_id"] if chosen.name == "internlm2" else None
-    encoder = Encoder(source.name, tokenizer, reward_token)
+    encoder = RewardTokenizer(source.name, tokenizer, reward_token)
     # A format that does not fit the tokenizer shows here, before anything is sampled.
     chosen.write(encoder, "What is 1 + 1?", ["It is 2."])
     verdict_tokens = tuple(encoder.token(word) for word in chosen.verdict_words)
@@ -92,7 +92,7 @@ def _read(source: Source) -> Checkpoint:
     return Checkpoint(source, chosen, config, encoder, verdict_tokens, context, revision)
 
 
-def _choose_format(source: Source, config: Mapping[str, Any]) -> Format:
+def _choose_format(source: RewardModelSpec, config: Mapping[str, Any]) -> InputFormat:
     architecture = (config.get("architectures") or [""])[0]
     candidates = [
         *(f for f in FORMATS if f.name == source.format),
@@ -114,7 +114,7 @@ def _choose_format(source: Source, config: Mapping[str, Any]) -> Format:
     return chosen
 
 
-def _check_labels(source: Source, chosen: Format, config: Mapping[str, Any]) -> None:
+def _check_labels(source: RewardModelSpec, chosen: InputFormat, config: Mapping[str, Any]) -> None:
     labels = len(config.get("id2label", ()))
     if labels > 2 and chosen.head != "vocabulary":
         raise InputError(
@@ -123,7 +123,7 @@ def _check_labels(source: Source, chosen: Format, config: Mapping[str, Any]) -> 
         )
 
 
-def _tokenizer(source: Source, chosen: Format) -> Any:
+def _tokenizer(source: RewardModelSpec, chosen: InputFormat) -> Any:
     from transformers import AutoTokenizer
 
     if chosen.name == "internlm2":
@@ -135,8 +135,8 @@ def _tokenizer(source: Source, chosen: Format) -> Any:
     )
 
 
-def runs_own_code(source: Source, chosen: Format) -> bool:
-    """Only a generic classifier may. The named families' code is broken on transformers 5."""
+def runs_own_code(source: RewardModelSpec, chosen: InputFormat) -> bool:
+    """Only generic classifiers may, as the known families' own code fails on transformers 5."""
     return source.trust_remote_code and chosen.name.endswith("-classification")
 
 
@@ -145,5 +145,5 @@ def _context(config: Mapping[str, Any], tokenizer_limit: int) -> int:
     positions: int = (
         config.get("max_position_embeddings") or config.get("n_positions") or _CONTEXT_IF_UNSTATED
     )
-    # RoBERTa and its kin reserve two positions, which only the tokenizer's limit shows.
+    # RoBERTa-style models reserve two positions, which only the tokenizer's limit shows.
     return tokenizer_limit if tokenizer_limit == positions - 2 else positions

@@ -13,7 +13,7 @@ MARK = "\uffff"
 
 
 @dataclass(frozen=True, slots=True)
-class Encoded:
+class EncodedChain:
     ids: tuple[int, ...]
     positions: tuple[int, ...]
     """One index into `ids` for each score."""
@@ -21,7 +21,7 @@ class Encoded:
     """Where the answer starts, for encoders that give the two texts of a pair different types."""
 
 
-class Encoder:
+class RewardTokenizer:
     """A reward model's tokenizer, and the few things that formats do with it."""
 
     def __init__(self, model: str, tokenizer: Any, reward_token: int | None = None) -> None:
@@ -64,7 +64,7 @@ class Encoder:
         messages = [{"role": role, "content": content} for role, content in turns]
         return str(self._tokenizer.apply_chat_template(messages, tokenize=False))
 
-    def marked(self, text: str, *, bos: bool = False, shift: int = 0) -> Encoded:
+    def marked(self, text: str, *, bos: bool = False, shift: int = 0) -> EncodedChain:
         """Tokenize the text in one piece, as the model was trained, and find its marks."""
         pieces = text.split(MARK)
         encoding = self._tokenizer(
@@ -74,14 +74,14 @@ class Encoder:
         start = self.bos if bos else []
         marks = accumulate(map(len, pieces[:-1]))
         positions = (len(start) + bisect_left(ends, mark) + shift for mark in marks)
-        return Encoded((*start, *encoding.input_ids), tuple(positions))
+        return EncodedChain((*start, *encoding.input_ids), tuple(positions))
 
-    def pair(self, first: str, second: str) -> Encoded:
+    def pair(self, first: str, second: str) -> EncodedChain:
         """Two texts with the tokenizer's own separators, as cross-encoders read them."""
         # An empty second text would be taken for none, and lose its separator.
         encoding = self._tokenizer(first, second or " ", verbose=False)
         ids, types = tuple(encoding.input_ids), encoding.get("token_type_ids", ())
-        return Encoded(ids, (len(ids) - 1,), types.index(1) if 1 in types else None)
+        return EncodedChain(ids, (len(ids) - 1,), types.index(1) if 1 in types else None)
 
 
 def _first_characters(words: list[str]) -> re.Pattern[str]:

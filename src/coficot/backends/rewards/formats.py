@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from coficot.backends.rewards.encoding import MARK, Encoded, Encoder
+from coficot.backends.rewards.encoding import MARK, EncodedChain, RewardTokenizer
 
 Slot = Literal["orm", "prm"]
 
@@ -14,11 +14,11 @@ _STEP_LABEL = re.compile(r"[#*_ ]*step \d+(?:[*_]*[:.)](?!\d)[*_]*|[*_]*(?=\n|$)
 
 
 @dataclass(frozen=True, slots=True)
-class Format:
+class InputFormat:
     name: str
     slot: Slot
-    write: Callable[[Encoder, str, Sequence[str]], Encoded]
-    """From a question and its steps' exact texts."""
+    write: Callable[[RewardTokenizer, str, Sequence[str]], EncodedChain]
+    """Encodes a question and the exact texts of its steps."""
     head: Literal["sequence", "token", "vocabulary"]
     """What gives the scores: a classifier of the whole or of each token, or next-token logits."""
     architecture: str | None = None
@@ -29,44 +29,46 @@ class Format:
     """For a `vocabulary` head: the word for a bad step, then the one for a good step."""
 
 
-def _exchange(encoder: Encoder, question: str, steps: Sequence[str]) -> list[int]:
+def _question_and_reply(encoder: RewardTokenizer, question: str, steps: Sequence[str]) -> list[int]:
     reply = "".join(steps).strip()
     turns = ("user", encoder.plain(question)), ("assistant", encoder.plain(reply))
     return encoder.ids(encoder.chat(*turns))
 
 
-def _sequence_classification(encoder: Encoder, question: str, steps: Sequence[str]) -> Encoded:
+def _sequence_classification(
+    encoder: RewardTokenizer, question: str, steps: Sequence[str]
+) -> EncodedChain:
     if not encoder.has_chat_template:
         return encoder.pair(encoder.plain(question), encoder.plain("".join(steps).strip()))
-    ids = _exchange(encoder, question, steps)
-    return Encoded(tuple(ids), (len(ids) - 1,))
+    ids = _question_and_reply(encoder, question, steps)
+    return EncodedChain(tuple(ids), (len(ids) - 1,))
 
 
-def _internlm2(encoder: Encoder, question: str, steps: Sequence[str]) -> Encoded:
-    ids = _exchange(encoder, question, steps)
+def _internlm2(encoder: RewardTokenizer, question: str, steps: Sequence[str]) -> EncodedChain:
+    ids = _question_and_reply(encoder, question, steps)
     if encoder.reward_token is not None and ids[-1] != encoder.reward_token:
         ids.append(encoder.reward_token)
-    return Encoded(tuple(ids), (len(ids) - 1,))
+    return EncodedChain(tuple(ids), (len(ids) - 1,))
 
 
-def _math_shepherd(encoder: Encoder, question: str, steps: Sequence[str]) -> Encoded:
+def _math_shepherd(encoder: RewardTokenizer, question: str, steps: Sequence[str]) -> EncodedChain:
     encoder.token(" ки")  # Without its space the tag is another token, which was never trained.
     lines = (
         f"Step {number}: {_unlabelled(step)}".rstrip() + f" ки{MARK}"
-        for number, step in enumerate(_bodies(encoder, steps), start=1)
+        for number, step in enumerate(_step_texts(encoder, steps), start=1)
     )
     return encoder.marked(f"{encoder.plain(question)} " + "\n".join(lines), bos=True)
 
 
-def _qwen_prm(encoder: Encoder, question: str, steps: Sequence[str]) -> Encoded:
+def _qwen_prm(encoder: RewardTokenizer, question: str, steps: Sequence[str]) -> EncodedChain:
     encoder.token("<extra_0>")
-    reply = "".join(f"{step}<extra_0>{MARK}" for step in _bodies(encoder, steps))
+    reply = "".join(f"{step}<extra_0>{MARK}" for step in _step_texts(encoder, steps))
     turns = ("system", _QWEN_SYSTEM), ("user", encoder.plain(question)), ("assistant", reply)
     return encoder.marked(encoder.chat(*turns))
 
 
-def _rlhflow(encoder: Encoder, question: str, steps: Sequence[str]) -> Encoded:
-    first, *rest = _bodies(encoder, steps)
+def _rlhflow(encoder: RewardTokenizer, question: str, steps: Sequence[str]) -> EncodedChain:
+    first, *rest = _step_texts(encoder, steps)
     turns = []
     for step in [f"{encoder.plain(question)} {first}", *rest]:
         turns += [("user", step), ("assistant", f"+{MARK}")]
@@ -74,35 +76,37 @@ def _rlhflow(encoder: Encoder, question: str, steps: Sequence[str]) -> Encoded:
     return encoder.marked(encoder.chat(*turns), shift=-1)
 
 
-def _skywork_o1(encoder: Encoder, question: str, steps: Sequence[str]) -> Encoded:
+def _skywork_o1(encoder: RewardTokenizer, question: str, steps: Sequence[str]) -> EncodedChain:
     # The model was trained on lines, each tokenized alone; a step has its last line's score.
     newline = encoder.ids("\n")[-1]
-    return _one_after_another(
+    return _concatenate(
         encoder.bos + encoder.ids(encoder.plain(question) + "\n"),
         (
             [token for line in step.split("\n") for token in (*encoder.ids(line), newline)]
-            for step in _bodies(encoder, steps)
+            for step in _step_texts(encoder, steps)
         ),
     )
 
 
-def _token_classification(encoder: Encoder, question: str, steps: Sequence[str]) -> Encoded:
+def _token_classification(
+    encoder: RewardTokenizer, question: str, steps: Sequence[str]
+) -> EncodedChain:
     separator = encoder.ids("\n")
-    return _one_after_another(
+    return _concatenate(
         encoder.bos + encoder.ids(encoder.plain(question)),
-        (encoder.ids(step) + separator for step in _bodies(encoder, steps)),
+        (encoder.ids(step) + separator for step in _step_texts(encoder, steps)),
     )
 
 
-def _one_after_another(prompt: Sequence[int], steps: Iterable[Sequence[int]]) -> Encoded:
+def _concatenate(prompt: Sequence[int], steps: Iterable[Sequence[int]]) -> EncodedChain:
     ids, positions = list(prompt), []
     for step in steps:
         ids += step
         positions.append(len(ids) - 1)
-    return Encoded(tuple(ids), tuple(positions))
+    return EncodedChain(tuple(ids), tuple(positions))
 
 
-def _bodies(encoder: Encoder, steps: Sequence[str]) -> list[str]:
+def _step_texts(encoder: RewardTokenizer, steps: Sequence[str]) -> list[str]:
     return [encoder.plain(step.strip()) for step in steps]
 
 
@@ -112,18 +116,22 @@ def _unlabelled(step: str) -> str:
 
 
 FORMATS = (
-    Format("internlm2", "orm", _internlm2, "token", "InternLM2ForRewardModel"),
-    Format(
+    InputFormat("internlm2", "orm", _internlm2, "token", "InternLM2ForRewardModel"),
+    InputFormat(
         "sequence-classification",
         "orm",
         _sequence_classification,
         "sequence",
         "ForSequenceClassification",
     ),
-    Format("qwen-prm", "prm", _qwen_prm, "token", "Qwen2ForProcessRewardModel"),
-    Format("skywork-o1", "prm", _skywork_o1, "token", "Qwen2ForPrmModel", "skywork-o1-open-prm"),
-    Format("token-classification", "prm", _token_classification, "token", "ForTokenClassification"),
-    Format(
+    InputFormat("qwen-prm", "prm", _qwen_prm, "token", "Qwen2ForProcessRewardModel"),
+    InputFormat(
+        "skywork-o1", "prm", _skywork_o1, "token", "Qwen2ForPrmModel", "skywork-o1-open-prm"
+    ),
+    InputFormat(
+        "token-classification", "prm", _token_classification, "token", "ForTokenClassification"
+    ),
+    InputFormat(
         "math-shepherd",
         "prm",
         _math_shepherd,
@@ -131,7 +139,7 @@ FORMATS = (
         named="math-shepherd",
         verdict_words=(" -", " +"),
     ),
-    Format(
+    InputFormat(
         "rlhflow", "prm", _rlhflow, "vocabulary", named="llama3.1-8b-prm", verdict_words=("-", "+")
     ),
 )

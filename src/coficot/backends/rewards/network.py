@@ -12,13 +12,13 @@ from coficot.backends.local import LocalSettings
 from coficot.backends.local.padded_batches import Batch, run_in_batches
 from coficot.backends.rewards.architectures import load_model
 from coficot.backends.rewards.checkpoint import Checkpoint
-from coficot.backends.rewards.encoding import Encoded
+from coficot.backends.rewards.encoding import EncodedChain
 from coficot.errors import BackendError
 
 Logits = list[list[float]]
 
 
-class Network:
+class RewardNetwork:
     def __init__(self, checkpoint: Checkpoint, settings: LocalSettings) -> None:
         self._checkpoint = checkpoint
         self._model = load_model(checkpoint, settings)
@@ -26,9 +26,9 @@ class Network:
         self._config.use_cache = False
         self._pad_id: int | None = getattr(self._config, "pad_token_id", None)
         # One pass at a time, so that memory does not grow with the questions in flight.
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
-    def read(self, inputs: Sequence[Encoded], abandoned: threading.Event) -> list[Logits]:
+    def read(self, inputs: Sequence[EncodedChain], abandoned: threading.Event) -> list[Logits]:
         """For each input, the head's logits at each of its positions."""
 
         def run(batch: Batch) -> list[Logits]:
@@ -39,7 +39,7 @@ class Network:
 
         sequences = [encoded.ids for encoded in inputs]
         try:
-            with self._turn:
+            with self._lock:
                 pad_id = self._padding_for(sequences)
                 return run_in_batches(sequences, run, pad_id=pad_id, device=self._model.device)
         except (RuntimeError, IndexError, MemoryError) as error:
@@ -57,7 +57,7 @@ class Network:
         pad_id = self._config.pad_token_id = next(i for i in count() if i not in endings)
         return pad_id
 
-    def _logits(self, batch: Batch, rows: Sequence[Encoded]) -> list[torch.Tensor]:
+    def _logits(self, batch: Batch, rows: Sequence[EncodedChain]) -> list[torch.Tensor]:
         inputs: dict[str, Any] = {
             "input_ids": batch.input_ids,
             "attention_mask": batch.attention_mask,
@@ -69,17 +69,17 @@ class Network:
             return list(self._model(**inputs).logits[:, None])
         if head == "token":
             return _at_positions(self._model(**inputs).logits, rows)
-        # Two rows of the output matrix, where the whole vocabulary would take gigabytes.
+        # Only two rows of the output matrix: logits for the whole vocabulary would take gigabytes.
         words = self._model.get_output_embeddings().weight[list(self._checkpoint.verdict_tokens)]
         states = self._model.base_model(**inputs).last_hidden_state
         return [state.float() @ words.float().T for state in _at_positions(states, rows)]
 
 
-def _at_positions(values: torch.Tensor, rows: Sequence[Encoded]) -> list[torch.Tensor]:
+def _at_positions(values: torch.Tensor, rows: Sequence[EncodedChain]) -> list[torch.Tensor]:
     return [value[list(row.positions)] for value, row in zip(values, rows, strict=True)]
 
 
-def _segments(batch: Batch, rows: Sequence[Encoded]) -> torch.Tensor:
+def _segments(batch: Batch, rows: Sequence[EncodedChain]) -> torch.Tensor:
     width = batch.input_ids.shape[1]
     starts = torch.tensor([row.second_segment or width for row in rows])
     return (torch.arange(width) >= starts[:, None]).to(batch.input_ids)

@@ -9,27 +9,27 @@ from dataclasses import dataclass
 from typing import Any
 
 from coficot.backends.rewards.checkpoint import Checkpoint
-from coficot.backends.rewards.encoding import Encoded
+from coficot.backends.rewards.encoding import EncodedChain
 from coficot.backends.rewards.settings import ServerKind
 from coficot.errors import InputError
 
 Logits = list[list[float]]
 
 # A step's prompt repeats all before it, so a long chain in one request would be huge.
-_STEPS_A_REQUEST = 32
+_STEPS_PER_REQUEST = 32
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ScoringCall:
     path: str
     body: dict[str, Any]
     tokens: int
     """How many the server reads."""
     logits: Callable[[Any], Logits]
-    """From the reply. One of another shape raises `LookupError`, `TypeError` or `ValueError`."""
+    """Reads the reply. An unexpected one raises `LookupError`, `TypeError` or `ValueError`."""
 
 
-Route = Callable[[str, Checkpoint, Encoded], Iterator[Call]]
+Route = Callable[[str, Checkpoint, EncodedChain], Iterator[ScoringCall]]
 """From the model's name on the server and a chain, the calls that score it."""
 
 
@@ -55,33 +55,33 @@ def choose_route(kind: ServerKind, checkpoint: Checkpoint) -> Route:
     }[form.head]
 
 
-def _sglang_classify(_: str, __: Checkpoint, chain: Encoded) -> Iterator[Call]:
+def _sglang_classify(_: str, __: Checkpoint, chain: EncodedChain) -> Iterator[ScoringCall]:
     # Not /v1/classify, whose softmax over one label is always 1.
     def logits(reply: Any) -> Logits:
         return _rows([result["embedding"] for result in reply], 1)
 
-    yield Call("/classify", {"input_ids": [chain.ids]}, len(chain.ids), logits)
+    yield ScoringCall("/classify", {"input_ids": [chain.ids]}, len(chain.ids), logits)
 
 
-def _vllm_classify(model: str, _: Checkpoint, chain: Encoded) -> Iterator[Call]:
+def _vllm_classify(model: str, _: Checkpoint, chain: EncodedChain) -> Iterator[ScoringCall]:
     def logits(reply: Any) -> Logits:
         return _rows([result["probs"] for result in reply["data"]], 1)
 
     # vLLM's own sigmoid would round every large logit to 1.
     body = {"model": model, "input": chain.ids, "use_activation": False}
-    yield Call("/classify", body, len(chain.ids), logits)
+    yield ScoringCall("/classify", body, len(chain.ids), logits)
 
 
-def _vllm_token_pooling(model: str, _: Checkpoint, chain: Encoded) -> Iterator[Call]:
+def _vllm_token_pooling(model: str, _: Checkpoint, chain: EncodedChain) -> Iterator[ScoringCall]:
     def logits(reply: Any) -> Logits:
         rows = _rows(reply["data"][0]["data"], len(chain.ids))
         return [rows[position] for position in chain.positions]
 
     body = {"model": model, "input": chain.ids, "use_activation": False}
-    yield Call("/pooling", body, len(chain.ids), logits)
+    yield ScoringCall("/pooling", body, len(chain.ids), logits)
 
 
-def _vllm_step_pooling(model: str, _: Checkpoint, chain: Encoded) -> Iterator[Call]:
+def _vllm_step_pooling(model: str, _: Checkpoint, chain: EncodedChain) -> Iterator[ScoringCall]:
     """vLLM itself picks the rows at the separators, and takes their softmax."""
 
     def logits(reply: Any) -> Logits:
@@ -91,14 +91,16 @@ def _vllm_step_pooling(model: str, _: Checkpoint, chain: Encoded) -> Iterator[Ca
         return [[math.log(max(p, math.ulp(0))) for p in (bad, good)] for bad, good in rows]
 
     body = {"model": model, "input": chain.ids, "use_activation": True}
-    yield Call("/pooling", body, len(chain.ids), logits)
+    yield ScoringCall("/pooling", body, len(chain.ids), logits)
 
 
-def _vllm_completions(model: str, checkpoint: Checkpoint, chain: Encoded) -> Iterator[Call]:
+def _vllm_completions(
+    model: str, checkpoint: Checkpoint, chain: EncodedChain
+) -> Iterator[ScoringCall]:
     """One prompt for each step, because a pooling server cannot return next-token logits."""
     keys = [f"token_id:{token}" for token in checkpoint.verdict_tokens]
-    for start in range(0, len(chain.positions), _STEPS_A_REQUEST):
-        prompts = [chain.ids[: p + 1] for p in chain.positions[start : start + _STEPS_A_REQUEST]]
+    for start in range(0, len(chain.positions), _STEPS_PER_REQUEST):
+        prompts = [chain.ids[: p + 1] for p in chain.positions[start : start + _STEPS_PER_REQUEST]]
 
         def logits(reply: Any, expected: int = len(prompts)) -> Logits:
             choices = sorted(reply["choices"], key=lambda choice: choice["index"])
@@ -116,7 +118,7 @@ def _vllm_completions(model: str, checkpoint: Checkpoint, chain: Encoded) -> Ite
             "logprob_token_ids": checkpoint.verdict_tokens,
             "return_tokens_as_token_ids": True,
         }
-        yield Call("/v1/completions", body, sum(map(len, prompts)), logits)
+        yield ScoringCall("/v1/completions", body, sum(map(len, prompts)), logits)
 
 
 def _rows(rows: Any, expected: int) -> Logits:

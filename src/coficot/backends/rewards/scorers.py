@@ -2,108 +2,95 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from coficot.backends.base import Identity
+from coficot.backends.concurrency import Once
 from coficot.backends.local.threads import in_background
-from coficot.backends.rewards.checkpoint import Checkpoint, Source, read_checkpoint
-from coficot.backends.rewards.encoding import Encoded
+from coficot.backends.rewards.checkpoint import Checkpoint, RewardModelSpec, read_checkpoint
+from coficot.backends.rewards.encoding import EncodedChain
 from coficot.errors import needs_extra
 from coficot.records import FREE, Chain, Task, Usage, Verdict
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True, slots=True)
-class Reading:
-    """What a model made of one chain."""
-
+class ChainLogits:
     logits: Sequence[Sequence[float]] | None
     """For each position, `[good]` or `[bad, good]`. `None` if the chain was too long to read."""
     usage: Usage = FREE
 
 
 @dataclass(frozen=True, slots=True)
-class Opened:
+class RunnerInfo:
     context: int
-    """The most tokens that the model reads, as it is run."""
+    """The most tokens that the model reads, where it runs."""
     server: str | None = None
 
 
-class Runner(Protocol):
+class RewardRunner(Protocol):
     """Runs a checkpoint's weights, here or on a server."""
 
     extra: str
     """The extra that installs what it needs."""
 
-    async def open(self, checkpoint: Checkpoint) -> Opened: ...
+    async def open(self, checkpoint: Checkpoint) -> RunnerInfo: ...
 
-    async def read(self, checkpoint: Checkpoint, inputs: Sequence[Encoded]) -> list[Reading]: ...
+    async def read(
+        self, checkpoint: Checkpoint, inputs: Sequence[EncodedChain]
+    ) -> list[ChainLogits]: ...
 
     async def aclose(self) -> None: ...
 
 
-class Once(Generic[T]):
-    """Blocking work whose result every caller on any loop shares. A failure is tried again."""
-
-    def __init__(self) -> None:
-        self._future: Future[T] | None = None
-
-    async def get(self, work: Callable[[], T]) -> T:
-        future = self._future
-        if future is None or (future.done() and future.exception()):
-            future = self._future = in_background(work)
-        return future.result() if future.done() else await asyncio.wrap_future(future)
-
-
 class RewardModel:
-    def __init__(self, source: Source, runner: Runner) -> None:
+    def __init__(self, source: RewardModelSpec, runner: RewardRunner) -> None:
         self._source = source
         self._runner = runner
         self._checkpoint: Once[Checkpoint] = Once()
 
     async def open(self) -> Identity:
-        checkpoint, opened = await self._open()
+        checkpoint, info = await self._open()
         # Which weights a server loaded is not known here.
-        revision = None if opened.server else checkpoint.revision
-        settings = {"format": checkpoint.format.name, "context": opened.context}
-        return Identity(self._source.name, revision, settings, opened.server)
+        revision = None if info.server else checkpoint.revision
+        settings = {"format": checkpoint.format.name, "context": info.context}
+        return Identity(self._source.name, revision, settings, info.server)
 
     async def aclose(self) -> None:
         await self._runner.aclose()
 
-    async def _open(self) -> tuple[Checkpoint, Opened]:
+    async def _open(self) -> tuple[Checkpoint, RunnerInfo]:
         with needs_extra(self._runner.extra, f"The reward model {self._source.name}"):
-            checkpoint = await self._checkpoint.get(lambda: read_checkpoint(self._source))
+            checkpoint = await self._checkpoint.get_from_thread(
+                lambda: in_background(lambda: read_checkpoint(self._source))
+            )
             return checkpoint, await self._runner.open(checkpoint)
 
     async def _score(self, task: Task, chains: Sequence[Chain]) -> list[list[Verdict]]:
-        checkpoint, opened = await self._open()
-        inputs = await asyncio.wrap_future(in_background(lambda: _write(checkpoint, task, chains)))
-        fitting = [i for i, each in enumerate(inputs) if 0 < len(each.ids) <= opened.context]
+        checkpoint, info = await self._open()
+        inputs = await asyncio.wrap_future(in_background(lambda: _encode(checkpoint, task, chains)))
+        fitting = [i for i, each in enumerate(inputs) if 0 < len(each.ids) <= info.context]
         results = await self._runner.read(checkpoint, [inputs[i] for i in fitting])
-        readings = dict(zip(fitting, results, strict=True))
+        outputs = dict(zip(fitting, results, strict=True))
         return [
-            self._verdicts(encoded, readings.get(i, Reading(None)), opened.context)
+            self._verdicts(encoded, outputs.get(i, ChainLogits(None)), info.context)
             for i, encoded in enumerate(inputs)
         ]
 
-    def _verdicts(self, encoded: Encoded, reading: Reading, context: int) -> list[Verdict]:
+    def _verdicts(self, encoded: EncodedChain, output: ChainLogits, context: int) -> list[Verdict]:
         name = self._source.name
-        if reading.logits is None:
+        if output.logits is None:
             scores: list[float | None] = [None] * len(encoded.positions)
             why = (
                 f"Not scored: with its question this chain has {len(encoded.ids)} tokens, "
                 f"too many for {name}, whose context is {context}."
             )
         else:
-            scores = [probability(logits) for logits in reading.logits]
+            scores = [probability(logits) for logits in output.logits]
             why = f"Not scored: {name} gave no finite number; try running it in float32."
         return [
-            Verdict(score, why if score is None else "", FREE if index else reading.usage)
+            Verdict(score, why if score is None else "", FREE if index else output.usage)
             for index, score in enumerate(scores)
         ]
 
@@ -127,11 +114,11 @@ def probability(logits: Sequence[float]) -> float | None:
     return (1 if log_odds >= 0 else odds) / (1 + odds)
 
 
-def _write(checkpoint: Checkpoint, task: Task, chains: Sequence[Chain]) -> list[Encoded]:
+def _encode(checkpoint: Checkpoint, task: Task, chains: Sequence[Chain]) -> list[EncodedChain]:
     form, question = checkpoint.format, task.question.strip()
     return [
         form.write(checkpoint.encoder, question, [step.text for step in chain.steps])
         if chain.steps or form.slot == "orm"
-        else Encoded((), ())
+        else EncodedChain((), ())
         for chain in chains
     ]

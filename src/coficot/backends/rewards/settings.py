@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import SecretStr, field_validator
 
-from coficot.backends.remote.address import Address
+from coficot.backends.remote.settings import Address
 from coficot.config import SettingsGroup
 
 OutcomeFormat = Literal["internlm2", "sequence-classification"]
@@ -38,12 +38,12 @@ class RewardSettings(SettingsGroup):
         address = Address.parse(url.strip())
         if address.login or address.query:
             raise ValueError("give the address alone, and the key as `reward_api_key`")
-        # The scoring routes stand beside /v1, not under it.
+        # The scoring routes are not under /v1.
         return address.roots[0].removesuffix("/v1")
 
     @field_validator("reward_api_key")
     @classmethod
-    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+    def _check_key(cls, key: SecretStr | None) -> SecretStr | None:
         text = key.get_secret_value().strip() if key else ""
         if not (text.isascii() and text.isprintable()):
             raise ValueError("a key holds only printable ASCII characters, on one line")

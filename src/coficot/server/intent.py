@@ -1,6 +1,135 @@
-"""The English phrases that tell a problem from an open-ended request. Every repeat is bounded."""
+"""Whether a conversation asks for one short answer, judged by English phrases.
+
+When in doubt, it does not. Every repeat in a pattern is bounded, so no prompt makes one slow.
+"""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from coficot.answers import infer_kind
+from coficot.records import Message, text_of
+
+CHARACTERS_READ = 1500
+"""Characters read at each end of a message, where its instructions are."""
+
+Intent = Literal["problem", "multiple_choice", "short_reply", "open_ended", "unclear"]
+
+_DIAGRAM = re.compile(r"\[asy\].*?(?:\[/asy\]|\Z)", re.DOTALL)
+_QUOTED = re.compile(r"\"[^\"\n]{24,1000}\"|“[^”]{24,1000}”|(?<!\w)'[^\n]{24,1000}'(?!\w)")
+
+
+@dataclass(frozen=True)
+class PromptText:
+    """The parts of a conversation that say what is asked."""
+
+    system: str
+    question: str
+    turns: int
+    """Messages other than the system's."""
+
+    @classmethod
+    def of(cls, messages: Sequence[Message]) -> "PromptText":
+        rules = [text_of(m) for m in messages if m["role"] in ("system", "developer")]
+        question = next((text_of(m) for m in reversed(messages) if m["role"] == "user"), "")
+        return cls(_both_ends("\n".join(rules)), _both_ends(question), len(messages) - len(rules))
+
+    @cached_property
+    def intent(self) -> Intent:
+        system, question = _instructions(self.system), _instructions(self.question)
+        # Under a classifier's system prompt, the user's turn is data, whatever it asks for.
+        # Such a prompt states this first or last. In the middle, it is just one rule of many.
+        if _wants_short_reply(system.partition("\n\n")[0]) or _wants_short_reply(system[-200:]):
+            return "short_reply"
+        if _sets_another_job(system):
+            return "open_ended"
+        if _wants_short_reply(question):
+            return "short_reply"
+        if self._is_exam_question:
+            return "multiple_choice"
+        if _is_open(question):
+            return "open_ended"
+        if CODE.search(question):
+            return "problem" if RUNS_CODE.search(question) else "open_ended"
+        return "problem" if self.is_problem else "unclear"
+
+    @cached_property
+    def is_problem(self) -> bool:
+        stated = SUM_IN_WORDS.search(self.question)
+        return bool(stated) or _is_problem(_instructions(self.question))
+
+    @property
+    def fixes_format(self) -> bool:
+        """Whether the caller has said, or shown in earlier turns, anything of how to reply."""
+        plain = self.turns == 1 and PLAIN_SYSTEM.fullmatch(self.system)
+        _, asks, after_question = self.question.rpartition("?")
+        adds_instruction = asks and after_question and self.intent == "problem"
+        return bool(not plain or adds_instruction or FORMAT.search(self.question))
+
+    @property
+    def wants_json(self) -> bool:
+        return bool(JSON.search(self.system) or JSON.search(self.question))
+
+    @property
+    def _is_exam_question(self) -> bool:
+        """Lettered options, which are neither a list of tasks nor the asker's own dilemma."""
+        if infer_kind(self.question) != "choice" or len(SUBTASK.findall(self.question)) > 1:
+            return False
+        stem, *_, last_option = OPTION.split(_instructions(self.question)) * 2
+        around = "\n".join([stem, *last_option.splitlines()[1:]])
+        return not (COMPOSE.search(around) or OPINION.search(around))
+
+
+def _both_ends(text: str) -> str:
+    text = (
+        text
+        if len(text) <= 2 * CHARACTERS_READ
+        else f"{text[:CHARACTERS_READ]}\n{text[-CHARACTERS_READ:]}"
+    )
+    return text.strip().replace("’", "'")
+
+
+def _instructions(text: str) -> str:
+    """Without quoted passages, diagrams' code, or requests to show the working."""
+    return WORKING.sub("…", _QUOTED.sub("…", _DIAGRAM.sub("…", text)))
+
+
+def _is_open(text: str) -> bool:
+    return any(cue.search(text) for cue in (COMPOSE, OPINION, WONDERING))
+
+
+def _sets_another_job(system: str) -> bool:
+    """Whether the job is to translate or write code, say, even if the input is a problem."""
+    jobs = (COMPOSE, CODE, TRANSFORMS)
+    return any(job.search(system) for job in jobs) and not TUTOR.search(system)
+
+
+def _wants_short_reply(text: str) -> bool:
+    """What follows the instruction's own paragraph is data, unless it sets a further task."""
+    cue = SHORT_REPLY.search(text) or CLASSIFY.search(text)
+    if not cue:
+        return False
+    before, _, opening = text[: cue.end()].rpartition("\n\n")
+    closing, _, after = text[cue.end() :].partition("\n\n")
+    own = opening + closing
+    wants_more = COMPOSE.search(before) or _is_open(own) or COMPOSE_NEXT.search(after)
+    return not (wants_more or MANY_ANSWERS.search(own))
+
+
+def _is_problem(question: str) -> bool:
+    if BARE_SUM.fullmatch(question):
+        return True
+    formula, is_personal = FORMULA.search(question), PERSONAL.search(question)
+    # Someone who asks first and then describes their situation wants advice.
+    givens = question.rpartition("?")[0] if is_personal and "?" in question else question
+    numbers = len(NUMBER.findall(givens))
+    if ASKS_QUANTITY.search(question):
+        is_story = not is_personal and STORY.match(question)
+        return bool(formula) or numbers >= (1 if is_story else 2)
+    is_told = STORY.match(question) and numbers >= 3
+    return bool(not is_personal and QUESTION.search(question) and (formula or is_told))
 
 
 def _any(*patterns: str) -> re.Pattern[str]:
@@ -148,7 +277,7 @@ _MATHS = r"(?:[-−$\\(√\d]|\w{1,12}\(|[b-hj-z]\b)"
 ASKS_QUANTITY = _any(
     r"\bhow (?:many|much|long|far|old|fast|tall|high|wide|deep|heavy|thick|big|large)\b",
     _CLAUSE + r"(?:calculate|compute|work out)\b",
-    # These verbs also take arguments, notes and bugs.
+    # These verbs count only with a mathematical object: one can also "find" a bug.
     _CLAUSE + r"(?:solve|evaluate|simplify|figure out|determine|find|express|factor(?:i[sz]e)?"
     r"|expand|round|multiply|divide|subtract|add|integrate|differentiate|enter)"
     rf"(?: for| all(?: real)?)?(?::?\s{{1,2}}{_MATHS}| (?:the|all|its|his|her|their) "

@@ -12,7 +12,9 @@ from typing import Any
 from coficot.errors import BackendError, InputError, PicklableError
 
 _TRANSIENT = (408, 409, 429)
-_SPENT = re.compile(r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded")
+_OUT_OF_QUOTA = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded"
+)
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long"
     r"|(exceeds|longer than) the \S* ?(context|maximum (model|allowed) length)",
@@ -21,8 +23,8 @@ _OVERFLOW = re.compile(
 
 
 @dataclass
-class Fault(PicklableError):
-    """A call without a usable reply. Its words are the server's own, and may quote a key."""
+class HttpError(PicklableError):
+    """A call without a usable reply. `message` is the server's own, and may quote a key."""
 
     message: str
     status: int | None = None
@@ -31,12 +33,13 @@ class Fault(PicklableError):
     """The error's `type` and `code`."""
     param: str | None = None
     wait: float = 0.0
+    """The seconds that the reply's `Retry-After` asks for."""
     lost: bool = False
     """The request may have arrived, and been billed."""
     timed_out: bool = False
 
     @classmethod
-    def from_reply(cls, status: int, text: str, headers: Mapping[str, str]) -> "Fault":
+    def from_reply(cls, status: int, text: str, headers: Mapping[str, str]) -> "HttpError":
         error: object = text
         with suppress(ValueError, RecursionError):
             error = json.loads(text)
@@ -50,22 +53,26 @@ class Fault(PicklableError):
             status,
             code=f"{fields.get('type')} {fields.get('code')}",
             param=str(fields.get("param") or "") or None,
-            wait=_wait(headers),
+            wait=_requested_wait(headers),
         )
 
     @property
-    def overflow(self) -> bool:
+    def is_unreachable(self) -> bool:
+        return self.status is None and not self.lost
+
+    @property
+    def is_overflow(self) -> bool:
         return self.status != 429 and bool(_OVERFLOW.search(f"{self.code} {self.message}"))
 
     @property
-    def spent(self) -> bool:
-        return self.status == 402 or bool(_SPENT.search(self.code))
+    def is_out_of_quota(self) -> bool:
+        return self.status == 402 or bool(_OUT_OF_QUOTA.search(self.code))
 
     @property
     def retry_after(self) -> float | None:
-        """As in `Failure`."""
+        """`None` if trying again cannot help; else the least wait in seconds."""
         transient = self.status is None or self.status in _TRANSIENT or self.status >= 500
-        return self.wait if transient and not (self.spent or self.overflow) else None
+        return self.wait if transient and not (self.is_out_of_quota or self.is_overflow) else None
 
     @property
     def advice(self) -> str:
@@ -73,9 +80,9 @@ class Fault(PicklableError):
             if self.lost:
                 return "Check the server, or raise the `timeout` setting if it is only slow."
             return "Check that it is running, and that --base-url is right."
-        if self.overflow:
+        if self.is_overflow:
             return "Shorten the question, lower --max-tokens or give the server a longer context."
-        if self.spent:
+        if self.is_out_of_quota:
             return "The account's quota is spent: add credit or raise its limit."
         if self.status in (401, 403):
             return "Set OPENAI_API_KEY or the `api_key` setting to a key that it accepts."
@@ -88,17 +95,19 @@ class Fault(PicklableError):
         return "Change the setting that it objects to."
 
 
-class CallFailed(BackendError):
-    """A fault as users see it. `fault` is cleared of keys, for a proxy to pass on."""
+class ServerError(BackendError):
+    """An `HttpError` as users see it. `http` holds no key, so the endpoint can pass it on."""
 
-    fault: Fault
+    http: HttpError
 
 
 class PromptTooLong(InputError):
-    fault: Fault
+    """As `ServerError`, for a prompt that does not fit the server's context."""
+
+    http: HttpError
 
 
-def _wait(headers: Mapping[str, str]) -> float:
+def _requested_wait(headers: Mapping[str, str]) -> float:
     """The seconds that a reply asks us to wait, given as a number or as a date."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         with suppress(KeyError, ValueError):

@@ -1,14 +1,22 @@
-"""When two structured replies count as the same answer."""
+"""Answer extractors for JSON and tool calls, which decide when two such replies agree."""
 
 import json
 from dataclasses import dataclass
 from typing import Any
 
 from coficot.answers import json_key
-from coficot.backends.remote.samples import TOOL_CALLS
+from coficot.backends.remote.chat_response import TOOL_CALLS
 from coficot.records import Answer
 
-WORKING = {"reasoning", "explanation", "rationale", "justification", "steps", "thoughts", "thought"}
+PROSE_FIELDS = {
+    "reasoning",
+    "explanation",
+    "rationale",
+    "justification",
+    "steps",
+    "thoughts",
+    "thought",
+}
 """Top-level fields of free prose. No two samples share them, so nothing would ever agree."""
 MOST_WORDS = 12
 """A longer text is prose too, whatever its field is called."""
@@ -16,20 +24,20 @@ NO_CALL = Answer("no tool call", "none")
 
 
 @dataclass(frozen=True)
-class JsonBallot:
+class JsonExtractor:
     field: str | None = None
 
     def __call__(self, text: str) -> Answer | None:
         answer = json_key(text, self.field)
         if answer is None or self.field or not answer.key.startswith("{"):
             return answer
-        # Numbers stay as the canonical key spelled them.
-        fields = json.loads(answer.key, parse_int=_spelled, parse_float=_spelled)
+        # Keep numbers as the canonical key wrote them, since floats would lose digits.
+        fields = json.loads(answer.key, parse_int=_as_written, parse_float=_as_written)
         kept = {name: value for name, value in fields.items() if not _is_prose(name, value)}
         return Answer(answer.text, json.dumps(kept or fields))
 
 
-def tool_ballot(text: str) -> Answer | None:
+def extract_tool_calls(text: str) -> Answer | None:
     """The calls' names and arguments, in any order. All replies in prose vote for no call."""
     message = tool_message(text)
     if message is None:
@@ -52,8 +60,8 @@ def tool_message(text: str) -> dict[str, Any] | None:
 
 def _is_prose(name: str, value: object) -> bool:
     is_long = isinstance(value, str) and len(value.split(maxsplit=MOST_WORDS)) > MOST_WORDS
-    return is_long or name.lower() in WORKING
+    return is_long or name.lower() in PROSE_FIELDS
 
 
-def _spelled(number: str) -> dict[str, str]:
+def _as_written(number: str) -> dict[str, str]:
     return {"": number}

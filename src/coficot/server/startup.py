@@ -1,4 +1,4 @@
-"""From a port to a graceful stop."""
+"""Starting the server: the port, the models, and a graceful stop on a signal."""
 
 import asyncio
 import json
@@ -12,9 +12,9 @@ import uvicorn
 from coficot.backends.rewards import OutcomeModel, StepModel
 from coficot.errors import BackendError, InputError
 from coficot.report.plain import plain
+from coficot.server.admission import ServeOptions, is_loopback
 from coficot.server.app import create_app
-from coficot.server.door import Rules, is_loopback
-from coficot.server.watch import LOG
+from coficot.server.telemetry import LOG
 from coficot.solver.solver import Solver, lineup_of
 
 KEY_VARIABLE = "COFICOT_API_KEY"
@@ -24,10 +24,10 @@ IDLE_SECONDS = 75
 """Over a load balancer's usual 60 s, so that it is always the one that hangs up."""
 
 
-def check_exposure(host: str, rules: Rules) -> None:
-    if rules.key and rules.no_key:
+def check_exposure(host: str, options: ServeOptions) -> None:
+    if options.key and options.no_key:
         raise InputError(f"--no-key contradicts {KEY_VARIABLE}; drop one of them.")
-    if not (is_loopback(host) or rules.key or rules.no_key):
+    if not (is_loopback(host) or options.key or options.no_key):
         raise InputError(
             f"Anyone who can reach {host!r} could spend your tokens; set {KEY_VARIABLE} to a key "
             "that callers must send, or pass --no-key."
@@ -49,9 +49,9 @@ def listen(host: str, port: int) -> socket.socket:
     return socket.socket(family, kind, protocol, bound.detach())
 
 
-def make_server(solver: Solver, rules: Rules) -> uvicorn.Server:
+def make_server(solver: Solver, options: ServeOptions) -> uvicorn.Server:
     config = uvicorn.Config(
-        create_app(solver, rules),
+        create_app(solver, options),
         lifespan="off",
         ws="none",
         log_level="error",
@@ -63,32 +63,34 @@ def make_server(solver: Solver, rules: Rules) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def run(solver: Solver, host: str, port: int, rules: Rules, as_json: bool) -> None:
-    check_exposure(host, rules)
+def run(solver: Solver, host: str, port: int, options: ServeOptions, as_json: bool) -> None:
+    check_exposure(host, options)
     LOG.addHandler(logging.StreamHandler(sys.stdout))
     LOG.setLevel(logging.INFO)
     LOG.propagate = False
     with listen(host, port) as listener:
-        asyncio.run(_serve(solver, rules, listener, as_json))
+        asyncio.run(_serve(solver, options, listener, as_json))
 
 
-async def _serve(solver: Solver, rules: Rules, listener: socket.socket, as_json: bool) -> None:
+async def _serve(
+    solver: Solver, options: ServeOptions, listener: socket.socket, as_json: bool
+) -> None:
     async with solver:
         await _open_models(solver)
-        server = make_server(solver, rules)
+        server = make_server(solver, options)
         # Once stopped, uvicorn raises the signal again, for the handler that it found.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
         host, port, *_ = listener.getsockname()
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        _tell(f"Serving at {url}/v1, with a playground at {url}/")
+        _print_status(f"Serving at {url}/v1, with a playground at {url}/")
         if as_json:
             print(json.dumps({"base_url": f"{url}/v1"}), flush=True)
         await server.serve([listener])
 
 
 async def _open_models(solver: Solver) -> None:
-    """Load now, so that no request waits for it. An upstream may yet start after its proxy."""
+    """Load now, so that no request waits for it. An upstream that is not up yet is no error."""
     lineup = lineup_of(solver)
     judge = None if lineup.judge is lineup.writer else lineup.judge
     for model in filter(None, (lineup.writer, judge, lineup.stronger)):
@@ -97,11 +99,11 @@ async def _open_models(solver: Solver) -> None:
         except BackendError as error:
             if model.is_embedded:
                 raise
-            _tell(f"warning: {error} Each request will try again.")
+            _print_status(f"warning: {error} Each request will try again.")
     for scorer in lineup.scorers.values():
         if isinstance(scorer, OutcomeModel | StepModel):
             await scorer.open()
 
 
-def _tell(line: str) -> None:
+def _print_status(line: str) -> None:
     print(plain(line), file=sys.stderr, flush=True)

@@ -5,29 +5,32 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from coficot.backends.concurrency import Once
 from coficot.backends.local import LocalSettings
 from coficot.backends.local.threads import in_background
 from coficot.backends.rewards.checkpoint import Checkpoint
-from coficot.backends.rewards.encoding import Encoded
-from coficot.backends.rewards.scorers import Once, Opened, Reading
+from coficot.backends.rewards.encoding import EncodedChain
+from coficot.backends.rewards.scorers import ChainLogits, RunnerInfo
 from coficot.records import Usage
 
 if TYPE_CHECKING:
-    from coficot.backends.rewards.network import Network
+    from coficot.backends.rewards.network import RewardNetwork
 
 
-class InProcess:
+class LocalRunner:
     extra = "local"
 
     def __init__(self, settings: LocalSettings) -> None:
         self._settings = settings
-        self._network: Once[Network] = Once()
+        self._network: Once[RewardNetwork] = Once()
 
-    async def open(self, checkpoint: Checkpoint) -> Opened:
+    async def open(self, checkpoint: Checkpoint) -> RunnerInfo:
         await self._loaded(checkpoint)
-        return Opened(checkpoint.context)
+        return RunnerInfo(checkpoint.context)
 
-    async def read(self, checkpoint: Checkpoint, inputs: Sequence[Encoded]) -> list[Reading]:
+    async def read(
+        self, checkpoint: Checkpoint, inputs: Sequence[EncodedChain]
+    ) -> list[ChainLogits]:
         network = await self._loaded(checkpoint)
         abandoned = threading.Event()
         try:
@@ -35,17 +38,17 @@ class InProcess:
         finally:
             abandoned.set()
         return [
-            Reading(logits, Usage(prompt_tokens=len(encoded.ids), calls=1))
+            ChainLogits(logits, Usage(prompt_tokens=len(encoded.ids), calls=1))
             for encoded, logits in zip(inputs, rows, strict=True)
         ]
 
     async def aclose(self) -> None:
         self._network = Once()
 
-    async def _loaded(self, checkpoint: Checkpoint) -> "Network":
-        def load() -> "Network":
-            from coficot.backends.rewards.network import Network
+    async def _loaded(self, checkpoint: Checkpoint) -> "RewardNetwork":
+        def load() -> "RewardNetwork":
+            from coficot.backends.rewards.network import RewardNetwork
 
-            return Network(checkpoint, self._settings)
+            return RewardNetwork(checkpoint, self._settings)
 
-        return await self._network.get(load)
+        return await self._network.get_from_thread(lambda: in_background(load))

@@ -1,0 +1,153 @@
+"""From a server's reply to one completion or failure for each request."""
+
+import math
+import time
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from coficot.backends.concurrency import SharedSemaphore
+from coficot.backends.remote.chat_response import (
+    ChatResponse,
+    Sample,
+    call_usage,
+    counts_first_choice_only,
+    split_usage,
+)
+from coficot.backends.remote.connection import Connection
+from coficot.backends.remote.discovery import ollama_context
+from coficot.backends.remote.errors import HttpError
+from coficot.backends.remote.quirks import Body, ServerQuirks
+from coficot.errors import BackendError, CoficotError, Filtered, InputError
+from coficot.records import FREE, Completion, Failure, Request, Usage, estimate_tokens, text_of
+
+LOST = Usage(calls=1, unconfirmed_calls=1)
+OLLAMA_DEFAULT_CONTEXT = 4096
+# Ollama may be restarted with another context, so a known one is trusted only for this long.
+OLLAMA_CONTEXT_SECONDS = 60.0
+# A count this far under the estimate means over six characters a token, so some text was cut.
+TRUNCATED_RATIO = 0.6
+
+
+class ResponseHandler:
+    def __init__(self, connection: Connection, quirks: ServerQuirks) -> None:
+        self.quirks = quirks
+        self._connection = connection
+        self._context, self._context_read_at = OLLAMA_DEFAULT_CONTEXT, -math.inf
+        self._context_lock = SharedSemaphore(1)
+
+    async def read(
+        self, text: str, body: Body, requests: Sequence[Request]
+    ) -> list[Completion | Failure]:
+        try:
+            reply = ChatResponse.parse(text)
+        except ValidationError:
+            return fail_all(requests, self._unusable("something that is not JSON"), 0.0, LOST)
+
+        prefill = body["messages"][-1]["content"] if "continue_final_message" in body else ""
+        choices = sorted(reply.choices or (), key=lambda choice: choice.index or 0)
+        samples = [Sample.read(choice, prefill, requests[0].sampling.stop) for choice in choices]
+        estimate = sum(estimate_tokens(text_of(message)) for message in body["messages"])
+        usage = call_usage(reply, samples, estimate)
+        if not samples:
+            words = self._connection.quote(HttpError.from_reply(200, text, {}).message)
+            error = self._unusable(f"no choices ({words})" if words else "no choices")
+            return fail_all(requests, error, 0.0, usage if reply.usage else LOST)
+
+        ollama = self.quirks.server.software == "Ollama" or reply.system_fingerprint == "fp_ollama"
+        if ollama and (overflow := await self._check_ollama_context(usage, estimate)):
+            return fail_all(requests, overflow, None, usage)
+
+        answered, unanswered = requests[: len(samples)], requests[len(samples) :]
+        samples = samples[: len(requests)]
+        self._learn(reply, body, samples, usage)
+        replies = [
+            self._outcome(request, sample, share, usage.prompt_tokens)
+            for request, sample, share in zip(
+                answered, samples, split_usage(usage, samples), strict=True
+            )
+        ]
+        if unanswered:
+            replies += fail_all(unanswered, self._unusable("too few choices"), None, adapted=True)
+        return replies
+
+    def _outcome(
+        self, request: Request, sample: Sample, share: Usage, prompt_tokens: int
+    ) -> Completion | Failure:
+        if sample.finish == "content_filter":
+            name = self._connection.name
+            error = Filtered(f"{name} withheld its reply by a content filter; rephrase.", 200)
+            return Failure(request, error, paid=share)
+        if sample.finish in ("abort", "error"):
+            return Failure(request, self._unusable("a reply that it broke off"), 0.0, paid=share)
+        return Completion(
+            request,
+            sample.text,
+            prompt_tokens,
+            share.completion_tokens,
+            share.thinking_tokens,
+            truncated=sample.finish in ("length", "repetition"),
+            tokens=sample.tokens,
+            share=share,
+        )
+
+    def _learn(
+        self, reply: ChatResponse, body: Body, samples: Sequence[Sample], usage: Usage
+    ) -> None:
+        self.quirks.saw_choices(body.get("n", 1), len(samples))
+        if counts_first_choice_only(reply):
+            self.quirks.n_is_usable = False
+        if usage.thinking_tokens:
+            self.quirks.saw_thinking()
+        if usage.estimated_calls:
+            self.quirks.note("The server left tokens uncounted, so they are estimated from length.")
+        written = any(sample.text for sample in samples)
+        if body.get("logprobs") and written and not any(sample.tokens for sample in samples):
+            self.quirks.note("The server gave no log-probabilities, though asked for them.")
+
+    async def _check_ollama_context(self, usage: Usage, estimate: int) -> InputError | None:
+        """Ollama drops whole messages, then tokens, from a long prompt, and answers the rest."""
+
+        def is_cut(context: int) -> bool:
+            is_full = context - 1 <= usage.prompt_tokens <= context
+            has_shrunk = usage.prompt_tokens < TRUNCATED_RATIO * estimate
+            return is_full or (estimate > context / 2 and has_shrunk)
+
+        now = time.monotonic()
+        context = await self._ollama_context(read_after=now - OLLAMA_CONTEXT_SECONDS)
+        if is_cut(context):  # Never reject a paid sample on an old figure.
+            context = await self._ollama_context(read_after=now)
+        fix = "restart it with a larger OLLAMA_CONTEXT_LENGTH"
+        if is_cut(context):
+            return InputError(
+                f"{self._connection.name} read only {usage.prompt_tokens} tokens of a prompt that "
+                f"is too long for its context of {context}; {fix}."
+            )
+        if usage.prompt_tokens < context < usage.total_tokens:
+            self.quirks.note(f"A reply outgrew Ollama's context of {context} tokens; {fix}.")
+        return None
+
+    async def _ollama_context(self, read_after: float) -> int:
+        async with self._context_lock:
+            if self._context_read_at < read_after:
+                found = await ollama_context(self._connection, self.quirks.server.model)
+                self._context, self._context_read_at = found or self._context, time.monotonic()
+            return self._context
+
+    def _unusable(self, what: str) -> BackendError:
+        name = self._connection.name
+        return BackendError(f"{name} sent {what}. Check the server's log, and --base-url.", 200)
+
+
+def fail_all(
+    requests: Sequence[Request],
+    error: CoficotError,
+    retry_after: float | None,
+    paid: Usage = FREE,
+    adapted: bool = False,
+) -> list[Completion | Failure]:
+    """The failures of one call, the first of which carries its cost."""
+    return [
+        Failure(request, error, retry_after, adapted, FREE if index else paid)
+        for index, request in enumerate(requests)
+    ]
