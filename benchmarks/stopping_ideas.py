@@ -1,24 +1,21 @@
 """Stopping rules that were tried against `adaptive`'s own, and lost or tied."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from statistics import fmean
 
-from coficot.method.settings import Method
-from coficot.method.stopping import Decision, Progress, settled
+from coficot.method.stopping import Decision, ExpectedGain, Progress, StoppingRule
 from coficot.method.voting import clusters
 
-Rule = Callable[[Progress, Method], Decision]
+DEFAULT_RULE = ExpectedGain()
 
 
-def ideas(typical_tokens: float) -> dict[str, Rule]:
+def ideas(typical_tokens: float) -> dict[str, StoppingRule]:
     """`typical_tokens` is the model's mean chain, which a live run would have to learn."""
 
-    def priced_by_length(progress: Progress, method: Method) -> Decision:
+    def priced_by_length(progress: Progress) -> Decision:
         """Spend more samples on a question whose chains are cheap."""
         tokens = fmean([chain.tokens for chain in progress.pool] or [typical_tokens])
-        effort = method.samples_a_point * typical_tokens / max(tokens, 1)
-        return settled(progress, method.model_copy(update={"effort": effort}))
+        return ExpectedGain(DEFAULT_RULE.effort * typical_tokens / max(tokens, 1))(progress)
 
     return {
         "lead of 3": lead_of_three,
@@ -29,12 +26,12 @@ def ideas(typical_tokens: float) -> dict[str, Rule]:
     }
 
 
-def lead_of_three(progress: Progress, method: Method) -> Decision:
+def lead_of_three(progress: Progress) -> Decision:
     top, runner_up, *_ = [*sorted(map(len, clusters(progress.pool).values()), reverse=True), 0, 0]
     return max(3 - top + runner_up, 0) or "settled"
 
 
-def twins_settle(progress: Progress, method: Method) -> Decision:
+def twins_settle(progress: Progress) -> Decision:
     """Two chains of like length with one answer suggest that the model knows only one way."""
     pool = progress.pool
     if not pool:
@@ -43,16 +40,16 @@ def twins_settle(progress: Progress, method: Method) -> Decision:
     agree = [len(members) for members in clusters(pool).values()] == [2]
     if not later and agree and shorter >= 0.9 * longer:
         return "settled"
-    return settled(progress, method)
+    return DEFAULT_RULE(progress)
 
 
-def short_chains_lead(progress: Progress, method: Method) -> Decision:
+def short_chains_lead(progress: Progress) -> Decision:
     """A model that is lost tends to ramble, so a long chain is weaker evidence."""
     shortest = min((max(chain.tokens, 1) for chain in progress.pool), default=1)
     pool = [replace(c, score=(shortest / max(c.tokens, 1)) ** 0.25) for c in progress.pool]
-    return settled(replace(progress, pool=pool), method)
+    return DEFAULT_RULE(progress._replace(pool=pool))
 
 
-def give_up_early(progress: Progress, method: Method) -> Decision:
+def give_up_early(progress: Progress) -> Decision:
     repeats = any(len(members) > 1 for members in clusters(progress.pool).values())
-    return "hopeless" if len(progress.pool) >= 16 and not repeats else settled(progress, method)
+    return "hopeless" if len(progress.pool) >= 16 and not repeats else DEFAULT_RULE(progress)

@@ -9,13 +9,15 @@ from pathlib import Path
 
 from coficot.config import SettingsGroup
 from coficot.method.prompts import Prompts
-from coficot.method.strategies import DEFAULT_STRATEGY, STRATEGIES
+from coficot.solver.presets import DEFAULT_STRATEGY, STRATEGIES
 from coficot.solver.settings import GROUPS
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 MARKER = "<!-- The rest of this page is written by tools/settings_doc.py. -->\n"
 
 _TITLES = {
+    "ModelSettings": "Models",
+    "MethodSettings": "Method",
     "ServerSettings": "Server",
     "LocalSettings": "Embedded model",
     "RewardSettings": "Reward models",

@@ -14,8 +14,8 @@ from strategies import finished
 from trials import FRESH, Trial, show_chains
 
 from coficot.evaluation.store import Result
-from coficot.method.voting import merge, vote
 from coficot.records import FREE, Chain
+from coficot.strategies import keep_top_k, weighted_vote
 
 
 def chains(result: Result, refined: bool) -> list[Chain]:
@@ -38,7 +38,7 @@ def chance_right(result: Result, treated: float) -> float:
     pool, children = chains(result, False), chains(result, True)
     chance = 0.0
     for kept in product((False, True), repeat=len(children)):
-        votes = vote(merge(pool, list(compress(children, kept)), "top_k"), "weighted")
+        votes = weighted_vote(keep_top_k(pool, list(compress(children, kept))))
         if votes and votes[0].key == result.gold_key:
             chance += treated ** sum(kept) * (1 - treated) ** kept.count(False)
     return chance

@@ -16,24 +16,21 @@ from statistics import fmean
 from markdown import table
 from trials import FRESH, Trial, show_chains
 
-from coficot import Solver
-from coficot.answers import AnswerReader
-from coficot.backends.budget import Budget, Purse
-from coficot.backends.meter import Meter
+from coficot import Run, Solver
+from coficot.backends.ledger import Ledger
 from coficot.batch.store import Store, open_store
 from coficot.evaluation.data import load_dataset
 from coficot.evaluation.grading import EvalQuestion, questions_of
-from coficot.method.attempt import Attempt
-from coficot.method.confidence import TokenConfidence
-from coficot.method.flagging import Flaw, first_bad_step, weakest_step
-from coficot.method.probe import ProbeScorer
+from coficot.method.flagging import Flagging, Flaw, first_bad_step, weakest_step
 from coficot.method.protocols import StepScorer
-from coficot.method.refinement import resample
-from coficot.method.repair import repair
-from coficot.method.verifier import LogitVerifier
+from coficot.method.refiners import Repair, Resample
+from coficot.method.sampling import ModelSampler
+from coficot.method.scoring import Scorers
+from coficot.method.state import RunState
+from coficot.method.token_scorers import ProbeScorer, TokenConfidence
 from coficot.method.voting import ranked
-from coficot.records import FREE, Chain, Usage
-from coficot.solver.solver import lineup_of, prepare
+from coficot.records import FREE, Call, Chain, Usage
+from coficot.solver.solver import models_of, prepare
 
 LABELS = Path(__file__).with_name("first_errors.json")
 STUDY = Path(__file__).with_name("study.toml")
@@ -119,14 +116,15 @@ class QuestionCalls:
     async def put(self, key: str, value: str) -> None:
         self.store.save_reply(self.question, key, value)
 
+    async def begin(self, call: Call) -> None:
+        """This script has no cap to count lost calls toward."""
 
-async def metered_attempt(
-    solver: Solver, store: QuestionCalls, item: EvalQuestion, **settings: object
-) -> tuple[Attempt, Meter]:
-    question = prepare(solver, item.task, {"strategy": "paper", "flagging": "weakest", **settings})
-    asker, meter = question.asker(question.settings.method), Meter(lambda event: None)
-    generator = await question.lineup.writer.wrapped(meter, Purse(Budget()), store)
-    return Attempt(asker, AnswerReader(asker.kind, item.task.question), generator), meter
+
+def empty_run(solver: Solver, item: EvalQuestion, ledger: Ledger, **settings: object) -> Run:
+    question = prepare(solver, item.task, settings)
+    writer = question.writer(question.models.writer, ledger)
+    scorers = Scorers(item.task, None, None)
+    return Run(RunState(k=0), question.prompts, ModelSampler(writer), scorers, writer=writer)
 
 
 async def treat(
@@ -139,24 +137,27 @@ async def treat(
 ) -> Trial:
     """`turn` sets the seeds, so treatments that ask the same thing get the same reply."""
     prompts = {"prompts": {"feedback_weakest": how.wording}} if how.wording else {}
-    attempt, meter = await metered_attempt(solver, store, item, **prompts)
+    ledger = Ledger(store=store)
+    run = empty_run(solver, item, ledger, **prompts)
     parent, children = suspect.by_probe, []
     if how.locate is None:
-        children = await resample(attempt, [Flaw(parent, 0, None)], turn)
+        children = await Resample().treat(run, [Flaw(parent, 0)], turn)
     elif (index := how.locate(suspect)) is not None:
-        flaw = Flaw(parent, index, parent.steps[index] if how.feedback else None)
-        children = await repair(attempt, [flaw], turn)
+        flagged = Flagging(weakest_share=1).flaw_at(run, parent, index)
+        flaw = flagged if how.feedback else Flaw(parent, index)
+        children = await Repair().treat(run, [flaw], turn)
     assert item.gold_key
-    usage = meter.charged.roles.get("repair", FREE)
+    usage = ledger.attributed.roles.get("repair", FREE)
     if how.locate is least_approved_step:
         usage += suspect.checking
     return Trial(item.gold_key, [(parent, children[0] if children else parent)], usage)
 
 
 async def suspects_of(solver: Solver, store: QuestionCalls, item: EvalQuestion) -> list[Suspect]:
-    trace = await prepare(solver, item.task, {"strategy": "weighted-vote"}, store).answer()
+    question = prepare(solver, item.task, {"strategy": "weighted-vote"})
+    trace = await question.answer(Ledger(store=store))
     labels = json.loads(LABELS.read_text())["first_errors"].get(item.problem.id, {})
-    probe = lineup_of(solver).probe
+    probe = models_of(solver).probe
     assert probe
 
     async def scored(chain: Chain, scorer: StepScorer) -> Chain:
@@ -165,12 +166,12 @@ async def suspects_of(solver: Solver, store: QuestionCalls, item: EvalQuestion) 
         return replace(chain, steps=tuple(replace(s, score=v.score) for s, v in judged))
 
     async def suspect(chain: Chain) -> Suspect:
-        attempt, meter = await metered_attempt(solver, store, item)
+        ledger = Ledger(store=store)
         return Suspect(
             await scored(chain, ProbeScorer(probe.bias)),
             await scored(chain, TokenConfidence()),
-            await scored(chain, LogitVerifier(attempt.generator, attempt.asker)),
-            meter.charged.roles["step_scoring"],
+            await scored(chain, await question.scorer("prm", "self", ledger)),
+            ledger.attributed.roles["step_scoring"],
             labels.get(chain.id),
         )
 
@@ -214,7 +215,7 @@ def show_flags(cases: Sequence[Case]) -> None:
     table("Wrong chains put right, by where the flag fell", header, map(row, names))
 
 
-async def run(file: Path, limit: int, out: Path) -> None:
+async def study(file: Path, limit: int, out: Path) -> None:
     items, seats = (
         await questions_of(load_dataset(file, limit=limit), None),
         asyncio.Semaphore(AT_ONCE),
@@ -241,7 +242,7 @@ def main() -> None:
     parser.add_argument("--limit", type=int, default=29)
     parser.add_argument("--out", type=Path, required=True)
     args = parser.parse_args()
-    asyncio.run(run(args.questions, args.limit, args.out))
+    asyncio.run(study(args.questions, args.limit, args.out))
 
 
 if __name__ == "__main__":

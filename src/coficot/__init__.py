@@ -5,7 +5,8 @@
     trace = Solver().solve("What is 17% of 240?")
     print(trace.answer)
 
-The names below are the public API; docs/api.md describes them. Every submodule is internal.
+The names below are the public API; docs/api.md describes them. `coficot.strategies` is public too,
+and every other submodule is internal.
 """
 
 from importlib import import_module
@@ -14,29 +15,40 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from coficot.errors import BackendError, CoficotError, InputError
     from coficot.method.protocols import Generator, OutcomeScorer, StepScorer
+    from coficot.method.run import Run
     from coficot.records import (
         Chain,
+        ChainWritten,
         Completion,
+        Event,
         Failure,
+        Paid,
         Request,
+        RoundFinished,
         Sampling,
         Task,
         Trace,
         Usage,
         Verdict,
+        WaveStarted,
     )
     from coficot.solver import Solver
 
 __all__ = [
     "BackendError",
     "Chain",
+    "ChainWritten",
     "CoficotError",
     "Completion",
+    "Event",
     "Failure",
     "Generator",
     "InputError",
     "OutcomeScorer",
+    "Paid",
     "Request",
+    "RoundFinished",
+    "Run",
     "Sampling",
     "Solver",
     "StepScorer",
@@ -44,13 +56,14 @@ __all__ = [
     "Trace",
     "Usage",
     "Verdict",
+    "WaveStarted",
 ]
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that `coficot --help` does not wait for pydantic.
     if name in __all__:
-        for home in ("errors", "records", "method.protocols", "solver"):
+        for home in ("errors", "records", "method.protocols", "method.run", "solver"):
             if hasattr(module := import_module(f"coficot.{home}"), name):
                 return getattr(module, name)
     raise AttributeError(f"module 'coficot' has no attribute {name!r}")

@@ -47,6 +47,10 @@ class Filtered(BackendError):
     """A content filter withheld the reply."""
 
 
+class ProtocolError(BackendError):
+    """A user's generator or scorer broke its protocol. That is a bug, so no run goes on past it."""
+
+
 class BudgetSpent(CoficotError):
     """A call was not made, because it might have exceeded a budget."""
 

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coficot import BackendError, Completion, Failure, InputError, Solver, Usage
-from coficot.method.strategies import STRATEGIES
 from coficot.records import FREE, text_of
+from coficot.solver.presets import STRATEGIES
 from tests.support.mock_server import MockServer, error
 from tests.support.scripted import Scripted, answers
 
@@ -180,10 +180,10 @@ def test_a_deadline_cancels_the_calls_in_flight_and_lists_them_as_unconfirmed():
                 yield reply
             await asyncio.Event().wait()
 
-    solver = Solver(generator=Stalls(answers(4)), strategy="vote", k=3, budget_seconds=0.5)
+    solver = Solver(generator=Stalls(answers(4)), strategy="vote", k=12, budget_seconds=0.5)
     trace = solver.solve(QUESTION)
     assert (trace.answer, trace.stop, len(trace.chains)) == ("4", "budget", 2)
-    assert trace.usage.unconfirmed_calls == 1
+    assert (trace.usage.calls, trace.usage.unconfirmed_calls) == (12, 10)
 
 
 def test_a_money_budget_needs_every_models_prices():

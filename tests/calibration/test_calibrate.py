@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 from coficot.evaluation.calibration.cross_validation import CannotFit, held_out
-from coficot.evaluation.calibration.effort import GRID, EffortCurve, ReplayResult, fit_effort
+from coficot.evaluation.calibration.effort import GRID, EffortCurve, ReplayMeans, fit_effort
 from coficot.records import text_of
 from tests.support.mock_server import MockServer
 
@@ -144,8 +144,8 @@ def test_no_question_is_measured_by_a_fit_that_saw_it():
 
 def test_the_dial_ignores_a_lucky_low_effort():
     def curves(accuracies):
-        efforts = {e: ReplayResult(accuracies.get(e, 0.9), 10, ()) for e in GRID}
-        return [EffortCurve(ReplayResult(0.9, 100, ()), efforts)] * 10
+        efforts = {e: ReplayMeans(accuracies.get(e, 0.9), 10, ()) for e in GRID}
+        return [EffortCurve(ReplayMeans(0.9, 100, ()), efforts)] * 10
 
     assert fit_effort(curves({GRID[2]: 0.88}), points=1).settings == {"effort": GRID[3]}
     assert fit_effort(curves({GRID[2]: 0.88}), points=3).settings == {"effort": GRID[0]}

@@ -9,15 +9,15 @@ import pytest
 from safetensors.numpy import save_file
 
 from coficot import Solver
+from coficot.backends.ledger import Ledger
 from coficot.backends.local import DEFAULT_MODEL, LocalGenerator, LocalSettings
 from coficot.backends.probe import SHIPPED, Evidence, Probe, Scope, StateFolder, StateRecorder
 from coficot.errors import InputError
-from coficot.method.probe import ProbeScorer
 from coficot.method.prompts import Prompts
-from coficot.method.requests import Asker
+from coficot.method.token_scorers import ProbeScorer
 from coficot.records import Chain, Step, Task
-from coficot.solver import lineup
-from coficot.solver.solver import lineup_of, prepare, settings_of
+from coficot.solver import model_set
+from coficot.solver.solver import models_of, prepare, settings_of
 from tests.support.mock_server import MockServer
 
 QUESTION = "How many legs do 3 cats have?"
@@ -85,8 +85,8 @@ async def test_live_scores_are_the_regression_on_the_recorded_states(tiny, probe
 
     recorder = await StateRecorder.of(tiny["model"], settings_of(Solver(**tiny)).local, tmp_path)
     question = prepare(Solver(generator=recorder, **settings), QUESTION, {})
-    chains = (await question.answer()).chains
-    prompt = Asker(question.task, question.settings.method, "number").problem
+    chains = (await question.answer(Ledger())).chains
+    prompt = question.prompts.problem
     folder = StateFolder(tmp_path, await recorder.open())
     states = [folder.load(prompt, chain) for chain in chains]
 
@@ -102,7 +102,9 @@ async def test_a_store_never_mixes_the_samples_of_different_probes(tiny, probe, 
     store = Memory()
 
     async def run(**settings):
-        return await prepare(Solver(**tiny, **VOTE, **settings), QUESTION, {}, store).answer()
+        return await prepare(Solver(**tiny, **VOTE, **settings), QUESTION, {}).answer(
+            Ledger(store=store)
+        )
 
     await run()
     first = await run(orm="probe", probe=saved())
@@ -169,10 +171,10 @@ async def test_auto_takes_a_probe_only_if_its_gain_is_proven(tiny, probe, saved)
 
 
 async def test_the_shipped_probe_serves_the_default_model_alone(tiny, saved, monkeypatch):
-    monkeypatch.setattr(lineup, "SHIPPED", saved())
+    monkeypatch.setattr(model_set, "SHIPPED", saved())
     with pytest.raises(InputError, match="no probe for this model"):
         await Solver(**tiny, **VOTE, orm="probe").asolve(QUESTION)
-    monkeypatch.setattr(lineup, "DEFAULT_MODEL", tiny["model"])
+    monkeypatch.setattr(model_set, "DEFAULT_MODEL", tiny["model"])
     trace = await Solver(**tiny, **{**VOTE, "strategy": "paper"}, hard_rounds=1).asolve(QUESTION)
     assert (trace.settings["orm"], trace.settings["prm"]) == ("probe", "probe")
     assert any(step.score is not None for chain in trace.chains for step in chain.steps)
@@ -209,5 +211,5 @@ def test_maps_fitted_on_the_probe_go_off_with_it(tiny, saved):
     fitted = {"score_map": (2, 1), "confidence_map": (2, 1), "flagging": "threshold"}
     solver = Solver(**tiny, strategy="paper", orm="probe", probe=saved(), **fitted)
     for fits, expected in {True: [*fitted.values()], False: [None, None, "weakest"]}.items():
-        method, _ = lineup_of(solver).cast(settings_of(solver).method, probe_fits=fits)
+        method = models_of(solver).choose_scorers(settings_of(solver).method, fits).method
         assert [getattr(method, name) for name in fitted] == expected

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from coficot import Trace
-from coficot.method.strategies import STRATEGIES
+from coficot.solver.presets import STRATEGIES
 from tests.support import SMALL_MODEL
 from tests.support.mock_server import MockServer, by_seed, error
 

@@ -9,8 +9,8 @@ from rich.console import Console
 
 from coficot import Solver
 from coficot.records import Role, StopReason
-from coficot.report.terminal import show
-from coficot.report.wording import ROLES, STOP_REASONS
+from coficot.report.display_names import ROLES, STOP_REASONS
+from coficot.report.terminal.trace import show_trace
 from tests.support.scripted import Scripted
 
 QUESTION = "What is [red]2 + 2[/]?\x1b[2J"
@@ -31,7 +31,7 @@ def trace():
 
 def lines(trace):
     console = Console(file=io.StringIO(), width=120)
-    show(trace, console)
+    show_trace(trace, console)
     return [" ".join(line.split()) for line in console.file.getvalue().splitlines()]
 
 

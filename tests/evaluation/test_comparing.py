@@ -7,8 +7,8 @@ import pytest
 from coficot.batch.jobs import variants_of
 from coficot.evaluation.presets import PRESETS, preset
 from coficot.evaluation.store import open_run
-from coficot.method.strategies import STRATEGIES
 from coficot.solver import Settings
+from coficot.solver.presets import STRATEGIES
 from tests.evaluation.harness import delivered, figures, model, write_quiz
 from tests.support.mock_server import MockServer
 

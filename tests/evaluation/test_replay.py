@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from coficot import Solver
 from coficot.evaluation.data import read_pool
-from coficot.evaluation.replay import Playback, record, replay
+from coficot.evaluation.replay import ReplaySettings, read_question, replay
 from coficot.solver import Settings
 from tests.support.scripted import Scripted, answers
 
@@ -88,7 +88,7 @@ async def test_a_replay_stops_where_a_live_run_does(tmp_path_factory, values, st
 
     samples = [{"text": text, "tokens": len(text.split())} for text in answers(*values)]
     (entry,) = read_pool(write_pool(tmp_path_factory.mktemp("pool") / "pool.jsonl", samples))
-    method = Settings.of(settings).method
-    (take,) = await replay(await record(entry, method), Playback(method))
-    assert (take.key, take.stop, take.confidence) == (live.answer, live.stop, live.confidence)
-    assert (take.samples, take.waves) == (len(live.chains), len(model.waves))
+    checked = Settings.of(settings)
+    (result,) = await replay(await read_question(entry, checked), ReplaySettings.of(checked))
+    assert (result.key, result.stop, result.confidence) == (live.answer, live.stop, live.confidence)
+    assert (result.samples, result.waves) == (len(live.chains), len(model.waves))

@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coficot import Solver
-from coficot.method.evidence import chance_of_winning, recalibrated, sample_value
-from coficot.method.settings import Method
-from coficot.method.stopping import Progress, decide
+from coficot.method.confidence import chance_of_winning, recalibrated, sample_value
+from coficot.method.stopping import ExpectedGain, Progress, decide
 from coficot.records import Answer, Chain
 from tests.support.scripted import Scripted, answers, solution
 
@@ -54,9 +53,9 @@ def test_sampling_gives_up_on_answers_that_never_repeat():
 
 
 def test_sampling_stops_when_the_rest_could_hardly_turn_the_vote():
-    close, method = pool_of(*[4] * 18, *[5] * 16), Method(stopping="settled")
-    assert decide(Progress(close, left=1), method) == "hopeless"
-    assert decide(Progress(close, left=100), method) > 0
+    close = pool_of(*[4] * 18, *[5] * 16)
+    assert decide(ExpectedGain(), Progress(close, left=1)) == "hopeless"
+    assert decide(ExpectedGain(), Progress(close, left=100)) > 0
 
 
 def test_sampling_gives_up_on_chains_that_never_answer():
@@ -79,7 +78,7 @@ def test_a_long_prompt_makes_waves_fewer_and_larger():
 @pytest.mark.parametrize(("waves_left", "decision"), [(0, "budget"), (1, 36), (2, 18)])
 def test_a_deadline_spreads_the_rest_over_the_waves_that_fit(waves_left, decision):
     progress = Progress(pool_of(4, 5, 4, 5), left=36, waves_left=waves_left)
-    assert decide(progress, Method(stopping="settled")) == decision
+    assert decide(ExpectedGain(), progress) == decision
 
 
 def test_doubted_agreement_is_not_enough_where_it_is_scored():
@@ -121,6 +120,54 @@ def test_the_order_of_arrival_changes_nothing(values, shuffle):
 )
 def test_the_published_rules_stop_where_their_papers_say(strategy, values, drawn):
     assert sum(solve([*map(solution, values)], strategy=strategy)[1]) == drawn
+
+
+@pytest.mark.parametrize(
+    ("settings", "values", "drawn"),
+    [
+        ({"strategy": "esc", "esc_window": 2}, [5, 4, 4, 4], 4),
+        ({"strategy": "esc", "esc_window": 7}, [4], 7),
+        # n that agree give 1 - 2 ** -(n + 1).
+        ({"strategy": "beta", "beta_confidence": 0.8}, [4], 2),
+        ({"strategy": "beta", "beta_confidence": 0.99}, [4], 6),
+        ({"strategy": "doubling", "doubling_agreement": 0.5}, [5, *[4] * 39], 2),
+        ({"strategy": "doubling", "doubling_agreement": 0.9}, [5, *[4] * 39], 16),
+    ],
+)
+def test_each_published_rule_takes_its_own_setting(settings, values, drawn):
+    trace, waves = solve(answers(*values), **settings)
+    assert (sum(waves), trace.stop) == (drawn, "settled")
+
+
+def test_the_window_that_agrees_gives_the_answer_alone():
+    trace, _ = solve(answers(5, 5, 6, 5, 5, 6, 4, 4, 4), strategy="esc", esc_window=3)
+    assert (trace.answer, trace.rounds[-1].pool) == ("4", ("0.6", "0.7", "0.8"))
+
+
+@pytest.mark.parametrize("strategy", ["beta", "esc", "doubling", "vote"])
+@pytest.mark.parametrize("values", [(4,), (4, 5)])
+def test_a_strategy_with_no_triage_has_no_label(strategy, values):
+    assert solve(answers(*values), strategy=strategy)[0].label is None
+
+
+@pytest.mark.parametrize("k", [40, 39, 9])
+def test_answers_that_alternate_are_not_easy(k):
+    trace, _ = solve(answers(4, 5), k=k)
+    assert (trace.label, trace.unsettled) == ("medium", True)
+
+
+@pytest.mark.parametrize("scorers", [{"orm": lambda q, t: 0.0}, {"prm": lambda q, s: [0] * len(s)}])
+def test_agreement_among_rejected_chains_settles_nothing(scorers):
+    trace, waves = solve(answers(4), score_agreement=True, refine="none", **scorers)
+    assert (trace.answer, trace.unsettled, trace.confidence) == ("4", True, 0.5)
+    assert (sum(waves), trace.stop, trace.label) == (40, "all_sampled", "medium")
+
+
+def test_sampling_goes_on_past_rejected_chains_until_some_pass():
+    samples = answers(*[5] * 7, *[4] * 33)
+    trace, waves = solve(samples, orm=lambda q, text: float("is 4" in text), score_agreement=True)
+    assert (trace.answer, trace.stop) == ("4", "settled")
+    assert sum(waves) < 20
 
 
 def test_samples_are_worth_less_as_the_lead_grows():

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coficot import BackendError, Failure, Solver, Task, Trace
-from coficot.method.strategies import STRATEGIES
 from coficot.records import FREE
+from coficot.solver.presets import STRATEGIES
 from tests.support.scripted import Scripted, answers, prompt_of, solution
 
 QUESTION = "How many of the 20 are left?"
@@ -164,7 +164,7 @@ def test_table_5_without_the_fine_stage_is_the_weighted_vote():
     ],
 )
 def test_tables_6_and_8_on_a_pool_that_is_hard_medium_and_easy(settings, label):
-    trace, model = solve(SCATTERED, roles={"triage": "2"}, **settings)
+    trace, model = solve(answers(*range(10, 19), 10), roles={"triage": "2"}, **settings)
     assert trace.label == label
     assert len(model.asked("triage")) == settings.get("metric_weights", (1, 1, 1))[2]
 

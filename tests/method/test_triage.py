@@ -7,13 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coficot.method.settings import Method
-from coficot.method.triage import classify, has_converged, synthesise
-from coficot.method.voting import merge, vote
 from coficot.records import Answer, Chain
+from coficot.strategies import DifficultyClassifier as Classifier
+from coficot.strategies import keep_top_k, weighted_vote
 
-PAPER = Method()
-DEPARTING = Method(trust_consensus=True, exit_on_agreement=True)
+PAPER = Classifier()
+DEPARTING = Classifier(trust_consensus=True, exit_on_agreement=True)
 STEPS = {"E": 3, "M": 4, "H": 5}
 NAMES = {"E": "easy", "M": "medium", "H": "hard"}
 
@@ -45,13 +44,13 @@ def equal(*sizes):
 )
 def test_confidence_in_nats_and_in_bits(sizes, nats, bits):
     for unit, (confidence, label) in {"nats": nats, "bits": bits}.items():
-        triage = classify(equal(*sizes), None, Method(entropy_unit=unit))
+        triage = Classifier(entropy_unit=unit).classify(equal(*sizes), None)
         assert triage.confidence == pytest.approx(confidence, abs=0.005)
         assert triage.confidence_label == label
 
 
 def test_clusters_weigh_their_scores_not_their_sizes():
-    triage = classify(pool((3, "a", 0.1), (1, "b", 0.9)), None, Method(alpha=1.5))
+    triage = Classifier(alpha=1.5).classify(pool((3, "a", 0.1), (1, "b", 0.9)), None)
     entropy = -(0.25 * log(0.25) + 0.75 * log(0.75))
     assert triage.entropy == pytest.approx(entropy)
     assert triage.confidence == pytest.approx(1 / (1 + exp(1.5 * (entropy - 1))))
@@ -64,32 +63,34 @@ def test_clusters_weigh_their_scores_not_their_sizes():
 )
 def test_a_unanimous_pool_under_each_complexity(d3, paper, departing):
     unanimous = pool((20, "a", 0.9), (20, "a", 0.3))
-    as_written, ours = (classify(unanimous, STEPS[d3], method) for method in (PAPER, DEPARTING))
+    as_written, ours = (
+        classifier.classify(unanimous, STEPS[d3]) for classifier in (PAPER, DEPARTING)
+    )
     assert (as_written.entropy, as_written.z_score) == (0, 0)
     assert (as_written.reliability_label, as_written.label) == ("medium", paper)
     assert (ours.reliability_label, ours.label) == ("easy", departing)
-    assert has_converged(as_written, PAPER) == (d3 == "E")
-    assert has_converged(ours, DEPARTING)
+    assert PAPER.has_converged(as_written) == (d3 == "E")
+    assert DEPARTING.has_converged(ours)
 
 
 @pytest.mark.parametrize(("agreeing", "as_written"), [(32, "easy"), (33, "medium"), (39, "medium")])
 def test_even_a_perfect_scorer_cannot_reach_delta_past_four_fifths(agreeing, as_written):
     chains = pool((agreeing, "a", 0.9), (40 - agreeing, "b", 0.2))
-    triage = classify(chains, None, PAPER)
+    triage = PAPER.classify(chains, None)
     assert triage.z_score == pytest.approx(sqrt((40 - agreeing) / agreeing))
     assert triage.reliability_label == as_written
-    assert classify(chains, None, DEPARTING).reliability_label == "easy"
+    assert DEPARTING.classify(chains, None).reliability_label == "easy"
 
 
 def test_at_four_fifths_delta_is_within_reach_and_so_still_applies():
     # 32 of 40 agree, with a mean of 0.5 like the other 8.
     chains = pool((16, "a", 0.6), (16, "a", 0.4), (8, "b", 0.5))
-    assert classify(chains, None, DEPARTING).reliability_label == "medium"
+    assert DEPARTING.classify(chains, None).reliability_label == "medium"
 
 
-@pytest.mark.parametrize("method", [PAPER, DEPARTING])
-def test_one_dissenter_who_outscores_39_makes_reliability_hard(method):
-    triage = classify(pool((39, "a", 0.6), (1, "b", 0.95)), None, method)
+@pytest.mark.parametrize("classifier", [PAPER, DEPARTING])
+def test_one_dissenter_who_outscores_39_makes_reliability_hard(classifier):
+    triage = classifier.classify(pool((39, "a", 0.6), (1, "b", 0.95)), None)
     assert triage.z_score == pytest.approx(-sqrt(1 / 39))
     assert triage.reliability_label == "hard"
 
@@ -97,15 +98,17 @@ def test_one_dissenter_who_outscores_39_makes_reliability_hard(method):
 @pytest.mark.parametrize("score", [0.1, 0.7, 0.0])
 def test_equal_scores_give_a_z_of_exactly_zero_and_weigh_as_counts(score):
     chains = pool((30, "a", score), (10, "b", score))
-    triage = classify(chains, None, PAPER)
+    triage = PAPER.classify(chains, None)
     assert (triage.z_score, triage.reliability_label) == (0, "medium")
     assert triage.entropy == pytest.approx(0.5623, abs=1e-4)
-    assert vote(chains, "weighted")[0].answer == "a"
+    assert weighted_vote(chains)[0].answer == "a"
 
 
 def test_forty_different_answers_have_no_majority_to_trust():
     chains = pool(*((1, f"answer {i}", i / 39) for i in range(40)))
-    as_written, ours = (classify(chains, STEPS["M"], method) for method in (PAPER, DEPARTING))
+    as_written, ours = (
+        classifier.classify(chains, STEPS["M"]) for classifier in (PAPER, DEPARTING)
+    )
     # The top of n evenly spread scores is sqrt(3 (n - 1) / (n + 1)) deviations above their mean.
     assert as_written.z_score == pytest.approx(sqrt(3 * 39 / 41))
     assert (as_written.reliability_label, as_written.label) == ("easy", "medium")
@@ -114,21 +117,21 @@ def test_forty_different_answers_have_no_majority_to_trust():
 
 def test_39_unanswered_chains_neither_vote_nor_hide():
     chains = pool((39, None, 0.01), (1, "a", 0.81))
-    triage = classify(chains, STEPS["E"], PAPER)
+    triage = PAPER.classify(chains, STEPS["E"])
     # The mean score is 0.03, so the masses are 0.81 and 39 times 0.03, of 1.98 in all.
     entropy = -(0.81 * log(0.81 / 1.98) + 39 * 0.03 * log(0.03 / 1.98)) / 1.98
     assert triage.entropy == pytest.approx(entropy)
     assert (triage.majority_share, triage.confidence_label) == (1 / 40, "hard")
-    assert [(v.answer, v.chains) for v in vote(chains, "weighted")] == [("a", ("0.39",))]
+    assert [(v.answer, v.chains) for v in weighted_vote(chains)] == [("a", ("0.39",))]
 
 
 def test_a_pool_with_no_answer_is_hard():
-    assert classify(pool((1, None, 0.9)), STEPS["E"], PAPER).label == "hard"
+    assert PAPER.classify(pool((1, None, 0.9)), STEPS["E"]).label == "hard"
 
 
-@pytest.mark.parametrize(("method", "reliability"), [(PAPER, "medium"), (DEPARTING, "easy")])
-def test_one_chain(method, reliability):
-    triage = classify(pool((1, "a", 0.4)), STEPS["E"], method)
+@pytest.mark.parametrize(("classifier", "reliability"), [(PAPER, "medium"), (DEPARTING, "easy")])
+def test_one_chain(classifier, reliability):
+    triage = classifier.classify(pool((1, "a", 0.4)), STEPS["E"])
     assert (triage.entropy, triage.reliability_label, triage.label) == (0, reliability, "easy")
 
 
@@ -136,7 +139,7 @@ def test_one_chain(method, reliability):
     ("cuts", "labels"), [((3, 4), "EEEMHH"), ((2, 5), "EEMMMH"), ((3, 3), "EEEHHH")]
 )
 def test_complexity_cuts(cuts, labels):
-    found = [classify(equal(2), n, Method(step_cuts=cuts)).complexity_label for n in range(1, 7)]
+    found = [Classifier(step_cuts=cuts).classify(equal(2), n).complexity_label for n in range(1, 7)]
     assert found == [NAMES[label] for label in labels]
 
 
@@ -161,20 +164,22 @@ def test_all_27_triples_under_each_synthesis(weights):
     expected = {order: row for triple, row in TABLE.items() for order in permutations(triple)}
     for triple in product("EMH", repeat=3):
         labels = [NAMES[letter] for letter in triple]
-        found = [synthesise(labels, Method(synthesis=s, metric_weights=weights)) for s in SYNTHESES]
+        found = [
+            Classifier(synthesis=s, metric_weights=weights).synthesise(labels) for s in SYNTHESES
+        ]
         assert found == [NAMES[letter] for letter in expected[triple]], triple
 
 
 def test_a_score_exactly_on_a_cut_takes_the_harder_label_in_any_order():
-    thirds = Method(metric_weights=(1 / 3,) * 3, label_cuts=(5 / 3, 7 / 3))
-    assert {synthesise(d, thirds) for d in permutations(["hard", "hard", "easy"])} == {"hard"}
-    assert {synthesise(d, thirds) for d in permutations(["hard", "easy", "easy"])} == {"medium"}
+    thirds = Classifier(metric_weights=(1 / 3,) * 3, label_cuts=(5 / 3, 7 / 3))
+    assert {thirds.synthesise(d) for d in permutations(["hard", "hard", "easy"])} == {"hard"}
+    assert {thirds.synthesise(d) for d in permutations(["hard", "easy", "easy"])} == {"medium"}
 
 
 def test_an_abstention_leaves_its_weight_to_the_others():
-    assert synthesise(["hard", "medium", None], PAPER) == "hard"
-    assert synthesise(["easy", "medium", None], PAPER) == "medium"
-    assert synthesise(["easy", "medium", None], Method(metric_weights=(2, 1, 9))) == "easy"
+    assert PAPER.synthesise(["hard", "medium", None]) == "hard"
+    assert PAPER.synthesise(["easy", "medium", None]) == "medium"
+    assert Classifier(metric_weights=(2, 1, 9)).synthesise(["easy", "medium", None]) == "easy"
 
 
 members = st.tuples(
@@ -184,11 +189,24 @@ members = st.tuples(
 
 @given(st.lists(members, min_size=1, max_size=40), st.randoms(), st.booleans())
 def test_the_pools_order_never_changes_the_triage(groups, random, departs):
-    chains, method = pool(*groups), DEPARTING if departs else PAPER
-    assert classify(random.sample(chains, len(chains)), 4, method) == classify(chains, 4, method)
+    chains, classifier = pool(*groups), DEPARTING if departs else PAPER
+    assert classifier.classify(random.sample(chains, len(chains)), 4) == classifier.classify(
+        chains, 4
+    )
 
 
 def test_the_top_k_keeps_incumbents_on_a_tie_and_ranks_no_answer_last():
     parents = pool((1, "a", 0.5), (1, None, 0.99), (1, "b", 0.7))
     children = pool((1, "c", 0.5), (1, "d", 0.6), round_number=1)
-    assert [chain.id for chain in merge(parents, children, "top_k")] == ["0.0", "0.2", "1.1"]
+    assert [chain.id for chain in keep_top_k(parents, children)] == ["0.0", "0.2", "1.1"]
+
+
+@pytest.mark.parametrize("classifier", [PAPER, DEPARTING])
+@pytest.mark.parametrize(
+    "chains",
+    [equal(20, 20), pool((20, "a", None), (20, "b", None)), pool((40, "a", 0.0))],
+    ids=["a tie", "a tie with no scores", "all rejected"],
+)
+def test_a_vote_that_decides_nothing_is_not_easy(classifier, chains):
+    triage = classifier.classify(chains, STEPS["E"])
+    assert (triage.confidence_label, triage.label) == ("easy", "medium")

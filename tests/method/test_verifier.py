@@ -2,15 +2,14 @@ from dataclasses import replace
 
 import pytest
 
-from coficot import BackendError, Chain, Failure, Task
-from coficot.method.requests import Asker
-from coficot.method.settings import Method
+from coficot import BackendError, Chain, Failure, Sampling, Task
+from coficot.method.prompts import PromptBuilder
 from coficot.method.verifier import CritiqueVerifier, LogitVerifier, read_verdict
 from coficot.records import Step
 from tests.support.scripted import Scripted, complete, prompt_of
 
 TASK = Task.ask("What is 2 + 2?")
-ASKER = Asker(TASK, Method(max_tokens=20), "number")
+PROMPTS = PromptBuilder(TASK, "number", Sampling(max_tokens=20))
 
 
 def chain(*steps):
@@ -57,7 +56,7 @@ def test_reading_a_verdict(review, approved):
 )
 async def test_a_written_check_blames_one_step_or_abstains(verdict, scores):
     model = Scripted([], step_scoring=f"It adds badly.\nVerdict: {verdict}")
-    (verdicts,) = await CritiqueVerifier(model, ASKER).score_steps(TASK, [chain("a", "b", "c")])
+    (verdicts,) = await CritiqueVerifier(model, PROMPTS).score_steps(TASK, [chain("a", "b", "c")])
     assert [v.score for v in verdicts] == scores
     assert all(v.critique == "It adds badly." for v in verdicts if v.score == 0)
 
@@ -69,7 +68,7 @@ async def test_equal_chains_share_one_check_which_has_room_for_its_verdict():
 
     model = Scripted([], outcome_scoring=judge)
     chains = [chain("four"), chain("five"), chain("four")]
-    verdicts = await CritiqueVerifier(model, ASKER).score_chains(TASK, chains)
+    verdicts = await CritiqueVerifier(model, PROMPTS).score_chains(TASK, chains)
     assert [verdict.score for verdict in verdicts] == [1, 0, 1]
     assert model.ledger.calls == 2
 
@@ -81,19 +80,19 @@ async def test_logits_give_yes_against_no_for_each_prefix():
         odds = (0, 0) if "third" in seen else (0.1, 0.4) if "second" in seen else (0.3, 0.1)
         return replace(complete(request, ""), probabilities=odds)
 
-    verifier = LogitVerifier(Scripted([], step_scoring=judge, outcome_scoring=judge), ASKER)
+    verifier = LogitVerifier(Scripted([], step_scoring=judge, outcome_scoring=judge), PROMPTS)
     chains = [chain("first", "second", "third"), chain("first")]
     scores = [[v.score for v in review] for review in await verifier.score_steps(TASK, chains)]
     assert scores == [[pytest.approx(0.75), 0.2, None], [pytest.approx(0.75)]]
     assert [v.score for v in await verifier.score_chains(TASK, chains)] == [None, scores[1][0]]
 
 
-async def test_a_judge_that_never_replies_is_an_error_and_one_that_fails_later_abstains():
+async def test_a_judge_that_never_replies_is_down_and_one_that_fails_later_abstains():
     def judge(request):
         down = Failure(request, BackendError("The judge is down."))
         return down if "late" in prompt_of(request) else "Verdict: correct"
 
-    verifier = CritiqueVerifier(Scripted([], outcome_scoring=judge), ASKER)
+    verifier = CritiqueVerifier(Scripted([], outcome_scoring=judge), PROMPTS)
     with pytest.raises(BackendError, match="down"):
         await verifier.score_chains(TASK, [chain("late")])
     await verifier.score_chains(TASK, [chain("early")])

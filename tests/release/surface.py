@@ -21,7 +21,8 @@ SPECIAL_METHODS = ("__enter__", "__exit__", "__aenter__", "__aexit__", "__add__"
 
 
 def python_names():
-    return {name: _describe(getattr(coficot, name)) for name in coficot.__all__}
+    public = {name: getattr(coficot, name) for name in coficot.__all__}
+    return {name: _describe(cls) for name, cls in public.items() if inspect.isclass(cls)}
 
 
 def reachable_records():

@@ -14,7 +14,9 @@ def test_python_names_keep_their_fields_methods_and_signatures():
 
 
 def test_events_and_the_parts_of_a_trace_keep_their_names_and_fields():
-    assert differences(RELEASED["records"], surface.reachable_records()) == []
+    assert (
+        differences(RELEASED["records"], surface.python_names() | surface.reachable_records()) == []
+    )
 
 
 def test_commands_keep_their_flags_and_defaults(printed):

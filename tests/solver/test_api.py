@@ -7,8 +7,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from coficot import BackendError, Completion, InputError, Solver, Task, Usage, Verdict
-from coficot.records import ChainWritten, Paid, RoundFinished
+from coficot import (
+    BackendError,
+    ChainWritten,
+    Completion,
+    InputError,
+    Paid,
+    RoundFinished,
+    Solver,
+    Task,
+    Usage,
+    Verdict,
+)
 from tests.support.mock_server import MockServer
 from tests.support.scripted import Scripted, answers
 
@@ -31,6 +41,24 @@ def test_threads_share_a_solver():
     with ThreadPoolExecutor(4) as threads:
         traces = list(threads.map(lambda k: solver.solve(QUESTION, k=k), range(1, 9)))
     assert [trace.usage.calls for trace in traces] == list(range(1, 9))
+
+
+def test_threads_that_start_together_share_one_loop_and_one_limit():
+    script = (
+        "import asyncio, sys, threading, coficot\n"
+        "from concurrent.futures import ThreadPoolExecutor\n"
+        "sys.setswitchinterval(1e-6)\n"
+        "solver = coficot.Solver(base_url=sys.argv[1], strategy='cot', concurrency=2)\n"
+        "together, loops = threading.Barrier(16), set()\n"
+        "def ask(number):\n"
+        "    together.wait()\n"
+        "    solver.solve('2 + 2?', listener=lambda _: loops.add(asyncio.get_running_loop()))\n"
+        "list(ThreadPoolExecutor(16).map(ask, range(16)))\n"
+        "print(len(loops))"
+    )
+    with MockServer(latency=0.03) as server:
+        loops = subprocess.check_output([sys.executable, "-c", script, server.url], text=True)
+    assert (int(loops), server.most_in_flight) == (1, 2)
 
 
 def test_the_sync_call_refuses_to_wait_for_itself():

@@ -1,18 +1,24 @@
 """The docs say what the code does."""
 
+import json
 import re
 import runpy
+import shlex
+import subprocess
+import sys
+from contextlib import contextmanager
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 from typing import get_args
 
+import httpx2
 import pytest
 
-from coficot import Solver, Trace
+from coficot import Run, Solver, Trace, strategies
 from coficot.cli.options import parse_assignment
-from coficot.method.strategies import STRATEGIES
 from coficot.records import StopReason
+from coficot.solver.presets import STRATEGIES
 from tests.support.mock_server import MockServer
 
 ROOT = Path(__file__).parents[2]
@@ -26,6 +32,16 @@ def blocks(name, language):
     found = re.findall(rf"^```{language}\n(.*?)^```", page(name), re.MULTILINE | re.DOTALL)
     assert found
     return found
+
+
+@contextmanager
+def serving_command(*arguments):
+    command = [sys.executable, "-m", "coficot", *arguments, "--port=0", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield json.loads(process.stdout.readline())["base_url"].removesuffix("/v1")
+        finally:
+            process.kill()
 
 
 def test_the_settings_page_is_current():
@@ -46,6 +62,38 @@ def test_the_api_examples_run(capsys):
         for example in blocks("api.md", "python"):
             exec(example.replace("http://localhost:8000/v1", server.url), names)
     assert capsys.readouterr().out.startswith("40.8 ")
+
+
+def test_the_guides_strategy_runs_unchanged_in_every_command(tmp_path, monkeypatch, printed):
+    (tmp_path / "mine.py").write_text("\n\n".join(blocks("strategies.md", "python")))
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    (script,) = blocks("strategies.md", "sh")
+    solve, evaluate, replay, serve = (shlex.split(line)[1:] for line in script.splitlines()[1:])
+    with MockServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        trace = printed(*solve, "--json")
+        assert (trace["stop"], len(trace["chains"])) == ("settled", 3)
+        for command in (evaluate, replay):
+            assert printed(*command, "--json")["strategies"]["mine.py:lead"]["samples"] == 3
+        composed = printed(*solve[:-1], "mine.py:beta_then_resample", "--json")
+        assert (composed["stop"], len(composed["chains"])) == ("returned", 3)
+        with serving_command(*serve) as url:
+            question = [{"role": "user", "content": "What is 2 + 2?"}]
+            reply = httpx2.post(f"{url}/v1/chat/completions", json={"messages": question}).json()
+    assert (reply["coficot"]["strategy"], reply["coficot"]["samples"]) == ("mine.py:lead", 3)
+
+
+def test_the_guide_names_all_that_a_strategy_can_use():
+    text = page("strategies.md")
+    members = {name for name in vars(Run) if not name.startswith("_")} | {"aggregate", "prompts"}
+    assert members == set(re.findall(r"\brun\.(\w+)", text))
+    assert set(strategies.__all__) <= set(re.findall(r"`(\w+)", text))
+
+
+def test_the_tour_of_the_code_names_real_files():
+    files = re.findall(r"`(\w+/\w+\.py)`", page("architecture.md"))
+    assert files and all((ROOT / "src" / "coficot" / file).exists() for file in files)
 
 
 def test_the_api_page_names_all_of_a_trace():

@@ -2,9 +2,10 @@
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
-from coficot.records import Completion, Failure, Request
+from coficot.method.protocols import ScorerCapabilities
+from coficot.records import Chain, Completion, Failure, Request, Role, Task, Verdict
 
 BeforeCall = Callable[[Sequence[Request]], Awaitable[None]]
 """Awaited just before a call goes out, with the requests that share it."""
@@ -41,6 +42,7 @@ class Capabilities:
     """It takes `response_format` and a forced tool."""
 
 
+@runtime_checkable
 class Backend(Protocol):
     """A language model. Constructing one does no I/O and imports nothing heavy."""
 
@@ -62,6 +64,25 @@ class Backend(Protocol):
         self, requests: Sequence[Request], before_call: BeforeCall = unrecorded
     ) -> AsyncGenerator[Completion | Failure, None]:
         """As `Generator.generate`. No call goes out before `before_call` has returned for it."""
+        ...
+
+    async def aclose(self) -> None: ...
+
+
+class ScoringBackend(Protocol):
+    """A scorer that outlives a question: a reward model, or a user's own."""
+
+    @property
+    def capabilities(self) -> ScorerCapabilities: ...
+
+    async def open(self) -> Identity | None:
+        """`None` if nothing tells this scorer from another, so that its scores are not stored."""
+        ...
+
+    async def review(
+        self, role: Role, task: Task, chains: Sequence[Chain]
+    ) -> Sequence[Sequence[Verdict]]:
+        """For each chain, one verdict in `outcome_scoring`, or one a step in `step_scoring`."""
         ...
 
     async def aclose(self) -> None: ...

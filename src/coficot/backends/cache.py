@@ -1,16 +1,26 @@
-"""Never paying twice: replies are saved as they arrive, under a key of all that shaped them."""
+"""The reply cache. Replies are saved as they arrive, under a key of all that shaped them."""
 
 import hashlib
 import json
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Protocol
 
-from coficot.backends.base import Identity
-from coficot.method.protocols import Generator
-from coficot.records import Completion, Failure, Request, Token, Usage
+from coficot.backends.base import Backend, BeforeCall, Identity
+from coficot.records import (
+    Call,
+    Chain,
+    Completion,
+    Failure,
+    Request,
+    Role,
+    Task,
+    Token,
+    Usage,
+    Verdict,
+)
 
 
 class CallStore(Protocol):
@@ -20,6 +30,9 @@ class CallStore(Protocol):
 
     async def put(self, key: str, value: str) -> None: ...
 
+    async def begin(self, call: Call) -> None:
+        """Record a call before it goes out. A `Paid` event with its id ends it."""
+
 
 def call_key(identity: Identity, *asked: object) -> str:
     """The server's address is left out: it carries a reply, but does not shape it."""
@@ -28,15 +41,15 @@ def call_key(identity: Identity, *asked: object) -> str:
 
 
 @dataclass
-class Cached:
-    inner: Generator
+class CachedBackend:
+    inner: Backend
     store: CallStore
-    identity: Identity
 
     async def generate(
-        self, requests: Sequence[Request]
+        self, requests: Sequence[Request], before_call: BeforeCall
     ) -> AsyncGenerator[Completion | Failure, None]:
-        keys = dict(zip(map(id, requests), self._keys(requests), strict=True))
+        identity = await self.inner.open()
+        keys = dict(zip(map(id, requests), _request_keys(identity, requests), strict=True))
         missing = []
         for request, value in zip(requests, await self.store.get([*keys.values()]), strict=True):
             if value is None:
@@ -46,40 +59,47 @@ class Cached:
         if not missing:
             return
         started = time.monotonic()
-        async with aclosing(self.inner.generate(missing)) as replies:
+        async with aclosing(self.inner.generate(missing, before_call)) as replies:
             async for reply in replies:
                 if isinstance(reply, Completion):
                     value = _dump(reply, time.monotonic() - started)
                     await self.store.put(keys[id(reply.request)], value)
                 yield reply
 
-    def _keys(self, requests: Sequence[Request]) -> list[str]:
-        keys, last, stem = [], None, ""
-        for request in requests:
-            # A wave's requests share a prompt, which may be long, so it is hashed once.
-            if (unseeded := replace(request, seed=0)) != last:
-                last, stem = unseeded, self._stem(request)
-            keys.append(f"{stem[:32]}:{request.seed}")
-        return keys
 
-    def _stem(self, request: Request) -> str:
-        sampling, prefill = request.sampling, request.prefill
-        return call_key(
-            self.identity,
-            request.role,
-            request.messages,
-            prefill and [prefill.messages, prefill.text],
-            [float(sampling.temperature or 0), float(sampling.top_p or 1), sampling.max_tokens],
-            [sampling.stop, sampling.extra, request.choices],
-        )
+def _request_keys(identity: Identity, requests: Sequence[Request]) -> list[str]:
+    keys, last, stem = [], None, ""
+    for request in requests:
+        # A wave's requests share a prompt, which may be long, so it is hashed once.
+        if (unseeded := replace(request, seed=0)) != last:
+            last, sampling, prefill = unseeded, request.sampling, request.prefill
+            stem = call_key(
+                identity,
+                request.role,
+                request.messages,
+                prefill and [prefill.messages, prefill.text],
+                [float(sampling.temperature or 0), float(sampling.top_p or 1), sampling.max_tokens],
+                [sampling.stop, sampling.extra, request.choices],
+            )
+        keys.append(f"{stem[:32]}:{request.seed}")
+    return keys
 
 
+def verdicts_key(identity: Identity, role: Role, task: Task, chain: Chain) -> str:
+    return call_key(identity, role, task.question, [step.text for step in chain.steps])
+
+
+# Stored by position, so this order is part of the format whatever becomes of `Usage`.
+_USAGE_FIELDS = (
+    *("prompt_tokens", "cached_tokens", "completion_tokens", "thinking_tokens"),
+    *("calls", "waves", "unconfirmed_calls", "estimated_calls"),
+)
 _SAVED = ("text", "prompt_tokens", "completion_tokens", "thinking_tokens", "truncated")
 
 
 def _dump(sample: Completion, seconds: float) -> str:
     fields = {name: getattr(sample, name) for name in (*_SAVED, "tokens", "probabilities")}
-    fields |= {"share": sample.share and astuple(sample.share), "seconds": round(seconds, 4)}
+    fields |= {"share": sample.share and _dump_usage(sample.share), "seconds": round(seconds, 4)}
     return json.dumps(fields, separators=(",", ":"))
 
 
@@ -90,6 +110,27 @@ def _load(request: Request, value: str) -> Completion:
         **{name: fields[name] for name in (*_SAVED, "seconds")},
         tokens=tuple(Token(end, logprob, tuple(probe)) for end, logprob, probe in fields["tokens"]),
         probabilities=tuple(fields["probabilities"]),
-        share=Usage(*share) if (share := fields.get("share")) else None,
+        share=_load_usage(share) if (share := fields.get("share")) else None,
         stored=True,
     )
+
+
+def dump_verdicts(verdicts: Sequence[Verdict], seconds: float) -> str:
+    rows = [
+        [v.score, v.critique, _dump_usage(replace(v.usage, unconfirmed_calls=0))] for v in verdicts
+    ]
+    return json.dumps({"verdicts": rows, "seconds": round(seconds, 4)})
+
+
+def load_verdicts(value: str) -> tuple[list[Verdict], float]:
+    fields = json.loads(value)
+    verdicts = [Verdict(score, why, _load_usage(usage)) for score, why, usage in fields["verdicts"]]
+    return verdicts, fields["seconds"]
+
+
+def _dump_usage(usage: Usage) -> list[int]:
+    return [getattr(usage, name) for name in _USAGE_FIELDS]
+
+
+def _load_usage(counts: Sequence[int]) -> Usage:
+    return Usage(**dict(zip(_USAGE_FIELDS, counts, strict=True)))

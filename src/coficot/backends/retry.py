@@ -6,11 +6,10 @@ import time
 from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from coficot.method.protocols import Generator
-from coficot.records import FREE, Completion, Failure, Request, Usage
+from coficot.records import Failure
 
 FIRST_PAUSE = 0.5
 LONGEST_BACKOFF = 8.0
@@ -94,30 +93,3 @@ def _pause(failure: Failure | _Outcome, attempt: int, retries: int) -> float | N
         return None
     backoff: float = min(FIRST_PAUSE * 2 ** (attempt - 1), LONGEST_BACKOFF)
     return asked or backoff * random.uniform(0.75, 1.0)
-
-
-@dataclass
-class Retrying:
-    """`retried` as a generator, whose replies carry the cost of their failed attempts too."""
-
-    inner: Generator
-    retries: int
-
-    async def generate(
-        self, requests: Sequence[Request]
-    ) -> AsyncGenerator[Completion | Failure, None]:
-        paid: dict[int, Usage] = {}
-
-        async def attempt(some: Sequence[Request]) -> AsyncGenerator[Completion | Failure, None]:
-            async with aclosing(self.inner.generate(some)) as replies:
-                async for reply in replies:
-                    paid[id(reply.request)] = paid.get(id(reply.request), FREE) + reply.paid
-                    yield reply
-
-        async with aclosing(retried(attempt, requests, self.retries)) as replies:
-            async for reply in replies:
-                total = paid[id(reply.request)]
-                if isinstance(reply, Failure):
-                    yield replace(reply, paid=total)
-                else:
-                    yield reply if total == reply.paid else replace(reply, share=total)

@@ -33,10 +33,14 @@ class Cap:
                 )
 
     def share(self, spendings: Iterable[Spending]) -> float:
-        """The fraction of the cap that these take, in tokens or in money, whichever is more."""
+        """The fraction of the cap that these take, in tokens or in money, whichever is more.
+
+        An unconfirmed call counts as the most that it can have used.
+        """
         tokens = money = 0.0
         for spent in spendings:
-            tokens, money = tokens + spent.usage.total_tokens, money + (spent.cost or 0)
+            tokens += spent.usage.total_tokens + spent.usage.unconfirmed_tokens
+            money += (spent.cost or 0) + (spent.unconfirmed_cost or 0)
         return max(tokens / (self.tokens or math.inf), money / (self.money or math.inf))
 
     @property

@@ -42,6 +42,8 @@ CREATE TABLE arms (
 );
 COMMIT;
 """
+# Calls that have gone out and not ended. The first release's stores lack it, and ignore it.
+OPEN_CALLS = "CREATE TABLE IF NOT EXISTS open_calls (id TEXT PRIMARY KEY, call BLOB NOT NULL)"
 
 # By the start of SQLite's name for the error. The first match holds; any other error is damage.
 _FIXES = {
@@ -100,6 +102,7 @@ def connect_to_write(directory: Path) -> Iterator[sqlite3.Connection]:
             connection.execute("PRAGMA synchronous = NORMAL")
             if _is_blank(connection):
                 connection.executescript(SCHEMA)
+            connection.execute(OPEN_CALLS)
         yield connection
 
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from coficot.backends.base import Identity
+from coficot.backends.ledger import Ledger
 from coficot.errors import InputError
-from coficot.records import Listener, Task
+from coficot.records import Task
 from coficot.solver import Settings
 from coficot.solver.question import Question
 
@@ -81,7 +82,7 @@ class Operation(Protocol):
 
     async def describe(self, question: Question) -> VariantInfo: ...
 
-    async def run(self, question: Question, input: Any, listener: Listener) -> JobResult: ...
+    async def run(self, question: Question, input: Any, ledger: Ledger) -> JobResult: ...
 
 
 def variants_of(settings: Settings, strategies: Strategies, seeds: int) -> tuple[Variant, ...]:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from coficot.batch.cap import Cap
 from coficot.batch.jobs import Input, Job, JobResult, Operation, Variant
-from coficot.batch.store import Spending, Store
+from coficot.batch.store import Spending, Store, unconfirmed
 from coficot.batch.worker import (
     Message,
     ReplyReceived,
@@ -20,7 +20,7 @@ from coficot.batch.worker import (
 )
 from coficot.batch.worker_pool import WorkerPool
 from coficot.errors import BackendError, BudgetSpent, CoficotError, InputError
-from coficot.records import Paid
+from coficot.records import Call, Paid
 
 MOST_FAILURES = 10
 """After this many with no reply between them, a worker gets no more questions."""
@@ -180,16 +180,21 @@ class BatchRunner:
         store, question, share, paid = batch.store, input.task.question, 0.0, False
         done = [own.variant for own in self._results(store, input) if own.result.complete]
         left = [variant for variant in self._variants if variant not in done]
+        open_calls: dict[str, Call] = {}
 
         def receive(message: Message) -> None:
             nonlocal share, paid
             match message:
+                case Call():
+                    store.begin(message)
+                    open_calls[message.id] = message
                 case Paid():
+                    open_calls.pop(message.call, None)
                     paid = True
                     store.count(message)
                     self._paid.set()
                     batch.status.spending = store.spending
-                    share += self._cap.share([Spending(message.usage, message.cost)])
+                    share += self._cap.share([Spending() + message])
                     self._enforce_cap()
                 case ReplyReceived(key, reply):
                     store.save_reply(question, key, reply)
@@ -207,6 +212,8 @@ class BatchRunner:
                 break
             except WorkerLost as loss:
                 self._progress.note(str(loss))
+                for call in tuple(open_calls.values()):
+                    receive(unconfirmed(call))
         else:
             lost = JobResult(error=f"{MOST_LOSSES} workers died while answering it.")
             for variant in tuple(left):

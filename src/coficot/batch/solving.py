@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from coficot.backends.base import Identity
+from coficot.backends.ledger import Ledger
 from coficot.backends.prices import Prices
-from coficot.backends.rewards import OutcomeModel, StepModel
 from coficot.batch.database import pack
 from coficot.batch.jobs import Input, JobResult, VariantInfo
-from coficot.records import Bill, Label, Listener, StopReason, Trace, Vote
+from coficot.records import Bill, Label, StopReason, Trace, Vote
 from coficot.solver import Settings
 from coficot.solver.question import Question
 
@@ -69,43 +69,44 @@ class Solve:
         return True
 
     async def describe(self, question: Question) -> VariantInfo:
-        lineup, settings = question.lineup, question.settings
-        model = await lineup.writer.open()
-        method, scorers = lineup.cast(settings.method)
+        models, settings = question.models, question.settings
+        model = await models.writer.backend.open()
+        choice = models.choose_scorers(settings.method)
+        method, scorers = choice.method, choice.names
         others = await scoring_models(question, scorers)
         prices = _prices("", settings.prices)
         if "judge" in others:
-            prices |= _prices("judge.", lineup.judge.prices)
-        if lineup.stronger:
-            others["escalate"] = await lineup.stronger.open()
-            prices |= _prices("escalate.", lineup.stronger.prices)
+            prices |= _prices("judge.", models.judge.prices)
+        if models.stronger:
+            others["escalate"] = await models.stronger.backend.open()
+            prices |= _prices("escalate.", models.stronger.prices)
         shown = {
             **method.model_dump(mode="json", exclude={"seed"}),
             **settings.budget.model_dump(exclude_none=True),
-            **{str(slot): name for slot, name in scorers.items()},
+            **{str(role): name for role, name in scorers.items()},
             **prices,
         }
         return VariantInfo(shown, model, others, question.probe_warning(model))
 
-    async def run(self, question: Question, input: Input, listener: Listener) -> JobResult:
-        trace = await question.answer(listener)
+    async def run(self, question: Question, input: Input, ledger: Ledger) -> JobResult:
+        trace = await question.answer(ledger)
         return JobResult(
             summary=pack(TraceSummary.of(trace)),
             trace=pack(trace),
-            complete=not trace.failed_chains,
+            complete=not trace.failed_chains and trace.stop != "backend_failed",
             out_of_budget=trace.stop == "budget",
         )
 
 
 async def scoring_models(question: Question, scorers: Mapping[Any, str]) -> dict[str, Identity]:
     """The judge and the reward models that these scorers use."""
-    lineup, used = question.lineup, {}
-    if "self" in scorers.values() and lineup.judge is not lineup.writer:
-        used["judge"] = await lineup.judge.open()
-    for slot, name in scorers.items():
-        scorer = lineup.scorers.get(slot)
-        if name != "self" and isinstance(scorer, OutcomeModel | StepModel):
-            used[slot] = await scorer.open()
+    models, used = question.models, {}
+    if "self" in scorers.values() and models.judge is not models.writer:
+        used["judge"] = await models.judge.backend.open()
+    for role, name in scorers.items():
+        scorer = models.scorers.get(role)
+        if name != "self" and scorer and (identity := await scorer.open()):
+            used[role] = identity
     return used
 
 

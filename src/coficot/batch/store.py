@@ -4,13 +4,13 @@ import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coficot.backends.base import Identity
 from coficot.batch.database import FILE, connect_to_write, explained, pack, read_meta, unpack
 from coficot.batch.jobs import JobResult, digest
-from coficot.records import FREE, Paid, Usage
+from coficot.records import FREE, LOST, Call, Paid, Usage
 
 FIRST_DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 """A store that has replies and names no model was made when this was the default."""
@@ -22,6 +22,15 @@ class Spending:
 
     usage: Usage = FREE
     cost: float | None = None
+    unconfirmed_cost: float | None = None
+    """`usage.unconfirmed_tokens` in money."""
+
+    def __add__(self, paid: Paid) -> "Spending":
+        return Spending(
+            self.usage + paid.usage,
+            _sum(self.cost, paid.cost),
+            _sum(self.unconfirmed_cost, paid.unconfirmed_cost),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,10 +41,13 @@ class _ModelRecord:
 class Store:
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._connection, self._path = connection, path
+        self._ended: list[str] = []
         with self.transaction():
             self.dropped = self._drop_damaged()
             """How many records failed their checksum, and so must be made again."""
             self.spending = read_spending(connection)
+            connection.execute("DELETE FROM open_calls")
+            self._write_spending()
             self.model = self._read_model()
             """The main model of the last command that used one."""
 
@@ -69,19 +81,28 @@ class Store:
         with self.transaction() as connection:
             connection.execute("REPLACE INTO meta VALUES ('model', ?)", [pack(_ModelRecord(model))])
 
+    def begin(self, call: Call) -> None:
+        with self.transaction() as connection:
+            connection.execute("INSERT INTO open_calls VALUES (?, ?)", [call.id, pack(call)])
+
     def count(self, paid: Paid) -> None:
-        """`flush` saves it, once for all the samples that arrived together."""
-        cost = self.spending.cost if paid.cost is None else (self.spending.cost or 0) + paid.cost
-        self.spending = Spending(self.spending.usage + paid.usage, cost)
+        """`flush` saves it, once for all the calls that ended together."""
+        self.spending += paid
+        self._ended.append(paid.call)
 
     def flush(self) -> None:
         with self.transaction() as connection:
-            connection.execute("REPLACE INTO meta VALUES ('spending', ?)", [pack(self.spending)])
+            connection.executemany("DELETE FROM open_calls WHERE id = ?", zip(self._ended))
+            self._write_spending()
+        self._ended.clear()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with explained(self._path), self._connection:
             yield self._connection
+
+    def _write_spending(self) -> None:
+        self._connection.execute("REPLACE INTO meta VALUES ('spending', ?)", [pack(self.spending)])
 
     def _read_model(self) -> Identity | None:
         # The first release recorded the model only in a run's manifest, under the same name.
@@ -96,6 +117,7 @@ class Store:
         conditions = {
             "calls": "is_intact(reply)",
             "results": "is_intact(facts) AND is_intact(trace)",
+            "open_calls": "is_intact(call)",
             "meta": "name = 'format' OR is_intact(value)",
         }
         return sum(
@@ -111,8 +133,22 @@ def open_store(directory: Path) -> Iterator[Store]:
 
 
 def read_spending(connection: sqlite3.Connection) -> Spending:
+    """A call that never ended, as after `kill -9`, counts as unconfirmed."""
     blob = read_meta(connection, "spending")
-    return unpack(Spending, blob) if blob else Spending()
+    spending = unpack(Spending, blob) if blob else Spending()
+    if connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'open_calls'").fetchone():
+        for (call,) in connection.execute("SELECT call FROM open_calls").fetchall():
+            spending += unconfirmed(unpack(Call, call))
+    return spending
+
+
+def unconfirmed(call: Call) -> Paid:
+    usage = replace(LOST, unconfirmed_tokens=call.worst.total_tokens)
+    return Paid(call.role, usage, call=call.id, unconfirmed_cost=call.worst_cost)
+
+
+def _sum(total: float | None, more: float | None) -> float | None:
+    return total if more is None else (total or 0) + more
 
 
 def _is_intact(blob: bytes | None) -> bool:

@@ -1,16 +1,21 @@
 """Running jobs. A worker has no store: a job brings its stored replies, and new ones go back."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Protocol
 
 from coficot.backends.base import Identity
+from coficot.backends.ledger import Ledger
 from coficot.batch.database import StoreError
 from coficot.batch.jobs import Input, Job, JobResult, Operation, Variant, VariantInfo, digest
 from coficot.errors import BackendError, CoficotError
-from coficot.records import Event, Paid
+from coficot.records import Call, Event, Paid
+from coficot.solver.question import Question
 from coficot.solver.solver import Solver, prepare
 
 _BAD_REQUEST = (400, 413, 422)
@@ -29,7 +34,7 @@ class VariantFinished:
     result: JobResult
 
 
-Message = ReplyReceived | Paid | VariantFinished
+Message = Call | ReplyReceived | Paid | VariantFinished
 Send = Callable[[Message], None]
 
 
@@ -75,12 +80,10 @@ class _JobCallStore:
     send: Send
     may_pay: Callable[[], bool]
     missing: set[str] = field(default_factory=set)
-    halted: bool = False
 
     async def get(self, keys: Sequence[str]) -> Sequence[str | None]:
         new = {key for key in keys if key not in self.replies}
         if new and not self.may_pay():
-            self.halted = True
             raise _Halted
         self.missing |= new
         return [self.replies.get(key) for key in keys]
@@ -90,9 +93,14 @@ class _JobCallStore:
         self.missing.discard(key)
         self.send(ReplyReceived(key, value))
 
-    def listen(self, event: Event) -> None:
-        # The meter takes a halted wave for one that was sent and lost.
-        if isinstance(event, Paid) and not self.halted:
+    async def begin(self, call: Call) -> None:
+        self.send(call)
+
+    def ledger(self, question: Question) -> Ledger:
+        return Ledger(question.settings.budget, self._listen, self)
+
+    def _listen(self, event: Event) -> None:
+        if isinstance(event, Paid):
             self.send(event)
 
 
@@ -104,17 +112,18 @@ class LocalWorker:
 
     async def describe(self, variants: Sequence[Variant], example: Input) -> WorkerInfo:
         """Also runs each variant up to its first call, so that a fault shows before paying."""
-        release, infos, keys = version("coficot"), {}, {}
+        infos, keys = {}, {}
         for variant in variants:
             store = _JobCallStore({}, lambda message: None, may_pay=lambda: False)
-            question = prepare(self._solver, example.task, dict(variant.changes), store)
+            question = prepare(self._solver, example.task, variant.changes)
             with suppress(_Halted):
-                await self._operation.run(question, example, store.listen)
+                await self._operation.run(question, example, store.ledger(question))
             infos[variant.label] = info = await self._operation.describe(question)
             used = {"": info.model, **info.other_models}
             models = {name: (m.model, m.revision, m.settings) for name, m in used.items() if m}
-            keys[variant.label, variant.seed] = digest(release, models, info.settings, variant.seed)
-        return WorkerInfo(release, infos, keys)
+            code = [_source_digest(), *(own.digest for own in question.settings.code.values())]
+            keys[variant.label, variant.seed] = digest(code, models, info.settings, variant.seed)
+        return WorkerInfo(version("coficot"), infos, keys)
 
     async def work(self, job: Job, send: Send) -> None:
         """The variants run one after another, so that no two pay for the same missing call."""
@@ -131,8 +140,8 @@ class LocalWorker:
 
     async def _run(self, input: Input, variant: Variant, store: _JobCallStore) -> JobResult:
         try:
-            question = prepare(self._solver, input.task, dict(variant.changes), store)
-            result = await self._operation.run(question, input, store.listen)
+            question = prepare(self._solver, input.task, variant.changes)
+            result = await self._operation.run(question, input, store.ledger(question))
         except (StoreError, _Halted):
             raise
         except CoficotError as error:
@@ -148,3 +157,11 @@ class LocalWorker:
             if store.missing and not result.out_of_budget
             else result
         )
+
+
+@cache
+def _source_digest() -> str:
+    """Of coficot itself, since an edited checkout keeps its version number."""
+    package = Path(__file__).parents[1]
+    sources = (file.read_bytes() for file in sorted(package.rglob("*.py")))
+    return hashlib.sha256(b"\0".join(sources)).hexdigest()

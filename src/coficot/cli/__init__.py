@@ -18,9 +18,9 @@ def main() -> None:
 
         app(prog_name="coficot")
     except CoficotError as error:
-        from coficot.report.plain import plain
+        from coficot.report.sanitize import sanitize
 
-        print(f"error: {plain(str(error))}", file=sys.stderr)
+        print(f"error: {sanitize(str(error))}", file=sys.stderr)
         sys.exit(error.exit_status)
     except KeyboardInterrupt:
         _leave_at_once()

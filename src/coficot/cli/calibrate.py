@@ -96,7 +96,7 @@ def calibrate(
 
 
 def _as_text(calibration: "Calibration") -> str:
-    from coficot.report.plain import plain
+    from coficot.report.sanitize import sanitize
 
     def wrapped(text: str) -> str:
         return textwrap.fill(text, 88, initial_indent="  ", subsequent_indent="  ")
@@ -116,4 +116,4 @@ def _as_text(calibration: "Calibration") -> str:
             for what, e in fit.held_out.items()
         ]
     lines += ["", f"Use it with --config {calibration.config}"]
-    return plain("\n".join(lines))
+    return sanitize("\n".join(lines))

@@ -27,7 +27,7 @@ def doctor(as_json: JsonFlag = False, *, settings: dict[str, Any]) -> None:
 
     from coficot.doctor import examine
     from coficot.solver import Settings, Solver
-    from coficot.solver.background import wait_for
+    from coficot.solver.event_loop import wait_for
 
     Settings.of(settings)  # Or a setting called `config` would pass for the constructor's own.
     solver = Solver(**settings)
@@ -45,16 +45,16 @@ def _show(checkup: "Checkup") -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from coficot.report.plain import plain
+    from coficot.report.sanitize import sanitize
 
     console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
     width = max(console.width - len(_INDENT), 40)
     for finding in checkup.backends:
         place = finding.server and f"{finding.software or 'served'} at {finding.server}"
         about = ", ".join(filter(None, (finding.name, place)))
-        console.print(Text.assemble((finding.role, "bold"), f"  {plain(about)}".rstrip()))
+        console.print(Text.assemble((finding.role, "bold"), f"  {sanitize(about)}".rstrip()))
         for label, text, style in _rows(finding):
-            lines = textwrap.wrap(plain(text), width, break_on_hyphens=False)
+            lines = textwrap.wrap(sanitize(text), width, break_on_hyphens=False)
             head = f"  {label}".ljust(len(_INDENT))
             console.print(Text.assemble((head, style), f"\n{_INDENT}".join(lines)))
         console.print()

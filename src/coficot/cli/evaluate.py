@@ -63,7 +63,7 @@ def evaluate(
     from coficot.evaluation.data import Columns, load_dataset
     from coficot.evaluation.evaluate import evaluate
     from coficot.evaluation.summary import across_datasets
-    from coficot.report.tables import show_summaries
+    from coficot.report.terminal.tables import show_summaries
 
     named = settings.pop("strategy", None)
     worker_pool = WorkerPool.of(settings, ray, workers)

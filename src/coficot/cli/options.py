@@ -22,7 +22,7 @@ _FLAGS: dict[str, tuple[type, str, str]] = {
         str,
         "NAME",
         "adaptive (the default), paper, cot, vote, weighted-vote, best-of-k, self-refine, "
-        "self-refine-vote, resample, beta, esc or doubling.",
+        "self-refine-vote, resample, beta, esc, doubling, or your own as FILE.py:NAME.",
     ),
     "k": (int, "N", "Chains to sample (40); a cap for the strategies that stop early."),
     "effort": (str, "LEVEL", "How sure adaptive must be: low, medium, high or a number."),
@@ -32,8 +32,13 @@ _FLAGS: dict[str, tuple[type, str, str]] = {
     "kind": (str, "KIND", "number, math, choice, date or text. Inferred if not given."),
     "system_prompt": (str, "TEXT", "Goes before the question."),
     "reasoning_effort": (str, "LEVEL", "Passed on to a reasoning model."),
-    "orm": (str, "NAME", "Scores chains: a reward model, self, confidence, probe or none."),
+    "orm": (
+        str,
+        "NAME",
+        "Scores chains: a reward model, FILE.py:NAME, self, confidence, probe or none.",
+    ),
     "prm": (str, "NAME", "Scores steps, with the same choices."),
+    "extract": (str, "FILE.py:NAME", "Your own function that finds the answer in a chain."),
     "judge": (str, "NAME", "The model that verifies, if not the one that writes."),
     "escalate": (str, "NAME", "A stronger model for the unsettled questions."),
     "budget_tokens": (int, "N", "The most tokens that a question may use."),

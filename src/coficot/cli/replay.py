@@ -11,7 +11,7 @@ from coficot.errors import InputError
 MOST_SHUFFLES = 100_000
 
 
-@takes_settings(only=("strategy", "k", "effort", "seed", "kind", "orm"))
+@takes_settings(only=("strategy", "k", "effort", "seed", "kind", "orm", "extract"))
 def replay(
     pool: Annotated[
         Path, typer.Argument(metavar="POOL", help="Recorded samples, as eval --pool writes them.")
@@ -37,12 +37,13 @@ def replay(
 
     from rich.console import Console
 
+    from coficot.batch.jobs import variants_of
     from coficot.cli.strategies import chosen_strategies
     from coficot.evaluation.data import read_pool
-    from coficot.evaluation.replay import Comparison, record
-    from coficot.evaluation.replay.lineup import playbacks_of
-    from coficot.report.replayed import show_replay
+    from coficot.evaluation.replay import ReplaySettings, StrategyComparison, read_question
+    from coficot.report.terminal.tables import show_replay
     from coficot.solver import Settings
+    from coficot.solver.user_code import errors_explained
 
     if not 0 <= shuffles <= MOST_SHUFFLES:
         raise InputError(f"--shuffles is {shuffles}; give a number from 0 to {MOST_SHUFFLES:,}.")
@@ -52,17 +53,22 @@ def replay(
         raise InputError(f"--prompt-tokens is {prompt_tokens}; give a number from 0 to a billion.")
     strategies = chosen_strategies(settings.pop("strategy", None))
     shared = Settings.of(settings)
-    playbacks = playbacks_of(shared, strategies, prompt_tokens)
-    comparison = Comparison(playbacks, shuffles, shared.method.seed, shared.prices)
+    own = {
+        arm.label: shared.override(arm.changes) for arm in variants_of(shared, strategies, seeds=1)
+    }
+    compared = {label: ReplaySettings.of(each, prompt_tokens) for label, each in own.items()}
+    comparison = StrategyComparison(compared, shuffles, shared.method.seed, shared.prices)
+    code = [named for each in own.values() for named in each.code.values()]
 
     async def play() -> None:
         with Console(stderr=True).status("Replaying") as status:
             for entry in islice(read_pool(pool), limit):
-                await comparison.add(await record(entry, shared.method))
+                await comparison.add(await read_question(entry, shared, with_text=bool(code)))
                 status.update(f"Replayed {comparison.questions:,} questions")
                 await asyncio.sleep(0)  # Or Ctrl-C would wait for the whole pool.
 
-    asyncio.run(play())
+    with errors_explained(code):
+        asyncio.run(play())
     if as_json:
         print(json.dumps(comparison.result(), indent=2))
     else:

@@ -11,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from coficot.batch.runner import RunStatus
-from coficot.report.plain import plain
+from coficot.report.sanitize import sanitize
 
 SECONDS_BETWEEN_LINES = 30
 SHOWN_RATES = 6
@@ -50,7 +50,7 @@ class RunProgress:
             self.say(f"note: {text}", "yellow")
 
     def say(self, text: str, style: str = "dim") -> None:
-        self._console.print(Text(plain(text), style), soft_wrap=True)
+        self._console.print(Text(sanitize(text), style), soft_wrap=True)
 
     def _log(self) -> None:
         while not self._ended.wait(SECONDS_BETWEEN_LINES):
@@ -64,7 +64,7 @@ class RunProgress:
         if (status := self._status) is None:
             return Text("Opening the models", "dim")
         return Group(
-            Text(plain(self._line(status))), ProgressBar(status.questions, status.done, 60)
+            Text(sanitize(self._line(status))), ProgressBar(status.questions, status.done, 60)
         )
 
     def _line(self, status: RunStatus) -> str:

@@ -22,8 +22,8 @@ def solve(
     """Answer one question, and show how and at what cost."""
     from rich.console import Console
 
-    from coficot.report.progress import LiveProgress
-    from coficot.report.terminal import show
+    from coficot.report.terminal.progress import LiveProgress
+    from coficot.report.terminal.trace import show_trace
     from coficot.solver import Settings, Solver
 
     Settings.of(settings)  # Or a setting called `config` would pass for the constructor's own.
@@ -35,7 +35,7 @@ def solve(
     if as_json:
         sys.stdout.buffer.write(f"{trace.to_json(indent=2)}\n".encode())
     else:
-        show(trace, Console())
+        show_trace(trace, Console())
 
 
 def _standard_input() -> str:

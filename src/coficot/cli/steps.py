@@ -39,7 +39,7 @@ def steps(
     from coficot.cli.run_progress import RunProgress
     from coficot.evaluation.steps import figures, read_solutions, score_solutions
     from coficot.records import FREE
-    from coficot.report.steps import show_steps
+    from coficot.report.terminal.tables import show_steps
 
     pool, cap = WorkerPool.of(settings, ray, workers), Cap(cap_tokens, cap_money)
     chosen = pool.settings[0]

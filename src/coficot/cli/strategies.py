@@ -1,15 +1,17 @@
-"""Several strategies in one option: `paper,vote:k=120,paper:triage=false:label=no triage`."""
+"""Several strategies in one option: `paper,vote:k=120,mine.py:lead:label=mine`."""
 
 import re
+from itertools import takewhile
 from typing import Any
 
 from coficot.batch.jobs import Strategies
 from coficot.cli.options import parse_assignment
 from coficot.errors import InputError
 from coficot.evaluation.presets import preset
-from coficot.method.strategies import DEFAULT_STRATEGY
 from coficot.solver.config_file import layered
-from coficot.solver.settings import strategy_named
+from coficot.solver.presets import DEFAULT_STRATEGY, STRATEGIES
+from coficot.solver.settings import load_code, strategy_named
+from coficot.solver.user_code import names_code
 
 # A list or a quoted text may hold the separators.
 _WHOLE = r'"(?:\\.|[^"\\])*"|\[[^\][]*\]'
@@ -31,7 +33,12 @@ def chosen_strategies(named: object, preset_name: str | None = None, k: int = 40
 
 
 def _parse(text: str) -> tuple[str, dict[str, Any]]:
-    name, *assignments = _split(text, ":") or [text]
+    parts = _split(text, ":") or [text]
+    plain = len(list(takewhile(lambda part: "=" not in part, parts)))
+    is_code = names_code(":".join(parts[:plain])) and parts[0].lower() not in STRATEGIES
+    name, assignments = (
+        (":".join(parts[:plain]), parts[plain:]) if is_code else (parts[0], parts[1:])
+    )
     if "=" in name or not all("=" in assignment for assignment in assignments):
         raise InputError(
             f"The strategy {text!r:.80} cannot be read; put a colon before each of its settings, "
@@ -40,9 +47,9 @@ def _parse(text: str) -> tuple[str, dict[str, Any]]:
     changes: dict[str, Any] = {}
     for assignment in assignments:
         changes = layered(changes, parse_assignment(assignment))
-    strategy = strategy_named(name)
+    strategy = name if is_code else strategy_named(name)
     label = changes.pop("label", None) or ":".join([strategy, *assignments])
-    return str(label), {**changes, "strategy": strategy}
+    return str(label), load_code({**changes, "strategy": strategy})
 
 
 def _split(text: str, separator: str) -> list[str]:

@@ -5,13 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from coficot.backends.budget import Budget
-from coficot.backends.meter import Meter
+from coficot.backends.ledger import Ledger
 from coficot.errors import CoficotError
 from coficot.records import FREE, Usage
-
-NO_BUDGET = Budget.model_validate({})
-"""A user's budgets are for questions. A checkup makes a fixed handful of calls."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,14 +37,14 @@ class Finding:
     cost: float | None = None
 
     @contextmanager
-    def recording(self) -> Iterator[Meter]:
+    def recording(self) -> Iterator[Ledger]:
         """Keep the bill and any error, so that one broken backend does not hide the others."""
-        meter = Meter(lambda event: None)
+        ledger = Ledger()  # Budgets are for questions; this is a fixed handful of calls.
         try:
-            yield meter
+            yield ledger
         except CoficotError as error:
             self.error, self.exit_status = str(error), error.exit_status
-        self.usage, self.cost = sum(meter.paid.roles.values(), FREE), meter.paid.cost
+        self.usage, self.cost = sum(ledger.paid.roles.values(), FREE), ledger.paid.cost
 
 
 @dataclass(frozen=True, kw_only=True)

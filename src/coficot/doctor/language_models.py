@@ -3,15 +3,14 @@
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from coficot.backends.budget import Purse
-from coficot.backends.meter import Meter
+from coficot.backends.ledger import Ledger
+from coficot.backends.metering import LanguageModel
 from coficot.backends.remote import RemoteGenerator
 from coficot.backends.remote.quirks import ServerQuirks
-from coficot.doctor.findings import NO_BUDGET, Finding, Support
+from coficot.doctor.findings import Finding, Support
 from coficot.method.prompts import user
-from coficot.method.requests import collect
+from coficot.method.sampling import collect
 from coficot.records import Completion, Failure, Prefill, Request, Sampling
-from coficot.solver.language_model import LanguageModel
 
 SHORT_TOKENS = 16
 THINKING_TOKENS = 2048
@@ -29,15 +28,15 @@ _QUOTES = "repairs quote the kept steps in a prompt"
 
 
 async def examine_model(finding: Finding, model: LanguageModel) -> Finding:
-    with finding.recording() as meter:
-        identity = await model.open()
+    with finding.recording() as ledger:
+        identity = await model.backend.open()
         finding.name, finding.server = identity.model, identity.server
         quirks = None
-        if isinstance(model.generator, RemoteGenerator):
-            quirks = await model.generator.quirks()
+        if model.remote:
+            quirks = await model.remote.quirks()
             finding.software = quirks.server.software
-        await _Trials(finding, model, meter, quirks).run()
-    finding.notes += model.notes
+        await _Trials(finding, model, ledger, quirks).run()
+    finding.notes += model.backend.notes
     return finding
 
 
@@ -45,7 +44,7 @@ async def examine_model(finding: Finding, model: LanguageModel) -> Finding:
 class _Trials:
     finding: Finding
     model: LanguageModel
-    meter: Meter
+    ledger: Ledger
     quirks: ServerQuirks | None
     """`None` in process."""
     limit: int = SHORT_TOKENS
@@ -118,7 +117,7 @@ class _Trials:
             return Support(None, "the reply was empty")
         if not reply.tokens:
             return Support(False, "chains cannot be ranked by token confidence")
-        in_use = self.quirks is None or self.model.server.logprobs
+        in_use = self.model.backend.capabilities.logprobs
         needs = "" if in_use else " once you set logprobs = true"
         return Support(True, f"chains can be ranked by token confidence{needs}")
 
@@ -135,15 +134,17 @@ class _Trials:
 
     async def _with_settings(self, request: Request, **changes: object) -> Completion | Failure:
         """On a generator of its own, so that a refusal changes nothing for the other trials."""
-        generator = RemoteGenerator(self.finding.name, self.model.server.model_copy(update=changes))
+        assert self.model.remote
+        settings = self.model.remote.settings.model_copy(update=changes)
+        generator = RemoteGenerator(self.finding.name, settings)
         async with aclosing(generator):
-            (reply,) = await self._ask(replace(self.model, generator=generator), [request])
+            (reply,) = await self._ask(replace(self.model, backend=generator), [request])
         return reply
 
     async def _ask(
         self, model: LanguageModel, requests: list[Request]
     ) -> list[Completion | Failure]:
-        return await collect(await model.wrapped(self.meter, Purse(NO_BUDGET), None), requests)
+        return await collect(model.metered(self.ledger), requests)
 
 
 def _usage(first: Completion, pair: list[Completion]) -> Support:

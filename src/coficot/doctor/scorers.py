@@ -2,13 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from coficot.backends.budget import Purse
-from coficot.backends.rewards import OutcomeModel, StepModel
-from coficot.doctor.findings import NO_BUDGET, Finding
-from coficot.method.requests import Asker
+from coficot.doctor.findings import Finding
 from coficot.records import Chain, Step, Verdict
 from coficot.solver import Solver
-from coficot.solver.lineup import Slot
+from coficot.solver.model_set import ScorerRole
 from coficot.solver.solver import prepare
 
 QUESTION = (
@@ -33,22 +30,21 @@ LEAST_LEAD = 0.05
 _READS_GENERATION = ("confidence", "probe")
 
 
-async def examine_scorer(solver: Solver, slot: Slot, name: str) -> Finding:
-    question, finding = prepare(solver, QUESTION, {}), Finding(slot, name)
-    task, lineup, method = question.task, question.lineup, question.settings.method
-    with finding.recording() as meter:
-        asker = Asker(task, method, "number")
-        scorer = await question.scorer(slot, name, asker, meter, Purse(NO_BUDGET))
+async def examine_scorer(solver: Solver, role: ScorerRole, name: str) -> Finding:
+    question, finding = prepare(solver, QUESTION, {}), Finding(role, name)
+    task, models, method = question.task, question.models, question.settings.method
+    with finding.recording() as ledger:
+        scorer = await question.scorer(role, name, ledger)
         if name in _READS_GENERATION:
             finding.notes.append("It reads the model as it writes, so it takes no worked solution.")
-            if not (lineup.writer.is_embedded or lineup.writer.server.logprobs):
+            if not models.writer.backend.capabilities.logprobs:
                 finding.warnings.append("It has nothing to read until you set logprobs = true.")
             return finding
-        if isinstance(model := lineup.scorers.get(slot), OutcomeModel | StepModel):
-            finding.server = (await model.open()).server
+        if role in models.scorers and (identity := await models.scorers[role].open()):
+            finding.server = identity.server
 
         chains = [Chain(key, tuple(map(Step, steps))) for key, steps in SOLUTIONS.items()]
-        if slot == "orm":
+        if role == "orm":
             right, wrong = ([verdict] for verdict in await scorer.score_chains(task, chains))
             finding.warnings += _compare(right[0], wrong[0], "solution")
         else:

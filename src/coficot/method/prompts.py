@@ -1,14 +1,17 @@
-"""The prompts. The paper prints none, so these are ours.
+"""The prompts, and building one question's requests. The paper prints none, so these are ours.
 
 Each one follows the user's question, so that all of a question's calls share a prefix.
 """
 
+import hashlib
 import re
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from pydantic import ValidationInfo, field_validator
 
 from coficot.config import SettingsGroup
-from coficot.records import Kind, Message
+from coficot.records import Kind, Message, Sampling, Task, estimate_tokens, text_of
 
 _PLACEHOLDER = re.compile(r"\{(question|form|solution|number|score|feedback)\}")
 
@@ -78,9 +81,61 @@ class Prompts(SettingsGroup):
         return template
 
 
-def fill(template: str, **values: object) -> str:
-    """One pass over the template alone, so that LaTeX's braces and a model's stay as they are."""
-    return _PLACEHOLDER.sub(lambda match: str(values[match[1]]), template)
+@dataclass(frozen=True)
+class PromptBuilder:
+    """The messages, sampling settings and seeds of one question's requests."""
+
+    task: Task
+    kind: Kind
+    defaults: Sampling = field(default_factory=Sampling)
+    """For the fields that the task leaves open."""
+    templates: Prompts = field(default_factory=Prompts)
+    system_prompt: str | None = None
+    run_seed: int = 0
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        own, defaults = self.task.sampling, self.defaults
+        return Sampling(
+            defaults.temperature if own.temperature is None else own.temperature,
+            defaults.top_p if own.top_p is None else own.top_p,
+            own.max_tokens or defaults.max_tokens,
+            own.stop,
+            own.extra,
+        )
+
+    @cached_property
+    def problem(self) -> tuple[Message, ...]:
+        """The conversation that asks for a chain."""
+        if self.task.fixed_format:
+            return self._conversation
+        return self.about(self.templates.solve, form=ANSWER_FORMS[self.kind])
+
+    @cached_property
+    def prompt_tokens(self) -> int:
+        """About how long `problem` is."""
+        return sum(estimate_tokens(text_of(message)) for message in self.problem)
+
+    def about(self, template: str, **values: object) -> tuple[Message, ...]:
+        """The question with a prompt after it, or inside it where the prompt has `{question}`."""
+        text = self.fill(template, **values)
+        return extended(self._conversation, text, replace="{question}" in template)
+
+    def fill(self, template: str, **values: object) -> str:
+        """One pass over the template alone, so that LaTeX's braces and a model's stay intact."""
+        values["question"] = self.task.question
+        return _PLACEHOLDER.sub(lambda match: str(values[match[1]]), template)
+
+    def seed(self, purpose: str, round_number: int = 0) -> int:
+        """The first of consecutive seeds. Thirty bits leave room to count up on any server."""
+        text = f"{self.run_seed}\n{purpose}\n{round_number}\n{self.task.question}"
+        digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=4).digest()
+        return int.from_bytes(digest) >> 2
+
+    @property
+    def _conversation(self) -> tuple[Message, ...]:
+        system = self.system_prompt
+        return (*([{"role": "system", "content": system}] if system else []), *self.task.messages)
 
 
 def user(text: str) -> Message:

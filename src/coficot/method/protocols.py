@@ -1,6 +1,7 @@
-"""The three things that the method needs from outside. Any class with the method will do."""
+"""What the method needs from outside. Any class with the right method will do."""
 
 from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from coficot.records import Chain, Completion, Failure, Request, Task, Verdict
@@ -26,3 +27,15 @@ class StepScorer(Protocol):
     async def score_steps(self, task: Task, chains: Sequence[Chain]) -> Sequence[Sequence[Verdict]]:
         """For each chain, one verdict for each of its steps."""
         ...
+
+
+@dataclass(frozen=True, slots=True)
+class ScorerCapabilities:
+    """What a scorer declares about itself. The defaults of the settings follow from it."""
+
+    costs_calls: bool = False
+    """It makes a call for each chain, which a budget must reserve."""
+    ranks_only: bool = False
+    """Its scores order chains and steps, but 0.5 is no threshold."""
+    scores_agreement: bool = False
+    """It is free and informative enough to check even chains that agree."""

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from coficot.method import steps
-from coficot.method.attempt import Attempt
 from coficot.method.flagging import Flaw
-from coficot.method.prompts import assistant, extended, user
-from coficot.method.requests import Asker
-from coficot.records import Chain, Completion, Origin, Prefill, Request, Step, estimate_tokens
+from coficot.method.prompts import PromptBuilder, assistant, extended, user
+from coficot.method.run import Run
+from coficot.records import Chain, Completion, Prefill, Request, Step, estimate_tokens
+
+STEP_TOKENS = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +22,6 @@ class Draft:
 
     index: int
     flaw: Flaw
-    feedback: str
     steps: tuple[Step, ...]
     replies: tuple[Completion, ...] = ()
 
@@ -36,7 +36,7 @@ class Draft:
 
     @property
     def is_new(self) -> bool:
-        """A bare prefix, or the parent over again, would be a vote that nobody cast."""
+        """A bare prefix, or a copy of the parent, must not count as another vote."""
         return (
             len(self.steps) > self.flaw.kept and self.text.strip() != self.flaw.chain.text.strip()
         )
@@ -45,54 +45,49 @@ class Draft:
         return replace(self, steps=(*self.steps, *new), replies=(*self.replies, reply))
 
 
-async def repair(attempt: Attempt, flaws: Sequence[Flaw], round_number: int) -> list[Chain]:
-    asker = attempt.asker
-    drafts = [_freeze(asker, index, flaw) for index, flaw in enumerate(flaws)]
+async def repair(
+    run: Run,
+    flaws: Sequence[Flaw],
+    round_number: int,
+    one_call: bool = False,
+    step_tokens: int = STEP_TOKENS,
+) -> list[Chain]:
+    """A child for each flaw, unless its calls failed or it adds nothing."""
+    drafts = [
+        Draft(index, flaw, _unscored(flaw.chain.steps[: flaw.kept]))
+        for index, flaw in enumerate(flaws)
+    ]
     finished: list[Draft] = []
-    if not attempt.method.one_call_repair:
-        corrected = await _replace_steps(attempt, drafts, round_number)
+    if not one_call:
+        corrected = await _replace_steps(run, drafts, round_number, step_tokens)
         drafts = [draft for draft in drafts if not draft.flaw.rejected]
         for draft in corrected:
             # A new step that states the answer needs no tail.
-            answered = await attempt.reader.read(draft.steps[-1].text, finished=False)
+            answered = await run.read_answer(draft.steps[-1].text, finished=False)
             (finished if answered else drafts).append(draft)
-    finished += await _write_tails(attempt, drafts, round_number)
+    finished += await _write_tails(run, drafts, round_number)
     return [
-        await attempt.add(
-            round_number,
-            draft.index,
-            draft.steps,
-            draft.replies,
-            Origin(draft.flaw.chain.id, draft.flaw.kept, bool(draft.flaw.rejected), draft.feedback),
+        await run.add_chain(
+            f"{round_number}.{draft.index}", draft.steps, draft.replies, draft.flaw.origin
         )
         for draft in sorted(finished, key=lambda draft: draft.index)
         if draft.is_new
     ]
 
 
-def _freeze(asker: Asker, index: int, flaw: Flaw) -> Draft:
-    history = tuple(replace(s, score=None, critique="") for s in flaw.chain.steps[: flaw.kept])
-    feedback = ""
-    if flaw.rejected:
-        prompts = asker.method.prompts
-        # A score that only ranks steps says nothing about how likely a mistake is.
-        weakest = asker.method.flagging == "weakest"
-        template = prompts.feedback_weakest if weakest else prompts.feedback
-        feedback = flaw.rejected.critique or asker.fill(
-            template, score=f"{flaw.rejected.score:.2f}"
-        )
-    return Draft(index, flaw, feedback, history)
+def _unscored(prefix: Sequence[Step]) -> tuple[Step, ...]:
+    return tuple(replace(step, score=None, critique="") for step in prefix)
 
 
 async def _replace_steps(
-    attempt: Attempt, drafts: Sequence[Draft], round_number: int
+    run: Run, drafts: Sequence[Draft], round_number: int, step_tokens: int
 ) -> list[Draft]:
     """Eq. 10: a new step from the question, the history, the rejected step and the feedback."""
-    asker, seed = attempt.asker, attempt.asker.seed("step", round_number)
+    prompts, seed = run.prompts, run.prompts.seed("step", round_number)
     flagged = [draft for draft in drafts if draft.flaw.rejected]
-    requests = [_correction(asker, draft, seed, one_step=True) for draft in flagged]
+    requests = [_correction(prompts, draft, seed, step_tokens) for draft in flagged]
     corrected = []
-    for draft, reply in zip(flagged, await attempt.complete(requests), strict=True):
+    for draft, reply in zip(flagged, await run.write(requests), strict=True):
         if reply and (new := _new_steps(draft, reply)):
             text = new[0].text
             if reply.truncated and len(new) == 1:
@@ -103,16 +98,16 @@ async def _replace_steps(
     return corrected
 
 
-async def _write_tails(attempt: Attempt, drafts: Sequence[Draft], round_number: int) -> list[Draft]:
+async def _write_tails(run: Run, drafts: Sequence[Draft], round_number: int) -> list[Draft]:
     """Eq. 15: the rest of the chain. After Eq. 10's call, the rejected step is out of sight."""
-    asker, seed = attempt.asker, attempt.asker.seed("tail", round_number)
+    prompts, seed = run.prompts, run.prompts.seed("tail", round_number)
     requests = [
-        _correction(asker, draft, seed, one_step=False)
+        _correction(prompts, draft, seed)
         if draft.to_replace
-        else _continuation(asker, draft, seed)
+        else _continuation(prompts, draft, seed)
         for draft in drafts
     ]
-    replies = await attempt.complete(requests)
+    replies = await run.write(requests)
     return [
         draft.followed_by(_new_steps(draft, reply), reply)
         for draft, reply in zip(drafts, replies, strict=True)
@@ -120,40 +115,43 @@ async def _write_tails(attempt: Attempt, drafts: Sequence[Draft], round_number: 
     ]
 
 
-def _correction(asker: Asker, draft: Draft, seed: int, one_step: bool) -> Request:
-    rejected, prompts = draft.flaw.chain.steps[draft.flaw.kept].text, asker.method.prompts
+def _correction(
+    prompts: PromptBuilder, draft: Draft, seed: int, step_tokens: int | None = None
+) -> Request:
+    """Asks for the new step alone if it is given `step_tokens`, and else for the tail too."""
+    rejected, templates = draft.flaw.chain.steps[draft.flaw.kept].text, prompts.templates
     label = steps.label_of(rejected)
-    values = {"number": label or draft.flaw.kept + 1, "feedback": draft.feedback}
-    shown = (*asker.problem, assistant((draft.text + rejected).rstrip()))
-    sampling = asker.sampling
-    if one_step:
-        room = max(asker.method.step_tokens, 2 * estimate_tokens(rejected))
+    values = {"number": label or draft.flaw.kept + 1, "feedback": draft.flaw.feedback}
+    shown = (*prompts.problem, assistant((draft.text + rejected).rstrip()))
+    sampling = prompts.sampling
+    if step_tokens:
+        room = max(step_tokens, 2 * estimate_tokens(rejected))
         sampling = replace(
             sampling,
             max_tokens=min(room, sampling.max_tokens or room),
             stop=sampling.stop or ((f"\nStep {label + 1}",) if label else ()),
         )
-    ask = prompts.correct_step if one_step else prompts.correct_onward
-    again = (*shown, user(asker.fill(prompts.correct_solution, **values)))
+    ask = templates.correct_step if step_tokens else templates.correct_onward
+    again = (*shown, user(prompts.fill(templates.correct_solution, **values)))
     # Given no label to go on from, a small model skips the rejected step and writes the next one.
     start = draft.text + steps.heading_of(rejected)
     prefill = Prefill(again, start) if start else None
-    messages = (*shown, user(asker.fill(ask, **values)))
+    messages = (*shown, user(prompts.fill(ask, **values)))
     return Request("repair", messages, sampling, seed + draft.index, prefill)
 
 
-def _continuation(asker: Asker, draft: Draft, seed: int) -> Request:
+def _continuation(prompts: PromptBuilder, draft: Draft, seed: int) -> Request:
     if not draft.text:
-        return Request("repair", asker.problem, asker.sampling, seed + draft.index)
-    quoted = asker.fill(asker.method.prompts.continue_solution, solution=draft.text.rstrip())
-    messages = extended(asker.problem, quoted, replace=False)
-    prefill = Prefill(asker.problem, draft.text)
-    return Request("repair", messages, asker.sampling, seed + draft.index, prefill)
+        return Request("repair", prompts.problem, prompts.sampling, seed + draft.index)
+    quoted = prompts.fill(prompts.templates.continue_solution, solution=draft.text.rstrip())
+    messages = extended(prompts.problem, quoted, replace=False)
+    prefill = Prefill(prompts.problem, draft.text)
+    return Request("repair", messages, prompts.sampling, seed + draft.index, prefill)
 
 
 def _new_steps(draft: Draft, reply: Completion) -> tuple[Step, ...]:
     """The reply's steps, fit to follow the draft, whether or not it continued a prefill."""
-    start = _start_of_news(draft, reply.text)
+    start = _start_of_new_text(draft, reply.text)
     text = reply.text[start:]
     if not text:
         return ()
@@ -165,7 +163,7 @@ def _new_steps(draft: Draft, reply: Completion) -> tuple[Step, ...]:
     return (replace(new[0], text=gap + first), *new[1:])
 
 
-def _start_of_news(draft: Draft, text: str) -> int:
+def _start_of_new_text(draft: Draft, text: str) -> int:
     """Past any echo of the draft, and any chatter before the step that is due."""
     history = draft.text.strip()
     start = text.index(history) + len(history) if text.lstrip().startswith(history) else 0

@@ -1,22 +1,21 @@
-"""When to stop sampling. A rule looks at the samples so far and names the next wave's size."""
+"""Early stopping. A rule looks at the samples so far, and gives the next wave's size."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
+from typing import NamedTuple
 
-from coficot.method.evidence import chance_of_winning, sample_value, support
-from coficot.method.settings import Method
-from coficot.method.voting import clusters
+from coficot.method.confidence import chance_of_winning, sample_value, support
 from coficot.records import Chain, StopReason
 
-MOST_SILENT = 8
+MOST_UNANSWERED = 8
 """So many chains without one answer point to a token limit or a format that more will not cure."""
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(NamedTuple):
     pool: Sequence[Chain]
     left: int
     """Samples that `k` still allows."""
@@ -28,43 +27,49 @@ class Progress:
 
 Decision = int | StopReason
 """How many more samples to draw, or why none."""
+StoppingRule = Callable[[Progress], Decision]
 
 
-def decide(progress: Progress, method: Method) -> Decision:
-    decision = RULES[method.stopping](progress, method)
+def decide(rule: StoppingRule, progress: Progress) -> Decision:
+    """The rule's decision, within `k`."""
+    decision = rule(progress)
     if isinstance(decision, str):
         return decision
     return min(decision, progress.left) or "all_sampled"
 
 
-def never(progress: Progress, method: Method) -> Decision:
-    return progress.left
-
-
-def settled(progress: Progress, method: Method) -> Decision:
+@dataclass(frozen=True)
+class ExpectedGain:
     """Ours: sample while a sample is expected to gain more accuracy than it costs."""
-    drawn, left = len(progress.pool), progress.left
-    votes = support(progress.pool)
-    if not votes and drawn >= MOST_SILENT:
-        return "hopeless"
-    top, runner_up, *_ = [*sorted(votes.values(), reverse=True), 0.0, 0.0]
 
-    def is_worth_more(agreeing: int) -> bool:
-        value = sample_value(top + agreeing, runner_up, drawn + agreeing, left - agreeing)
-        return value * method.samples_a_point >= 1 or (top + agreeing == 0 and agreeing < left)
+    effort: float = 20.0
+    """How many samples a point of accuracy is worth."""
+    confidence: float = 0.85
+    """Stopping with the leader less sure than this is giving up, not settling."""
 
-    # No fewer could end the sampling, so drawing them at once costs nothing extra.
-    needed = next(agreeing for agreeing in count() if not is_worth_more(agreeing))
-    if needed:
-        return _wave(needed, progress)
-    leader = max(votes, key=votes.__getitem__, default=None)
-    if leader is not None and chance_of_winning(leader, votes) >= method.settled_confidence:
-        return "settled"
-    return "hopeless" if left else "all_sampled"
+    def __call__(self, progress: Progress) -> Decision:
+        drawn, left = len(progress.pool), progress.left
+        votes = support(progress.pool)
+        if not votes and drawn >= MOST_UNANSWERED:
+            return "hopeless"
+        top, runner_up, *_ = [*sorted(votes.values(), reverse=True), 0.0, 0.0]
+
+        def is_worth_more(agreeing: int) -> bool:
+            value = sample_value(top + agreeing, runner_up, drawn + agreeing, left - agreeing)
+            return value * self.effort >= 1 or (top + agreeing == 0 and agreeing < left)
+
+        # Fewer samples could not end the sampling, so drawing them at once costs nothing extra.
+        needed = next(agreeing for agreeing in count() if not is_worth_more(agreeing))
+        if needed:
+            return _wave_size(needed, progress)
+        leader = max(votes, key=votes.__getitem__, default=None)
+        if leader is not None and chance_of_winning(leader, votes) >= self.confidence:
+            return "settled"
+        return "hopeless" if left else "all_sampled"
 
 
-def _wave(needed: int, progress: Progress) -> Decision:
-    """More than is needed, where another wave would cost a long prompt or time that is short."""
+def _wave_size(needed: int, progress: Progress) -> Decision:
+    """More than is needed, if another wave would pay for a long prompt or miss the deadline."""
     if progress.waves_left is not None:
         if progress.waves_left < 1:
             return "budget"
@@ -74,39 +79,50 @@ def _wave(needed: int, progress: Progress) -> Decision:
     return max(needed, int(math.sqrt(2 * progress.prompt_cost * len(progress.pool))))
 
 
-def beta(progress: Progress, method: Method) -> Decision:
+@dataclass(frozen=True)
+class BetaPosterior:
     """Adaptive-Consistency (Aggarwal et al., 2023).
 
     It checks after every sample. Drawing at once the fewest that could satisfy it stops on the
     same sample, in fewer waves.
     """
-    top, runner_up = _top_two(progress.pool)
-    needed = 0
-    while _chance_ahead(top + needed, runner_up) < method.beta_confidence:
-        needed += 1
-    return needed or "settled"
+
+    confidence: float = 0.95
+
+    def __call__(self, progress: Progress) -> Decision:
+        top, runner_up = _top_two(progress.pool)
+        needed = 0
+        while _chance_ahead(top + needed, runner_up) < self.confidence:
+            needed += 1
+        return needed or "settled"
 
 
-def esc(progress: Progress, method: Method) -> Decision:
-    """Early-Stopping Self-Consistency (Li et al., 2024). The window alone gives its answer."""
-    agreeing, _ = _top_two(progress.pool[-method.esc_window :])
-    return "settled" if agreeing == method.esc_window else method.esc_window
+@dataclass(frozen=True)
+class UnanimousWindow:
+    """The rule of Early-Stopping Self-Consistency (Li et al., 2024)."""
+
+    size: int = 5
+
+    def __call__(self, progress: Progress) -> Decision:
+        agreeing, _ = _top_two(progress.pool[-self.size :])
+        return "settled" if agreeing == self.size else self.size
 
 
-def doubling(progress: Progress, method: Method) -> Decision:
+@dataclass(frozen=True)
+class Doubling:
     """its_hub's adaptive self-consistency: 2, 4, 8, ... samples in all, until enough agree."""
-    drawn = len(progress.pool)
-    top, _ = _top_two(progress.pool)
-    return "settled" if drawn > 1 and top >= method.doubling_agreement * drawn else max(drawn, 2)
 
+    agreement: float = 0.75
 
-RULES: dict[str, Callable[[Progress, Method], Decision]] = {
-    rule.__name__: rule for rule in (never, settled, beta, esc, doubling)
-}
+    def __call__(self, progress: Progress) -> Decision:
+        drawn = len(progress.pool)
+        top, _ = _top_two(progress.pool)
+        return "settled" if drawn > 1 and top >= self.agreement * drawn else max(drawn, 2)
 
 
 def _top_two(pool: Sequence[Chain]) -> tuple[int, int]:
-    top, runner_up, *_ = [*sorted(map(len, clusters(pool).values()), reverse=True), 0, 0]
+    counts = Counter([chain.answer.key for chain in pool if chain.answer])
+    top, runner_up, *_ = [*sorted(counts.values(), reverse=True), 0, 0]
     return top, runner_up
 
 

@@ -1,40 +1,101 @@
-"""Strategies are settings of one pipeline, never code paths of their own."""
+"""The strategies. When one returns, the vote over its pool is the answer."""
 
-from typing import Any
+from collections.abc import Awaitable, Callable
 
-_SAMPLE_ONLY = {"triage": False, "refine": "none"}
-_COUNT = {**_SAMPLE_ONLY, "selection": "count"}
-_SELF_REFINE = {**_COUNT, "refine": "rewrite", "merge": "newer"}
+from coficot.method.refiners import Refiner, Repair, Rewrite
+from coficot.method.run import Run
+from coficot.method.stopping import ExpectedGain, StoppingRule, UnanimousWindow, decide
+from coficot.method.triage import DifficultyClassifier
+from coficot.method.voting import Merge, keep_newer, keep_top_k
+from coficot.records import StopReason
 
-DEFAULT_STRATEGY = "adaptive"
-
-STRATEGIES: dict[str, dict[str, Any]] = {
-    "adaptive": {
-        "stopping": "settled",
-        "trust_consensus": True,
-        "exit_on_agreement": True,
-        "one_call_repair": True,
-        "max_repairs": 4,
-        "merge": "better",
-        "self_verify": False,
-        "repair_by_default": False,
-    },
-    "paper": {},
-    "resample": {"refine": "resample"},
-    "cot": {**_COUNT, "k": 1},
-    "vote": _COUNT,
-    "weighted-vote": _SAMPLE_ONLY,
-    "best-of-k": {**_SAMPLE_ONLY, "selection": "best"},
-    "self-refine": {**_SELF_REFINE, "k": 1},
-    "self-refine-vote": _SELF_REFINE,
-    "beta": {**_COUNT, "stopping": "beta"},
-    "esc": {**_COUNT, "stopping": "esc"},
-    "doubling": {**_COUNT, "stopping": "doubling"},
-}
+Strategy = Callable[[Run], Awaitable[StopReason | None]]
+"""It may return why it stopped."""
 
 
-def with_preset(strategy: str, given: dict[str, Any]) -> dict[str, Any]:
-    """The user's settings over the strategy's. A one-chain strategy keeps its k, so that one `k`
-    can serve a whole comparison."""
-    preset = STRATEGIES[strategy]
-    return {**preset, **given, "strategy": strategy, **({"k": 1} if "k" in preset else {})}
+async def vote(run: Run) -> None:
+    """Self-consistency: all k chains, with scores if the strategy has a scorer."""
+    await run.sample(run.remaining)
+    await run.score()
+
+
+async def adaptive(
+    run: Run, rule: StoppingRule = ExpectedGain(), score_agreement: bool = False
+) -> StopReason:
+    """Sample in waves until `rule` stops."""
+    while isinstance(decision := decide(rule, run.progress), int):
+        await run.sample(decision)
+        # Scores may cost calls, so they wait until counting has failed to settle the question.
+        if run.can_score and (score_agreement or decide(rule, run.progress) != "settled"):
+            await run.score()
+    if decision == "budget":
+        run.note("Stopped by budget_seconds: another wave would not have finished in time.")
+    return decision
+
+
+async def esc(
+    run: Run, window: int = UnanimousWindow.size, score_agreement: bool = False
+) -> StopReason:
+    """Early-Stopping Self-Consistency: a window whose chains all agree gives the answer alone."""
+    stop = await adaptive(run, UnanimousWindow(window), score_agreement)
+    if stop == "settled":
+        run.pool = run.pool[-window:]
+    return stop
+
+
+async def paper(
+    run: Run,
+    classifier: DifficultyClassifier = DifficultyClassifier(),
+    refine: Refiner | None = Repair(),
+    merge: Merge = keep_top_k,
+    medium_rounds: int = 2,
+    hard_rounds: int = 3,
+) -> StopReason | None:
+    """Algorithm 1."""
+    # Stage 0: sample and score the pool, unless another strategy has handed one over.
+    if not run.pool:
+        await run.sample(run.remaining)
+    await run.score()
+
+    # Stage 1: assess the difficulty (Eq. 1-9). The vote decides an Easy question.
+    if refine is None or not refine.applies(run):
+        run.end_round(classifier.classify(run.pool, predicted_steps=None))
+        return None
+    steps = await classifier.predict_steps(run)
+    run.end_round(triage := classifier.classify(run.pool, steps))
+    if triage.label == "easy":
+        return "easy"
+
+    # Stage 2: repair the flawed chains (Eq. 10), keep the best (Eq. 11-12), and assess again.
+    for _ in range(medium_rounds if triage.label == "medium" else hard_rounds):
+        if (children := await refine(run)) is None:
+            return "nothing_flagged"
+        run.pool = merge(run.pool, await run.score(children))
+        run.end_round(triage := classifier.classify(run.pool, steps))
+        if classifier.has_converged(triage):
+            return "converged"
+    return "rounds_spent"
+
+
+async def always_refine(
+    run: Run, refine: Refiner = Rewrite(), merge: Merge = keep_newer, rounds: int = 3
+) -> StopReason | None:
+    """Refinement with no triage: Self-Refine by default, and Table 5's ablation with `Repair`."""
+    if not run.pool:
+        await run.sample(run.remaining)
+    await run.score()
+    run.end_round()
+    if not refine.applies(run):
+        return None
+    for _ in range(rounds):
+        if (children := await refine(run)) is None:
+            return "nothing_flagged"
+        run.pool = merge(run.pool, await run.score(children))
+        run.end_round()
+    return "rounds_spent"
+
+
+async def refine_unsettled(run: Run, sample: Strategy, refine: Strategy) -> StopReason | None:
+    """Stop early with `sample`, and hand a question that did not settle to `refine`."""
+    stop = await sample(run)
+    return stop if stop in ("settled", "budget") else await refine(run) or stop

@@ -7,8 +7,9 @@ from itertools import accumulate, islice
 
 from coficot.answers import visible
 from coficot.errors import BackendError
+from coficot.method.prompts import PromptBuilder
 from coficot.method.protocols import Generator
-from coficot.method.requests import Asker, collect
+from coficot.method.sampling import collect
 from coficot.records import Chain, Completion, Failure, Request, Role, Sampling, Task, Verdict
 
 UNREADABLE = Verdict(None, "its verdict could not be read.")
@@ -27,25 +28,26 @@ _PART = re.compile(r"\b(?:part|step)\s{0,2}\[?(\d{1,3})\b", re.IGNORECASE)
 @dataclass
 class _Verifier:
     generator: Generator
-    asker: Asker
+    prompts: PromptBuilder
+    verdict_tokens: int = 512
     _has_replied: bool = field(default=False, init=False)
 
     async def _ask(
         self, role: Role, template: str, solutions: Sequence[str], choices: tuple[str, ...] = ()
     ) -> list[Completion | Verdict]:
         """A reply about each solution, or an abstention where the call failed."""
-        asker, method = self.asker, self.asker.method
+        prompts, chain_limit = self.prompts, self.prompts.defaults.max_tokens
         # A chain's own limit may be too tight for a check, which loses its verdict when cut short.
-        limit = method.max_tokens and max(method.max_tokens, method.verdict_tokens)
+        limit = chain_limit and max(chain_limit, self.verdict_tokens)
         sampling = Sampling(temperature=0, max_tokens=1 if choices else limit)
-        seed, texts = asker.seed(role), list(dict.fromkeys(solutions))
-        chats = [asker.about(template, solution=text.strip()) for text in texts]
+        seed, texts = prompts.seed(role), list(dict.fromkeys(solutions))
+        chats = [prompts.about(template, solution=text.strip()) for text in texts]
         requests = [Request(role, chat, sampling, seed, choices=choices) for chat in chats]
         replies = dict(zip(texts, await collect(self.generator, requests), strict=True))
 
         errors = [reply.error for reply in replies.values() if isinstance(reply, Failure)]
         self._has_replied |= len(errors) < len(replies)
-        # A judge that never replies is set up wrong. One that fails later must not cost the answer.
+        # A judge that has never replied is down or set up wrong, so it should not be asked again.
         if errors and not self._has_replied and isinstance(errors[0], BackendError):
             raise errors[0]
         return [
@@ -58,12 +60,12 @@ class LogitVerifier(_Verifier):
     """The probability of "Yes" against "No", for a generator that has its logits at hand."""
 
     async def score_chains(self, task: Task, chains: Sequence[Chain]) -> list[Verdict]:
-        template = self.asker.method.prompts.judge_solution
+        template = self.prompts.templates.judge_solution
         return await self._judge("outcome_scoring", template, [chain.text for chain in chains])
 
     async def score_steps(self, task: Task, chains: Sequence[Chain]) -> list[list[Verdict]]:
         prefixes = [text for chain in chains for text in accumulate(s.text for s in chain.steps)]
-        template = self.asker.method.prompts.judge_step
+        template = self.prompts.templates.judge_step
         verdicts = iter(await self._judge("step_scoring", template, prefixes))
         return [list(islice(verdicts, len(chain.steps))) for chain in chains]
 
@@ -84,13 +86,13 @@ class CritiqueVerifier(_Verifier):
     """A written check that ends in a verdict, for any generator. One call a chain."""
 
     async def score_chains(self, task: Task, chains: Sequence[Chain]) -> list[Verdict]:
-        template = self.asker.method.prompts.critique_solution
+        template = self.prompts.templates.critique_solution
         solutions = [chain.text for chain in chains]
         replies = await self._ask("outcome_scoring", template, solutions)
         return [r if isinstance(r, Verdict) else _chain_verdict(r.text) for r in replies]
 
     async def score_steps(self, task: Task, chains: Sequence[Chain]) -> list[list[Verdict]]:
-        template = self.asker.method.prompts.critique_steps
+        template = self.prompts.templates.critique_steps
         solutions = [
             "\n".join(f"[Part {n}] {step.text.strip()}" for n, step in enumerate(chain.steps, 1))
             for chain in chains

@@ -1,12 +1,14 @@
-"""Clustering by answer, the final vote and Eq. 12's selection."""
+"""Clustering by answer, the final vote, and selecting the next round's pool."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import fsum
-from typing import Literal
 
 from coficot.records import Chain, Vote
 
-Selection = Literal["weighted", "count", "best"]
+Aggregator = Callable[[Sequence[Chain]], tuple[Vote, ...]]
+"""A pool's answers, winner first."""
+Merge = Callable[[Sequence[Chain], Sequence[Chain]], list[Chain]]
+"""From a pool and its refined children to the next pool, of the same size."""
 
 
 def clusters(pool: Sequence[Chain]) -> dict[str, list[Chain]]:
@@ -25,24 +27,39 @@ def weights(pool: Sequence[Chain]) -> dict[str, float]:
     Where the scores say nothing (none, or all zero), chains count alike.
     """
     known = [chain.score for chain in pool if chain.score is not None]
-    mean = fsum(known) / len(known) if known else 0.0
+    if not known:
+        return {chain.id: 1.0 for chain in pool}
+    mean = fsum(known) / len(known)
     weight = {c.id: c.score if c.answer and c.score is not None else mean for c in pool}
     if any(weight[chain.id] for chain in pool if chain.answer):
         return weight
     return dict.fromkeys(weight, 1.0)
 
 
-def vote(pool: Sequence[Chain], selection: Selection) -> tuple[Vote, ...]:
-    """Answers, winner first. Ties go to the larger cluster, then to the one that came first."""
+def weighted_vote(pool: Sequence[Chain]) -> tuple[Vote, ...]:
+    """Appendix E: the answer with the most outcome score."""
+    return _vote(pool, fsum)
+
+
+def majority_vote(pool: Sequence[Chain]) -> tuple[Vote, ...]:
+    """Self-consistency: the answer of the most chains."""
+    return _vote(pool, len)
+
+
+def best_chain(pool: Sequence[Chain]) -> tuple[Vote, ...]:
+    """Best-of-k: the answer of the chain with the highest score."""
+    return _vote(pool, max)
+
+
+def _vote(pool: Sequence[Chain], total: Callable[[list[float]], float]) -> tuple[Vote, ...]:
+    """Ties go to the larger cluster, then to the one that came first."""
     weight = weights(pool)
     votes = []
     for key, members in clusters(pool).items():
-        members.sort(key=lambda chain: -weight[chain.id])
-        scores = [weight[chain.id] for chain in members]
-        total = {"weighted": fsum(scores), "count": len(scores), "best": scores[0]}[selection]
-        answer = members[0].answer
-        assert answer
-        votes.append(Vote(answer.text, key, tuple([chain.id for chain in members]), float(total)))
+        ids = sorted([chain.id for chain in members], key=weight.__getitem__, reverse=True)
+        best = next(chain.answer for chain in members if chain.id == ids[0])
+        assert best
+        votes.append(Vote(best.text, key, tuple(ids), float(total([weight[i] for i in ids]))))
     return tuple(sorted(votes, key=lambda vote: (-vote.weight, -len(vote.chains))))
 
 
@@ -52,24 +69,21 @@ def ranked(pool: Sequence[Chain]) -> list[Chain]:
     return sorted(pool, key=lambda chain: (chain.answer is None, -weight[chain.id]))
 
 
-def select_top_k(pool: Sequence[Chain], k: int) -> list[Chain]:
-    """Eq. 12: the subset with the highest total score is the k highest."""
-    chosen = {chain.id for chain in ranked(pool)[:k]}
-    return [chain for chain in pool if chain.id in chosen]
+def keep_top_k(pool: Sequence[Chain], children: Sequence[Chain]) -> list[Chain]:
+    """Eq. 11 and 12: of parents and children together, the k with the highest scores."""
+    union = [*pool, *children]
+    chosen = {chain.id for chain in ranked(union)[: len(pool)]}
+    return [chain for chain in union if chain.id in chosen]
 
 
-def merge(
-    pool: Sequence[Chain], children: Sequence[Chain], rule: Literal["top_k", "better", "newer"]
-) -> list[Chain]:
-    """The next round's pool, as large as this one."""
-    union = [*pool, *children]  # Eq. 11
-    if rule == "top_k":
-        return select_top_k(union, len(pool))
-    # A child shares its parent's prefix, so the two are not independent votes: keep one.
-    place = {chain.id: index for index, chain in enumerate(ranked(union))}
-    heirs = {
-        child.origin.parent: child
-        for child in children
-        if child.origin and (rule == "newer" or place[child.id] < place[child.origin.parent])
-    }
-    return [heirs.get(chain.id, chain) for chain in pool]
+def keep_better(pool: Sequence[Chain], children: Sequence[Chain]) -> list[Chain]:
+    """A child shares its parent's prefix, so the two are not independent votes: keep one."""
+    place = {chain.id: index for index, chain in enumerate(ranked([*pool, *children]))}
+    better = [c for c in children if c.origin and place[c.id] < place[c.origin.parent]]
+    return keep_newer(pool, better)
+
+
+def keep_newer(pool: Sequence[Chain], children: Sequence[Chain]) -> list[Chain]:
+    """Each child takes its parent's place, whatever their scores."""
+    by_parent = {child.origin.parent: child for child in children if child.origin}
+    return [by_parent.get(chain.id, chain) for chain in pool]

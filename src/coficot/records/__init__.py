@@ -5,12 +5,14 @@ from coficot.records.chain import Answer, Chain, Origin, Step
 from coficot.records.events import ChainWritten, Event, Listener, Paid, RoundFinished, WaveStarted
 from coficot.records.task import Kind, Message, Sampling, Task, text_of
 from coficot.records.trace import Label, Round, StopReason, Trace, Triage, Vote
-from coficot.records.usage import FREE, Bill, Role, Usage, estimate_tokens
+from coficot.records.usage import FREE, LOST, Bill, Call, Role, Usage, estimate_tokens
 
 __all__ = [
     "FREE",
+    "LOST",
     "Answer",
     "Bill",
+    "Call",
     "Chain",
     "ChainWritten",
     "Completion",

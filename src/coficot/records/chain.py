@@ -56,3 +56,17 @@ class Chain:
     @property
     def text(self) -> str:
         return "".join(step.text for step in self.steps)
+
+    def with_score(self, score: float | None) -> "Chain":
+        # `dataclasses.replace` takes twice as long, and a replay scores millions of chains.
+        return Chain(
+            self.id,
+            self.steps,
+            self.answer,
+            self.tokens,
+            self.thinking_tokens,
+            self.truncated,
+            self.logprob,
+            score,
+            self.origin,
+        )

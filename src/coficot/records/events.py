@@ -1,4 +1,4 @@
-"""What the pipeline reports while it works."""
+"""What a listener hears while a question is being answered."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,11 +26,15 @@ class RoundFinished:
 
 @dataclass(frozen=True, slots=True)
 class Paid:
-    """Reported as it happens, so that a question which fails or is cancelled is still counted."""
+    """A call has ended. A question that fails or is cancelled still reports each of its calls."""
 
     role: Role
     usage: Usage
     cost: float | None = None
+    call: str = ""
+    """The call's id."""
+    unconfirmed_cost: float | None = None
+    """`usage.unconfirmed_tokens` in money."""
 
 
 Event = WaveStarted | ChainWritten | RoundFinished | Paid

@@ -24,6 +24,7 @@ StopReason = Literal[
     "rounds_spent",
     "budget",
     "backend_failed",
+    "returned",
 ]
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
 Role = Literal["sampling", "triage", "repair", "outcome_scoring", "step_scoring", "escalation"]
@@ -20,9 +20,11 @@ class Usage:
     waves: int = 0
     """Batches that had to wait for one another."""
     unconfirmed_calls: int = 0
-    """Calls whose reply was lost. They may have been billed; their tokens are not counted."""
+    """Calls that were cancelled or whose reply was lost. They may have been billed."""
     estimated_calls: int = 0
     """Calls whose tokens were estimated from length, because the server reported none."""
+    unconfirmed_tokens: int = field(default=0, kw_only=True)
+    """The most that the unconfirmed calls can have used. It is in no other count."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -34,6 +36,7 @@ class Usage:
             self.waves + other.waves,
             self.unconfirmed_calls + other.unconfirmed_calls,
             self.estimated_calls + other.estimated_calls,
+            unconfirmed_tokens=self.unconfirmed_tokens + other.unconfirmed_tokens,
         )
 
     @property
@@ -42,6 +45,7 @@ class Usage:
 
 
 FREE = Usage()
+LOST = Usage(calls=1, unconfirmed_calls=1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +56,19 @@ class Bill(Usage):
 
     @classmethod
     def of(cls, roles: Mapping[Role, Usage]) -> "Bill":
-        return cls(*astuple(sum(roles.values(), FREE)), roles=dict(roles))  # type: ignore[misc]
+        total = sum(roles.values(), FREE)
+        return cls(**{f.name: getattr(total, f.name) for f in fields(Usage)}, roles=dict(roles))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Call:
+    """A call that has gone out to a model."""
+
+    id: str
+    role: Role
+    worst: Usage
+    """The most that it can use."""
+    worst_cost: float | None
 
 
 def estimate_tokens(text: str) -> int:

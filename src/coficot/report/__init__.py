@@ -1,1 +1,1 @@
-"""Views of a trace."""
+"""Views of traces and runs, for a terminal and for a browser."""

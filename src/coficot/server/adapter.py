@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from coficot.backends.remote import RemoteGenerator
-from coficot.records import Kind, Message, Sampling
+from coficot.backends.metering import LanguageModel
+from coficot.records import Kind, Message, Request, Sampling
 from coficot.server.errors import ApiError
 from coficot.server.response_writer import ResponseWriter
 from coficot.server.telemetry import RequestContext
@@ -110,8 +110,6 @@ class Adapter(Protocol):
 
     async def send_error(self, error: ApiError) -> None: ...
 
-    async def relay(
-        self, upstream: RemoteGenerator, settings: Settings, max_tokens: int | None
-    ) -> None:
+    async def relay(self, model: LanguageModel, settings: Settings, request: Request) -> None:
         """Send the parsed request upstream as it came, and its reply back as it arrives."""
         ...

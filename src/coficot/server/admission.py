@@ -18,9 +18,9 @@ from urllib.parse import urlsplit
 from fastapi import Request
 
 from coficot.backends.budget import Budget
-from coficot.method.settings import Method
 from coficot.server.adapter import ApiRequest
 from coficot.server.errors import ApiError
+from coficot.solver.method_settings import MethodSettings
 from coficot.solver.settings import Settings
 
 UPLOAD_SECONDS = 60.0
@@ -141,15 +141,13 @@ def settings_for(request: ApiRequest, operators: Settings) -> Settings:
     changes: dict[str, Any] = request.options.model_dump(
         include=_REQUEST_SETTINGS, exclude_none=True
     )
-    most_chains = int(operators.given.get("k") or Method.model_fields["k"].default)
+    most_chains = int(operators.given.get("k") or MethodSettings.model_fields["k"].default)
     caps = {"k": most_chains, **operators.budget.model_dump(exclude_none=True)}
     for name, cap in caps.items():
         if changes.get(name, cap) > cap:
             raise _over_cap(f"coficot.{name}", cap)
     if request.n > most_chains:
         raise _over_cap("n", most_chains)
-    if request.sampling.temperature == 0:
-        changes["k"] = 1  # Every further sample would be the same one.
     if request.seed is not None:
         changes["seed"] = request.seed
     elif "seed" not in operators.given:

@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import from_json
 
-from coficot.backends.remote import RemoteGenerator
-from coficot.records import Sampling, Usage
+from coficot.backends.metering import LanguageModel
+from coficot.records import Request, Sampling, Usage
 from coficot.server.adapter import FORWARDED, TOOLS, ApiRequest, Choice, Json, Options, Reply
 from coficot.server.errors import ApiError
 from coficot.server.relay import Relay
@@ -107,13 +107,15 @@ class ChatCompletions:
         lines = [*map(json.dumps, chunks), *(["[DONE]"] if last else [])]
         await self._writer.send_events(*(f"data: {line}" for line in lines), last=last)
 
-    async def relay(
-        self, upstream: RemoteGenerator, settings: Settings, max_tokens: int | None
-    ) -> None:
-        relay = Relay(
-            upstream, self._request, self._body, settings, self._context, self.send_chunks
-        )
-        last = await relay.run(max_tokens)
+    async def relay(self, model: LanguageModel, settings: Settings, request: Request) -> None:
+        assert model.remote
+        relay = Relay(model.remote, self._request, self._body, settings, self.send_chunks)
+        with self._context.ledger.wave("sampling", model.prices) as wave:
+            call = await wave.start(model.worst_case(request, self._request.n))
+            try:
+                last = await relay.run(request.sampling.max_tokens)
+            finally:
+                wave.settle(call, relay.usage)
         usage = _usage(self._context.usage)
         # The upstream's own `usage` may have further fields, which are kept if the totals agree.
         if relay.reported_usage.get("total_tokens") == usage["total_tokens"]:

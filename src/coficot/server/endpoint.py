@@ -10,12 +10,11 @@ from fastapi import Response
 from starlette.requests import ClientDisconnect
 
 from coficot.answers import json_key
-from coficot.backends.budget import Budget, Purse, worst_case
-from coficot.backends.meter import Meter
-from coficot.backends.remote import RemoteGenerator
+from coficot.backends.budget import Spend
+from coficot.backends.metering import LanguageModel
 from coficot.errors import CoficotError
-from coficot.method.requests import collect
-from coficot.records import Chain, Event, Failure, Listener, Paid, Request, Task, Trace
+from coficot.method.sampling import collect
+from coficot.records import Chain, Failure, Listener, Paid, Request, Task, Trace
 from coficot.server.adapter import BOOKKEEPING, Adapter, ApiRequest, Choice, Reply
 from coficot.server.admission import AdmissionControl, ServeOptions, settings_for
 from coficot.server.errors import ApiError, unsupported, without_address
@@ -23,10 +22,10 @@ from coficot.server.extractors import tool_message
 from coficot.server.response_writer import ResponseWriter
 from coficot.server.routing import Route, choose_route
 from coficot.server.telemetry import LOG, Metrics, RequestContext
-from coficot.solver.lineup import Lineup
+from coficot.solver.model_set import ModelSet
 from coficot.solver.question import Question
 from coficot.solver.settings import Settings
-from coficot.solver.solver import Solver, lineup_of, settings_of
+from coficot.solver.solver import Solver, models_of, settings_of
 from coficot.solver.tasks import as_task
 
 CLIENT_LEFT = 499
@@ -44,10 +43,10 @@ class Endpoint:
         self.admission = AdmissionControl(options)
         self.metrics = Metrics(lambda: self.admission.in_flight)
         self._log_prompts = options.log_prompts
-        self._settings, self._models = settings_of(solver), lineup_of(solver)
+        self._settings, self._models = settings_of(solver), models_of(solver)
 
     async def model_name(self) -> str:
-        return (await self._models.writer.open()).model
+        return (await self._models.writer.backend.open()).model
 
     def respond(
         self, http: HttpRequest, protocol: type[Adapter], on_vote: VoteHandler = _send_vote
@@ -78,7 +77,7 @@ class Endpoint:
     ) -> None:
         if self._log_prompts:
             context.question = Task(request.messages).question
-        if self._models.writer.is_embedded:
+        if self._models.writer.backend.capabilities.logits:
             request = _for_embedded(request)
         settings, route = settings_for(request, self._settings), choose_route(request)
         context.outcome |= {"route": "vote" if route.task else "pass", "reason": route.reason}
@@ -101,13 +100,13 @@ class Endpoint:
         context: RequestContext,
         adapter: Adapter,
     ) -> None:
-        requests, writer = _within_budget(request, settings), self._models.writer
-        if isinstance(writer.generator, RemoteGenerator):
-            await adapter.relay(writer.generator, settings, requests[0].sampling.max_tokens)
+        writer = self._models.writer
+        requests = _within_budget(request, settings, writer)
+        if writer.remote:
+            await adapter.relay(writer, settings, requests[0])
             return
-        generator = await writer.wrapped(Meter(context.listen), Purse(Budget()), None)
         choices = []
-        for reply in await collect(generator, requests):
+        for reply in await collect(writer.metered(context.ledger), requests):
             if isinstance(reply, Failure):
                 raise reply.error
             choices.append(Choice(reply.text, reply.truncated))
@@ -129,20 +128,17 @@ class Vote:
     request: ApiRequest
     route: Route
     settings: Settings
-    models: Lineup
+    models: ModelSet
     model: str
     context: RequestContext
 
     async def run(self, listener: Listener | None = None) -> Trace:
-        def listen(event: Event) -> None:
-            self.context.listen(event)
-            if listener:
-                listener(event)
-
         assert self.route.task
+        ledger = self.context.ledger
+        ledger.budget, self.context.listener = self.settings.budget, listener
         self._check_no_field_is_dropped()
         task = as_task(self.route.task)
-        trace = await Question(task, self.settings, self.models, self.route.extract).answer(listen)
+        trace = await Question(task, self.settings, self.models, self.route.extract).answer(ledger)
         # Again, since this may be the first request to have had a field refused.
         self._check_no_field_is_dropped()
         outcome = {"strategy": trace.strategy, "label": trace.label, "stop": trace.stop}
@@ -177,32 +173,31 @@ class Vote:
 
     def _check_no_field_is_dropped(self) -> None:
         """`stop` needs no check: if the server refuses it, samples are cut here."""
-        generator, sampling = self.models.writer.generator, self.request.sampling
+        upstream, sampling = self.models.writer.remote, self.request.sampling
         given = {
             "seed": self.request.seed,
             "temperature": sampling.temperature,
             "top_p": sampling.top_p,
         }
-        if isinstance(generator, RemoteGenerator):
+        if upstream:
             for name, value in given.items():
-                if value is not None and name in generator.refused:
+                if value is not None and name in upstream.refused:
                     raise unsupported(name, "the upstream server refuses it")
 
 
-def _within_budget(request: ApiRequest, settings: Settings) -> list[Request]:
+def _within_budget(request: ApiRequest, settings: Settings, model: LanguageModel) -> list[Request]:
     """A request for each choice, with a token limit if the settings imply one."""
     budget, prices = settings.budget, settings.prices
-    limit = request.sampling.max_tokens or settings.method.max_tokens or budget.chain_limit(prices)
-    sampling, purse = replace(request.sampling, max_tokens=limit), Purse(budget)
+    limit = request.sampling.max_tokens or settings.method.max_tokens or budget.reply_limit(prices)
+    sampling = replace(request.sampling, max_tokens=limit)
     requests = [
         Request("sampling", request.messages, sampling, settings.method.seed + index)
         for index in range(request.n)
     ]
-    if not purse.is_bottomless:
-        worst = worst_case(requests[0], settings.server.extra_body)
-        worst = replace(worst, completion_tokens=worst.completion_tokens * request.n)
-        if spent := purse.reserve(worst, prices):
-            raise _budget_allows_no_call(str(spent))
+    if budget.limits_calls:
+        worst = Spend.of(model.worst_case(requests[0], request.n), prices)
+        if refusal := budget.refusal(Spend(), worst):
+            raise _budget_allows_no_call(str(refusal))
     return requests
 
 

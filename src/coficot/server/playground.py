@@ -6,13 +6,13 @@ from importlib.resources import files
 
 from fastapi.responses import HTMLResponse
 
-from coficot.method.strategies import STRATEGIES
 from coficot.records import ChainWritten, Event, RoundFinished, WaveStarted
+from coficot.report.display_names import ROLES
 from coficot.report.html import viewer
-from coficot.report.plain import plain
-from coficot.report.wording import ROLES
+from coficot.report.sanitize import sanitize
 from coficot.server.adapter import Adapter, Json
 from coficot.server.endpoint import Vote
+from coficot.solver.presets import STRATEGIES
 
 LONGEST_ANSWER = 40
 
@@ -44,7 +44,7 @@ def _progress(event: Event) -> Json | None:
         case WaveStarted(role, size):
             return {"wave": {"role": ROLES[role], "size": size}}
         case ChainWritten(chain):
-            answer = chain.answer and plain(chain.answer.text[:LONGEST_ANSWER])
+            answer = chain.answer and sanitize(chain.answer.text[:LONGEST_ANSWER])
             parent = chain.origin and chain.origin.parent
             return {"chain": {"id": chain.id, "answer": answer, "parent": parent}}
         case RoundFinished(finished) if finished.triage:

@@ -11,11 +11,9 @@ from coficot.backends.remote import RemoteGenerator
 from coficot.backends.remote.chat_response import ChatResponse, Sample, call_usage
 from coficot.backends.remote.errors import HttpError, ServerError
 from coficot.backends.remote.quirks import ServerQuirks
-from coficot.backends.remote.response_handler import LOST
-from coficot.records import FREE, Paid, estimate_tokens, text_of
+from coficot.records import FREE, LOST, Usage, estimate_tokens, text_of
 from coficot.server.adapter import ApiRequest, Json
 from coficot.server.errors import ApiError, unsupported
-from coficot.server.telemetry import RequestContext
 from coficot.solver.settings import Settings
 
 
@@ -25,13 +23,12 @@ class Relay:
     request: ApiRequest
     body: Json
     settings: Settings
-    context: RequestContext
     send_chunks: Callable[..., Awaitable[None]]
     reported_usage: Json = field(default_factory=dict)
     """The upstream's own `usage`, once it has given one."""
     _written: dict[int, int] = field(default_factory=dict)
     """Characters for each choice, in case it never does."""
-    _billable: bool = True
+    _billable: bool = False
 
     async def run(self, max_tokens: int | None) -> Json:
         """Returns the whole reply, or a stream's last chunk, for the caller to add the totals."""
@@ -39,13 +36,12 @@ class Relay:
         if self.request.n > quirks.most_choices:
             quirks.count_call()  # Or a limit that refuses every request would never be rechecked.
             raise _too_many_choices(quirks.most_choices)
+        self._billable = True
         try:
             last = await self._call(quirks, max_tokens)
         except ServerError as error:
             self._billable = error.http.lost
             raise
-        finally:
-            self._pay()
         if not self._written:
             raise _unusable()
         quirks.saw_choices(self.request.n, len(self._written))
@@ -113,16 +109,15 @@ class Relay:
             self.reported_usage = reply["usage"]
         return reply
 
-    def _pay(self) -> None:
-        usage = LOST if self._billable else FREE
-        if self._written or self.reported_usage:
-            samples = [Sample(visible_chars=length) for length in self._written.values()]
-            prompt = sum(estimate_tokens(text_of(message)) for message in self.request.messages)
-            usage = call_usage(
-                ChatResponse.model_validate({"usage": self.reported_usage}), samples, prompt
-            )
-        if usage != FREE:
-            self.context.listen(Paid("sampling", usage, self.settings.prices.cost(usage)))
+    @property
+    def usage(self) -> Usage:
+        """What the call has cost so far."""
+        if not (self._written or self.reported_usage):
+            return LOST if self._billable else FREE
+        samples = [Sample(visible_chars=length) for length in self._written.values()]
+        prompt = sum(estimate_tokens(text_of(message)) for message in self.request.messages)
+        reported = ChatResponse.model_validate({"usage": self.reported_usage})
+        return call_usage(reported, samples, prompt)
 
     def _api_error(self, http: HttpError) -> ApiError:
         return ApiError.of(self.upstream.explain(http))

@@ -9,13 +9,12 @@ import sys
 
 import uvicorn
 
-from coficot.backends.rewards import OutcomeModel, StepModel
 from coficot.errors import BackendError, InputError
-from coficot.report.plain import plain
+from coficot.report.sanitize import sanitize
 from coficot.server.admission import ServeOptions, is_loopback
 from coficot.server.app import create_app
 from coficot.server.telemetry import LOG
-from coficot.solver.solver import Solver, lineup_of
+from coficot.solver.solver import Solver, models_of
 
 KEY_VARIABLE = "COFICOT_API_KEY"
 GRACE_SECONDS = 25
@@ -91,19 +90,17 @@ async def _serve(
 
 async def _open_models(solver: Solver) -> None:
     """Load now, so that no request waits for it. An upstream that is not up yet is no error."""
-    lineup = lineup_of(solver)
-    judge = None if lineup.judge is lineup.writer else lineup.judge
-    for model in filter(None, (lineup.writer, judge, lineup.stronger)):
+    models = models_of(solver)
+    for model in models.language_models:
         try:
-            await model.open()
+            await model.backend.open()
         except BackendError as error:
-            if model.is_embedded:
+            if not model.remote:
                 raise
             _print_status(f"warning: {error} Each request will try again.")
-    for scorer in lineup.scorers.values():
-        if isinstance(scorer, OutcomeModel | StepModel):
-            await scorer.open()
+    for scorer in models.scorers.values():
+        await scorer.open()
 
 
 def _print_status(line: str) -> None:
-    print(plain(line), file=sys.stderr, flush=True)
+    print(sanitize(line), file=sys.stderr, flush=True)

@@ -11,7 +11,8 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from coficot.records import FREE, Event, Paid, Role, Usage
+from coficot.backends.ledger import Ledger
+from coficot.records import Event, Listener, Paid, Usage
 
 LOG = logging.getLogger("coficot.server")
 LATENCY_BUCKETS = (0.01, 0.05, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 120, 300, 600)
@@ -26,21 +27,20 @@ class RequestContext:
         """The route, its reason, the label and the stop reason, as each becomes known."""
         self.question: str | None = None
         """Set only if prompts are logged."""
+        self.ledger = Ledger(listener=self._listen)
+        self.listener: Listener | None = None
         self._started = time.monotonic()
         self._on_paid = on_paid
-        self._roles: dict[Role, Usage] = {}
-        self._cost: float | None = None
 
-    def listen(self, event: Event) -> None:
+    def _listen(self, event: Event) -> None:
         if isinstance(event, Paid):
-            self._roles[event.role] = self._roles.get(event.role, FREE) + event.usage
-            if event.cost is not None:
-                self._cost = (self._cost or 0.0) + event.cost
             self._on_paid(event)
+        if self.listener:
+            self.listener(event)
 
     @property
     def usage(self) -> Usage:
-        return sum(self._roles.values(), FREE)
+        return self.ledger.paid.bill
 
     @property
     def seconds(self) -> float:
@@ -50,9 +50,9 @@ class RequestContext:
         """The part of the reply's `coficot` field that both routes have."""
         roles = {
             role: {name: count for name, count in asdict(usage).items() if name != "waves"}
-            for role, usage in self._roles.items()
+            for role, usage in self.ledger.paid.roles.items()
         }
-        return {**self.outcome, "usage_by_role": roles, "cost": self._cost}
+        return {**self.outcome, "usage_by_role": roles, "cost": self.ledger.paid.cost}
 
     def log(self, status: int, error_code: str | None) -> None:
         """An error's message is never logged, as it may quote the prompt."""
@@ -68,7 +68,7 @@ class RequestContext:
             "completion_tokens": usage.completion_tokens,
             "calls": usage.calls,
             "unconfirmed_calls": usage.unconfirmed_calls or None,
-            "cost": self._cost,
+            "cost": self.ledger.paid.cost,
             "question": self.question,
         }
         LOG.info(json.dumps({name: value for name, value in line.items() if value is not None}))

@@ -1,166 +1,232 @@
-"""One question: wiring an attempt to the live models, running it, and adding up its bill."""
+"""One question: a run on the live models, its strategy, and its trace."""
 
 import asyncio
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from coficot.answers import AnswerReader, infer_kind
 from coficot.answers.reader import Extractor
 from coficot.backends.base import Identity
-from coficot.backends.budget import Purse
-from coficot.backends.cache import CallStore
-from coficot.backends.meter import Meter
-from coficot.backends.rewards import OutcomeModel, StepModel
-from coficot.backends.scoring import Guarded
+from coficot.backends.ledger import Ledger
+from coficot.backends.metering import LanguageModel, MeteredScorer
 from coficot.errors import InputError
-from coficot.method import pipeline
-from coficot.method.attempt import Attempt
-from coficot.method.confidence import TokenConfidence
-from coficot.method.outcome import conclude
-from coficot.method.probe import ProbeScorer
-from coficot.method.requests import Asker
-from coficot.method.settings import Method
+from coficot.method.confidence import answer_confidence
+from coficot.method.execution import escalate, execute, vote_at_deadline
+from coficot.method.prompts import PromptBuilder
+from coficot.method.run import Run
+from coficot.method.sampling import ChainWriter, ModelSampler
+from coficot.method.scoring import STEP_AGGREGATES, Scorers
+from coficot.method.state import RunState
+from coficot.method.token_scorers import ProbeScorer, TokenConfidence
 from coficot.method.verifier import CritiqueVerifier, LogitVerifier
-from coficot.records import Bill, Listener, StopReason, Task, Trace
-from coficot.solver.lineup import Lineup, Slot
-from coficot.solver.models import BUILT_IN_SCORERS
+from coficot.records import Label, StopReason, Task, Trace
+from coficot.solver.method_settings import MethodSettings
+from coficot.solver.model_set import ModelSet, ScorerChoice, ScorerRole
+from coficot.solver.model_settings import BUILT_IN_SCORERS
+from coficot.solver.presets import AGGREGATORS, build_prompts, build_strategy
 from coficot.solver.settings import PER_QUESTION, Settings
+from coficot.solver.user_code import errors_explained
+
+GREEDY = 1e-5
+"""Servers take a temperature under this for zero. A `top_p` under it leaves one token."""
 
 
 @dataclass(frozen=True)
 class Question:
     task: Task
     settings: Settings
-    lineup: Lineup
+    models: ModelSet
     extract: Extractor | None = None
-    store: CallStore | None = None
+    """For this question alone, in place of the settings' extractor."""
 
-    async def answer(self, listener: Listener | None = None) -> Trace:
-        meter, purse = Meter(listener or (lambda event: None)), Purse(self.settings.budget)
-        identity = await self.lineup.writer.open()
+    async def answer(self, ledger: Ledger) -> Trace:
+        """`ledger` holds the budget, the listener and the store, and is whole however this ends."""
+        identity = await self.models.writer.backend.open()
         probe_off = self.probe_warning(identity)
-        method, scorer_names = self.lineup.cast(self.settings.method, probe_fits=not probe_off)
-        attempt = await self._attempt(self._limited(method), scorer_names, meter, purse)
+        choice = self.models.choose_scorers(self._method, probe_fits=not probe_off)
+        state = RunState(1 if self._is_greedy else choice.method.k, greedy=self._is_greedy)
         if probe_off:
-            attempt.note(probe_off)
+            state.note(probe_off)
+        scorers = await self._scorers(choice, ledger)
 
         started = time.monotonic()
-        stop = await self._run(attempt)
+        with errors_explained(self.settings.code.values()):
+            stop = await self._run(state, choice.method, scorers, ledger)
         seconds = time.monotonic() - started
-        if _repaired_unproven(attempt, scorer_names.get("prm")):
-            attempt.note(
-                f"Repair with `{scorer_names['prm']}` is not shown to beat a fresh chain; "
-                "`coficot eval --preset control` measures it on your model."
-            )
-        if purse.refused:
+        if ledger.refused:
             stop = "budget"
-            attempt.note(str(purse.refused))
-        for model in filter(None, (self.lineup.writer, self.lineup.judge, self.lineup.stronger)):
-            for note in model.notes:
-                attempt.note(note)
+        for note in self._closing_notes(state, choice, ledger):
+            state.note(note)
 
-        shown: dict[str, Any] = {"model": identity.model}
-        shown.update([*scorer_names.items(), *self._changes(attempt.method).items()])
-        usage, charged = Bill.of(meter.paid.roles), Bill.of(meter.charged.roles)
-        return replace(
-            conclude(attempt, stop, usage, charged, shown),
-            cost=meter.paid.cost,
-            charged_cost=meter.charged.cost,
+        method, first, votes = choice.method, state.rounds[0], state.rounds[-1].votes
+        # Triage is not reached where the samples settle the question, which makes it Easy.
+        label: Label | None = "easy" if method.triage and stop == "settled" else None
+        return Trace(
+            question=self.task.question,
+            kind=self.prompts.kind,
+            strategy=method.strategy,
+            answer=votes[0].answer if votes else None,
+            confidence=answer_confidence(state, method.confidence_map),
+            confidence_of="being_right" if method.confidence_map else "matching_full_vote",
+            unsettled=_is_unsettled(state, method),
+            escalated=state.escalated,
+            label=first.triage.label if first.triage else label,
+            stop=stop,
+            rounds=tuple(state.rounds),
+            chains=tuple(state.in_order()),
+            failed_chains=state.failed_calls,
+            notes=tuple(state.notes),
+            usage=ledger.paid.bill,
+            charged=ledger.attributed.bill,
+            cost=ledger.paid.cost,
+            charged_cost=ledger.attributed.cost,
             seconds=seconds,
-            charged_seconds=seconds + meter.saved_seconds,
+            charged_seconds=seconds + ledger.saved_seconds,
+            settings={"model": identity.model, **self._shown_settings(choice)},
         )
 
+    @cached_property
+    def prompts(self) -> PromptBuilder:
+        kind = self.task.kind or self._method.kind or infer_kind(self.task.question)
+        return build_prompts(self._method, self.task, kind)
+
+    def writer(self, model: LanguageModel, ledger: Ledger) -> ChainWriter:
+        return ChainWriter(model.metered(ledger), self.prompts, self._reader)
+
+    async def scorer(self, role: ScorerRole, name: str, ledger: Ledger) -> Any:
+        models = self.models
+        if name == "self":
+            await models.judge.backend.open()
+            verifier = (
+                LogitVerifier if models.judge.backend.capabilities.logits else CritiqueVerifier
+            )
+            return verifier(models.judge.metered(ledger), self.prompts, self._method.verdict_tokens)
+        if scorer := models.scorers.get(role):
+            return MeteredScorer(scorer, await scorer.open(), ledger)
+        if name == "confidence":
+            return TokenConfidence()
+        if models.probe is None:
+            raise InputError(
+                "There is no probe for this model; for an embedded one, fit one with "
+                f"`coficot calibrate` and set `probe` to its file, or choose another `{role}`."
+            )
+        return ProbeScorer(models.probe.bias)
+
     def probe_warning(self, identity: Identity) -> str | None:
-        mismatch = self._probe_mismatch(identity)
+        """Why the probe cannot score this question, if the strategy would have it do so."""
+        probe, mismatch = self.models.probe, None
+        if not (probe or self.settings.models.probe):
+            return None
+        if "probe" in self.models.choose_scorers(self._method).names.values():
+            only_embedded = "it reads only the embedded model"
+            mismatch = probe.scope.mismatch(identity, self.prompts) if probe else only_embedded
         return mismatch and f"The probe is switched off: {mismatch}."
 
-    def _probe_mismatch(self, identity: Identity) -> str | None:
-        """Why the probe cannot score this question, if the strategy would have it do so."""
-        method, probe = self.settings.method, self.lineup.probe
-        if "probe" not in self.lineup.cast(method)[1].values():
-            return None
-        if probe:
-            return probe.scope.mismatch(identity, self.asker(method))
-        return "it reads only the embedded model" if self.settings.models.probe else None
-
-    def asker(self, method: Method) -> Asker:
-        task = self.task
-        return Asker(task, method, task.kind or method.kind or infer_kind(task.question))
-
-    async def _run(self, attempt: Attempt) -> StopReason:
-        limit = self.settings.budget.budget_seconds
-        if limit is None:
-            return await pipeline.run(attempt)
-        attempt.deadline = time.monotonic() + limit
+    async def _run(
+        self, state: RunState, method: MethodSettings, scorers: Scorers, ledger: Ledger
+    ) -> StopReason:
+        own, limit = self.settings.code.get("strategy"), self.settings.budget.budget_seconds
+        writer = self.writer(self.models.writer, ledger)
+        sampler = ModelSampler(writer)
+        run = Run(
+            state,
+            self.prompts,
+            sampler,
+            scorers,
+            aggregate=AGGREGATORS[method.selection],
+            writer=writer,
+            listener=ledger.emit,
+            prompt_cost=self.settings.prices.prompt_price * self.prompts.prompt_tokens,
+            deadline=limit and time.monotonic() + limit,
+        )
         try:
             async with asyncio.timeout(limit) as timer:
-                return await pipeline.run(attempt)
+                stop = await execute(own.value if own else build_strategy(method), run, state)
+                if self.models.stronger and stop != "budget" and _is_unsettled(state, method):
+                    stronger = self.writer(self.models.stronger, ledger)
+                    await escalate(run, state, stronger, method.escalate_k)
+                return stop
         except TimeoutError:
             if not timer.expired():
                 raise
-        attempt.note(f"Stopped by budget_seconds = {limit:g}.")
+        finally:
+            await sampler.cancel()
+        run.note(f"Stopped by budget_seconds = {limit:g}.")
+        vote_at_deadline(run, state)
         return "budget"
 
-    async def _attempt(
-        self, method: Method, scorer_names: dict[Slot, str], meter: Meter, purse: Purse
-    ) -> Attempt:
-        lineup, store, asker = self.lineup, self.store, self.asker(method)
-        scorers = {
-            slot: await self.scorer(slot, name, asker, meter, purse)
-            for slot, name in scorer_names.items()
-        }
-        return Attempt(
-            asker,
-            AnswerReader(asker.kind, self.task.question, self.extract or method.answer_pattern),
-            await lineup.writer.wrapped(meter, purse, store),
-            scorers.get("orm"),
-            scorers.get("prm"),
-            await lineup.stronger.wrapped(meter, purse, store) if lineup.stronger else None,
-            meter.emit,
-            prompt_price=self.settings.prices.prompt_price,
+    async def _scorers(self, choice: ScorerChoice, ledger: Ledger) -> Scorers:
+        made = {role: await self.scorer(role, name, ledger) for role, name in choice.names.items()}
+        method = choice.method
+        from_steps = (
+            STEP_AGGREGATES[method.step_aggregate] if method.outcome_from == "steps" else None
         )
+        return Scorers(self.task, made.get("orm"), made.get("prm"), from_steps, method.score_map)
 
-    async def scorer(self, slot: Slot, name: str, asker: Asker, meter: Meter, purse: Purse) -> Any:
-        lineup = self.lineup
-        if name == "confidence":
-            return TokenConfidence()
-        if name == "self":
-            await lineup.judge.open()
-            verifier = LogitVerifier if lineup.judge.is_embedded else CritiqueVerifier
-            return verifier(await lineup.judge.wrapped(meter, purse, self.store), asker)
-        if name == "probe":
-            if lineup.probe is None:
-                raise InputError(
-                    "There is no probe for this model; for an embedded one, fit one with "
-                    f"`coficot calibrate` and set `probe` to its file, or choose another `{slot}`."
-                )
-            return ProbeScorer(lineup.probe.bias)
-        scorer = lineup.scorers[slot]
-        identity = await scorer.open() if isinstance(scorer, OutcomeModel | StepModel) else None
-        return Guarded(scorer, name, meter, purse, identity, self.store)
-
-    def _limited(self, method: Method) -> Method:
+    @cached_property
+    def _method(self) -> MethodSettings:
+        """With the token limit that a budget implies."""
+        method = self.settings.method
         limit = method.max_tokens or self.settings.budget.chain_limit(self.settings.prices)
-        return (
-            method
-            if limit == method.max_tokens
-            else method.model_copy(update={"max_tokens": limit})
-        )
+        if limit == method.max_tokens:
+            return method
+        return method.model_copy(update={"max_tokens": limit})
 
-    def _changes(self, method: Method) -> dict[str, Any]:
-        """What the user set, and the token limit that a budget implied."""
-        given = {*self.settings.given.keys() & PER_QUESTION, "k", "seed", "max_tokens"} - {
-            "strategy"
-        }
+    @cached_property
+    def _reader(self) -> AnswerReader:
+        own = self.settings.code.get("extract")
+        extract = self.extract or (own.value if own else self._method.answer_pattern)
+        return AnswerReader(self.prompts.kind, self.task.question, extract)
+
+    @cached_property
+    def _is_greedy(self) -> bool:
+        sampling = self.prompts.sampling
+        fields = {**self.settings.server.extra_body, **sampling.extra}
+        lowest = min(sampling.temperature or 0, sampling.top_p or 0)
+        return lowest < GREEDY or 1 in (fields.get("top_k"), fields.get("min_p"))
+
+    def _closing_notes(self, state: RunState, choice: ScorerChoice, ledger: Ledger) -> list[str]:
+        notes, method, chains = [], choice.method, state.chains.values()
+        if state.greedy:
+            notes.append(
+                "Sampling is greedy, so every chain would be the same: one was drawn, and it has "
+                "no confidence. Raise the temperature for a vote."
+            )
+        repaired = method.refine == "repair" and any(chain.origin for chain in chains)
+        prm = choice.names.get("prm")
+        if repaired and not method.repair_by_default and prm in BUILT_IN_SCORERS:
+            notes.append(
+                f"Repair with `{prm}` is not shown to beat a fresh chain; "
+                "`coficot eval --preset control` measures it on your model."
+            )
+        if ledger.refused:
+            notes.append(str(ledger.refused))
+        notes += [note for model in self.models.language_models for note in model.backend.notes]
+        if state.rounds[0].triage and len(state.rounds[0].pool) < 5:
+            notes.append("The triage says little about fewer than 5 chains.")
+        if cut := sum(chain.truncated and not chain.answer for chain in chains):
+            notes.append(
+                f"The token limit cut off {cut} of the chains before their answer; "
+                "raise max_tokens."
+            )
+        return notes
+
+    def _shown_settings(self, choice: ScorerChoice) -> dict[str, Any]:
+        """The scorers, what the user set, and the token limit that a budget implied."""
+        given = {*self.settings.given.keys() & PER_QUESTION, "k", "seed", "max_tokens"}
+        extract = self.settings.code.get("extract")
         return {
-            **method.model_dump(mode="json", include=given, exclude_none=True),
+            **{str(role): name for role, name in choice.names.items()},
+            **({"extract": extract.name} if extract else {}),
+            **choice.method.model_dump(
+                mode="json", include=given - {"strategy"}, exclude_none=True
+            ),
             **self.settings.budget.model_dump(exclude_none=True),
         }
 
 
-def _repaired_unproven(attempt: Attempt, prm: str | None) -> bool:
-    """Whether a strategy that follows the evidence was made to repair without any."""
-    method = attempt.method
-    repaired = method.refine == "repair" and any(c.origin for c in attempt.chains.values())
-    return repaired and not method.repair_by_default and prm in BUILT_IN_SCORERS
+def _is_unsettled(state: RunState, method: MethodSettings) -> bool:
+    confidence = answer_confidence(state, method.confidence_map)
+    return confidence is None or confidence < method.settled_confidence

@@ -1,9 +1,11 @@
-"""One flat namespace of settings, checked and dealt out to the groups that use them."""
+"""One flat namespace of settings, checked and split into the groups that use them."""
 
+import inspect
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
@@ -15,16 +17,25 @@ from coficot.backends.remote import ServerSettings
 from coficot.backends.rewards import RewardSettings
 from coficot.config import SettingsGroup
 from coficot.errors import InputError
-from coficot.method.settings import Method
-from coficot.method.strategies import DEFAULT_STRATEGY, STRATEGIES, with_preset
 from coficot.solver.config_file import layered
-from coficot.solver.models import Models
+from coficot.solver.method_settings import MethodSettings
+from coficot.solver.model_settings import ModelSettings
+from coficot.solver.presets import DEFAULT_STRATEGY, STRATEGIES, with_preset
+from coficot.solver.user_code import UserCode, names_code
 
 G = TypeVar("G", bound=SettingsGroup)
 
-GROUPS = (Models, Method, Budget, Prices, ServerSettings, LocalSettings, RewardSettings)
+GROUPS = (
+    ModelSettings,
+    MethodSettings,
+    Budget,
+    Prices,
+    ServerSettings,
+    LocalSettings,
+    RewardSettings,
+)
 NAMES = frozenset(name for group in GROUPS for name in group.model_fields)
-PER_QUESTION = frozenset([*Method.model_fields, *Budget.model_fields])
+PER_QUESTION = frozenset([*MethodSettings.model_fields, *Budget.model_fields])
 """The settings that can change from one question to the next, as they open no backend."""
 _OPTIONAL = frozenset(
     name
@@ -37,9 +48,9 @@ _OPTIONAL = frozenset(
 @dataclass(frozen=True, repr=False)
 class Settings:
     given: Mapping[str, Any]
-    """As the user gave them, keys included: never show or store this."""
-    models: Models
-    method: Method
+    """As the user gave them, but with their code loaded. It holds keys: never show or store it."""
+    models: ModelSettings
+    method: MethodSettings
     budget: Budget
     prices: Prices
     server: ServerSettings
@@ -48,10 +59,10 @@ class Settings:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Settings":
-        given = _stated(given)
+        given = _stated(load_code(given))
         return cls(
             given,
-            _group(Models, given),
+            _group(ModelSettings, {k: v for k, v in given.items() if not isinstance(v, UserCode)}),
             _method(given),
             _group(Budget, given),
             _group(Prices, given),
@@ -60,11 +71,22 @@ class Settings:
             _group(RewardSettings, given),
         )._checked()
 
+    @property
+    def code(self) -> dict[str, UserCode]:
+        """The user's own code, by setting."""
+        return {name: value for name, value in self.given.items() if isinstance(value, UserCode)}
+
     def override(self, changes: Mapping[str, Any]) -> "Settings":
-        """These settings with some of `PER_QUESTION` changed."""
+        """These settings with some of `PER_QUESTION` changed.
+
+        It loads no code, so `changes` may come from a request. Trusted ones can go through
+        `load_code` first.
+        """
         if not changes:
             return self
         changes = _stated(changes)
+        if "strategy" in self.code and changes.get("strategy") == self.method.strategy:
+            del changes["strategy"]
         if fixed := sorted(changes.keys() - PER_QUESTION):
             raise InputError(
                 f"`{fixed[0]}` cannot change from one question or strategy to the next; "
@@ -83,25 +105,78 @@ class Settings:
                     f"`budget_money` needs prices; set `{prefix}price_input` and "
                     f"`{prefix}price_output`, each for a million tokens."
                 )
-        for slot in ("orm", "prm"):
-            if getattr(self.rewards, f"{slot}_url") and not self.models.names_reward_model(slot):
-                raise InputError(f"`{slot}_url` needs `{slot}`, the name of the model it serves.")
+        for role in ("orm", "prm"):
+            if getattr(self.rewards, f"{role}_url") and not self.models.names_reward_model(role):
+                raise InputError(f"`{role}_url` needs `{role}`, the name of the model it serves.")
         return self
 
 
+def load_code(given: Mapping[str, Any]) -> dict[str, Any]:
+    """With a `UserCode` in place of each setting that names code, or is code."""
+    loaded = dict(given)
+    for name in _TAKES_CODE.keys() & given.keys():
+        value = given[name]
+        # A served model's name or a folder's may hold a colon too.
+        if names_code(value) and not given.get(f"{name}_url") and not Path(value).is_dir():
+            value = UserCode.load(value)
+        elif not isinstance(value, str | os.PathLike | UserCode | None):
+            value = UserCode.of(value)
+        if isinstance(value, UserCode) or (name == "extract" and value is not None):
+            fits, expected = _TAKES_CODE[name]
+            if not (isinstance(value, UserCode) and fits(value.value)):
+                raise InputError(f"`{name}` must be {expected}.")
+        loaded[name] = value
+    return loaded
+
+
+def _is_strategy(value: Any) -> bool:
+    if not any(map(inspect.iscoroutinefunction, (value, type(value).__call__))):
+        return False
+    try:
+        return bool(inspect.signature(value).bind("run"))
+    except TypeError:
+        return False
+
+
+_TAKES_CODE: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "strategy": (_is_strategy, "a strategy's name, or an `async def` that takes one `run`"),
+    "orm": (
+        lambda value: callable(value) or hasattr(value, "score_chains"),
+        "a name, a function, or an object with a `score_chains` method",
+    ),
+    "prm": (
+        lambda value: callable(value) or hasattr(value, "score_steps"),
+        "a name, a function, or an object with a `score_steps` method",
+    ),
+    "extract": (
+        callable,
+        "a function, or name one as file.py:name; give a regular expression as `answer_pattern`",
+    ),
+}
+
+
 def strategy_named(name: object) -> str:
+    """A built-in strategy's own spelling."""
     spelled = str(name).strip().lower().replace("_", "-")
     if spelled not in STRATEGIES:
-        hint = _suggestion(spelled, STRATEGIES) or f"choose from {', '.join(STRATEGIES)}."
+        hint = _suggestion(spelled, STRATEGIES) or (
+            f"choose from {', '.join(STRATEGIES)}, or name your own as file.py:name."
+        )
         raise InputError(f"There is no strategy {name!r}; {hint}")
     return spelled
 
 
-def _method(given: Mapping[str, Any]) -> Method:
-    strategy = strategy_named(given.get("strategy", DEFAULT_STRATEGY))
+def _method(given: Mapping[str, Any]) -> MethodSettings:
+    strategy = given.get("strategy", DEFAULT_STRATEGY)
+    if isinstance(strategy, UserCode):
+        # A function called `vote` must not get that preset's settings.
+        return _group(MethodSettings, {**with_preset("", dict(given)), "strategy": strategy.name})
+    strategy = strategy_named(strategy)
     if "k" in given and "k" in STRATEGIES[strategy]:
-        _group(Method, {"k": given["k"]})  # A bad k is an error even where the preset ignores it.
-    return _group(Method, with_preset(strategy, dict(given)))
+        _group(
+            MethodSettings, {"k": given["k"]}
+        )  # A bad k is an error even where the preset ignores it.
+    return _group(MethodSettings, with_preset(strategy, dict(given)))
 
 
 def _group(group: type[G], given: Mapping[str, Any]) -> G:

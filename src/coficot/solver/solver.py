@@ -1,25 +1,24 @@
 """The public entry point."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from coficot.backends.cache import CallStore
-from coficot.errors import InputError
+from coficot.backends.ledger import Ledger
 from coficot.method.protocols import Generator, OutcomeScorer, StepScorer
 from coficot.records import Listener, Task, Trace
-from coficot.solver.background import wait_for
 from coficot.solver.config_file import layered, read_config
-from coficot.solver.lineup import Lineup, OwnScorer, Slot
+from coficot.solver.event_loop import wait_for
+from coficot.solver.model_set import ModelSet
 from coficot.solver.question import Question
-from coficot.solver.settings import Settings
+from coficot.solver.settings import Settings, load_code
 from coficot.solver.tasks import as_task
 
 
 class Solver:
     """Answers questions with one model. Threads and event loops may share it.
 
-    `settings` are those of docs/settings.md, and win over the `config` file's. Nothing is loaded
+    `settings` are those of docs/settings.md, and win over the `config` file's. No model is loaded
     or reached until the first question.
     """
 
@@ -30,24 +29,13 @@ class Solver:
         generator: Generator | None = None,
         orm: str | OutcomeScorer | Callable[[str, str], Any] | None = None,
         prm: str | StepScorer | Callable[[str, list[str]], Any] | None = None,
-        extract: Callable[[str], str | None] | None = None,
+        extract: str | Callable[[str], str | None] | None = None,
         **settings: Any,
     ) -> None:
-        if extract is not None and not callable(extract):
-            raise InputError(
-                "`extract` is a function; give a regular expression as `answer_pattern`."
-            )
-        given = layered(read_config(config) if config else {}, settings)
-        own: dict[Slot, OwnScorer] = {}
-        scorers: dict[Slot, str | OwnScorer | None] = {"orm": orm, "prm": prm}
-        for slot, scorer in scorers.items():
-            if isinstance(scorer, str | os.PathLike):
-                given[slot] = os.fspath(scorer)
-            elif scorer is not None:
-                given[slot], own[slot] = "auto", scorer
-        self._settings = Settings.of(given)
-        self._lineup = Lineup(self._settings, generator, own)
-        self._extract = extract
+        code = {"orm": orm, "prm": prm, "extract": extract}
+        settings |= {name: value for name, value in code.items() if value is not None}
+        self._settings = Settings.of(layered(read_config(config) if config else {}, settings))
+        self._models = ModelSet(self._settings, generator)
 
     def solve(
         self, question: str | Task, *, listener: Listener | None = None, **settings: Any
@@ -59,14 +47,15 @@ class Solver:
         self, question: str | Task, *, listener: Listener | None = None, **settings: Any
     ) -> Trace:
         """`solve`, for async code. Cancelling it cancels its calls."""
-        return await prepare(self, question, settings).answer(listener)
+        prepared = prepare(self, question, settings)
+        return await prepared.answer(Ledger(prepared.settings.budget, listener))
 
     def close(self) -> None:
         wait_for(self.aclose())
 
     async def aclose(self) -> None:
         """Free the models and connections. A later question opens them again."""
-        await self._lineup.aclose()
+        await self._models.aclose()
 
     def __enter__(self) -> Self:
         return self
@@ -84,16 +73,14 @@ class Solver:
 # For the layers above. They are functions so that the class's surface stays the public one.
 
 
-def prepare(
-    solver: Solver, question: str | Task, changes: dict[str, Any], store: CallStore | None = None
-) -> Question:
-    settings = solver._settings.override(changes)
-    return Question(as_task(question), settings, solver._lineup, solver._extract, store)
+def prepare(solver: Solver, question: str | Task, changes: Mapping[str, Any]) -> Question:
+    settings = solver._settings.override(load_code(changes))
+    return Question(as_task(question), settings, solver._models)
 
 
 def settings_of(solver: Solver) -> Settings:
     return solver._settings
 
 
-def lineup_of(solver: Solver) -> Lineup:
-    return solver._lineup
+def models_of(solver: Solver) -> ModelSet:
+    return solver._models

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from coficot.backends.base import Identity
 from coficot.backends.local import Projection
 from coficot.errors import InputError, needs_extra
-from coficot.method.requests import Asker
+from coficot.method.prompts import PromptBuilder
 from coficot.records import Kind
 
 if TYPE_CHECKING:
@@ -39,21 +39,21 @@ class Scope(_Header):
     kinds: tuple[Kind, ...]
     """The prompt ends differently for each kind of answer."""
 
-    def mismatch(self, identity: Identity, asker: Asker) -> str | None:
+    def mismatch(self, identity: Identity, prompts: PromptBuilder) -> str | None:
         """Why the probe cannot read this model's chains for this question."""
-        task, method = asker.task, asker.method
+        task = prompts.task
         if identity.model != self.model:
             return f"it fits the model {self.model}"
         if identity.revision != self.revision:
             return f"it fits revision {self.revision} of the model"
         if task.fixed_format or len(task.messages) > 1:
             return "it fits a lone question, not a conversation or a reply in a fixed format"
-        if (method.system_prompt or None) != self.system_prompt:
+        if (prompts.system_prompt or None) != self.system_prompt:
             return "it fits another system prompt"
-        if method.prompts.solve != self.prompt:
+        if prompts.templates.solve != self.prompt:
             return "it fits another `solve` prompt"
-        if asker.kind not in self.kinds:
-            return f"it fits the prompt for {' or '.join(self.kinds)} answers, not {asker.kind}"
+        if prompts.kind not in self.kinds:
+            return f"it fits the prompt for {' or '.join(self.kinds)} answers, not {prompts.kind}"
         return None
 
 

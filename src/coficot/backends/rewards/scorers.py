@@ -12,7 +12,8 @@ from coficot.backends.local.threads import in_background
 from coficot.backends.rewards.checkpoint import Checkpoint, RewardModelSpec, read_checkpoint
 from coficot.backends.rewards.encoding import EncodedChain
 from coficot.errors import needs_extra
-from coficot.records import FREE, Chain, Task, Usage, Verdict
+from coficot.method.protocols import ScorerCapabilities
+from coficot.records import FREE, Chain, Role, Task, Usage, Verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,8 @@ class RewardRunner(Protocol):
 
 
 class RewardModel:
+    capabilities = ScorerCapabilities(costs_calls=True)
+
     def __init__(self, source: RewardModelSpec, runner: RewardRunner) -> None:
         self._source = source
         self._runner = runner
@@ -59,6 +62,9 @@ class RewardModel:
 
     async def aclose(self) -> None:
         await self._runner.aclose()
+
+    async def review(self, role: Role, task: Task, chains: Sequence[Chain]) -> list[list[Verdict]]:
+        return await self._score(task, chains)
 
     async def _open(self) -> tuple[Checkpoint, RunnerInfo]:
         with needs_extra(self._runner.extra, f"The reward model {self._source.name}"):

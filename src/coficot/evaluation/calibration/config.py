@@ -5,7 +5,6 @@ from typing import Any
 
 from coficot.errors import InputError
 from coficot.evaluation.calibration.examples import CalibrationData
-from coficot.method.settings import Method
 from coficot.solver import Settings
 
 _SAMPLING = {
@@ -39,7 +38,7 @@ def user_settings(given: Mapping[str, Any]) -> dict[str, Any]:
 def check_agreement(data: CalibrationData, given: Mapping[str, Any]) -> None:
     """Refuse sampling settings that differ from those that the run's chains were drawn with."""
     asked = Settings.of({name: v for name, v in given.items() if name != "strategy"})
-    ours: Method = data.method
+    ours = data.method
     names = sorted(given.keys() & {*_SAMPLING, "k"})
     differing = [name for name in names if getattr(asked.method, name) != getattr(ours, name)]
     if asked.models.model not in (None, data.manifest.model.model):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from coficot.evaluation import statistics
 from coficot.evaluation.calibration.examples import Example
 from coficot.evaluation.statistics import Estimate
-from coficot.method.voting import Selection, vote
+from coficot.method.voting import Aggregator, weighted_vote
 
 T = TypeVar("T")
 M = TypeVar("M")
@@ -65,9 +65,9 @@ def gain(new: Iterable[float], old: Iterable[float]) -> Estimate:
     return estimate
 
 
-def vote_accuracy(example: Example, selection: Selection) -> float:
+def vote_accuracy(example: Example, aggregate: Aggregator = weighted_vote) -> float:
     """A tie gets partial credit, since the random order of the samples would break it."""
-    votes = vote(example.chains, selection)
+    votes = aggregate(example.chains)
     tied = [
         v for v in votes if (v.weight, len(v.chains)) == (votes[0].weight, len(votes[0].chains))
     ]

@@ -8,9 +8,9 @@ from typing import Any
 from coficot.evaluation.calibration.cross_validation import CannotFit, Fit, gain, held_out, mean
 from coficot.evaluation.calibration.examples import FEWEST_QUESTIONS, CalibrationData
 from coficot.evaluation.calibration.platt_scaling import Predictions
-from coficot.evaluation.replay import Playback, Recording, Take, replay
-from coficot.method.settings import EFFORTS, Method
-from coficot.method.strategies import with_preset
+from coficot.evaluation.replay import RecordedQuestion, ReplayResult, ReplaySettings, replay
+from coficot.solver.method_settings import EFFORTS, MethodSettings
+from coficot.solver.presets import with_preset
 
 GRID = sorted({1.0, 2.0, 4.0, 10.0, 20.0, 30.0, 50.0, 200.0, 500.0, *EFFORTS.values()})
 FEWEST_CHAINS = 8
@@ -20,7 +20,7 @@ MOST_SHUFFLES = 20
 
 
 @dataclass(frozen=True, slots=True)
-class ReplayResult:
+class ReplayMeans:
     """One question under one setting, averaged over its sample orders."""
 
     accuracy: float
@@ -28,17 +28,17 @@ class ReplayResult:
     predictions: Predictions
 
     @classmethod
-    def of(cls, takes: Sequence[Take]) -> "ReplayResult":
-        predictions = [(t.confidence, t.correct) for t in takes if t.confidence is not None]
-        return cls(fmean(t.correct for t in takes), fmean(t.tokens for t in takes), predictions)
+    def of(cls, orders: Sequence[ReplayResult]) -> "ReplayMeans":
+        predictions = [(t.confidence, t.correct) for t in orders if t.confidence is not None]
+        return cls(fmean(t.correct for t in orders), fmean(t.tokens for t in orders), predictions)
 
 
 @dataclass(frozen=True, slots=True)
 class EffortCurve:
     """One question at every effort."""
 
-    full_vote: ReplayResult
-    efforts: Mapping[float, ReplayResult]
+    full_vote: ReplayMeans
+    efforts: Mapping[float, ReplayMeans]
 
 
 async def replay_curves(data: CalibrationData, fitted: Mapping[str, Any]) -> list[EffortCurve]:
@@ -49,32 +49,32 @@ async def replay_curves(data: CalibrationData, fitted: Mapping[str, Any]) -> lis
             f"It needs all of at least {FEWEST_CHAINS} chains a question; sample again with "
             f"--k {FEWEST_CHAINS} or more, and in `coficot eval` include `weighted-vote` or `vote`."
         )
-    recordings = [
-        Recording(example.task, example.chains, example.gold_key)
+    questions = [
+        RecordedQuestion(example.task, example.chains, example.gold_key)
         for example in data.examples
         if len(example.chains) == k
     ]
-    if len(recordings) < FEWEST_QUESTIONS:
+    if len(questions) < FEWEST_QUESTIONS:
         raise CannotFit(
             f"It needs {FEWEST_QUESTIONS} questions with all {k} chains, and has "
-            f"{len(recordings)}; resume the run, without a budget."
+            f"{len(questions)}; resume the run, without a budget."
         )
-    shuffles = min(max(ORDERS // len(recordings), 2), MOST_SHUFFLES)
+    shuffles = min(max(ORDERS // len(questions), 2), MOST_SHUFFLES)
     given = {"k": k, "score_map": fitted.get("score_map"), "triage": False}
     # As in a live run, chains that agree are scored only if the scorer is a probe.
     by_probe = "probe" in data.outcome_scorer.values()
     given["score_agreement"] = fitted.get("score_agreement", by_probe)
 
-    async def replayed(recording: Recording, **changes: Any) -> ReplayResult:
-        playback = Playback(Method(**with_preset("adaptive", given | changes)))
-        return ReplayResult.of(await replay(recording, playback, shuffles))
+    async def replayed(question: RecordedQuestion, **changes: Any) -> ReplayMeans:
+        settings = ReplaySettings(MethodSettings(**with_preset("adaptive", given | changes)))
+        return ReplayMeans.of(await replay(question, settings, shuffles))
 
     return [
         EffortCurve(
-            await replayed(recording, stopping="never"),
-            {effort: await replayed(recording, effort=effort) for effort in GRID},
+            await replayed(question, stopping="never"),
+            {effort: await replayed(question, effort=effort) for effort in GRID},
         )
-        for recording in recordings
+        for question in questions
     ]
 
 
@@ -96,10 +96,10 @@ def fit_effort(curves: Sequence[EffortCurve], points: float) -> Fit:
     unseen = [c.efforts[e] for c, e in zip(curves, held_out(curves, least), strict=True)]
     full, default = [c.full_vote for c in curves], [c.efforts[EFFORTS["medium"]] for c in curves]
 
-    def accuracies(results: Sequence[ReplayResult]) -> list[float]:
+    def accuracies(results: Sequence[ReplayMeans]) -> list[float]:
         return [result.accuracy for result in results]
 
-    def shares(results: Sequence[ReplayResult]) -> list[float]:
+    def shares(results: Sequence[ReplayMeans]) -> list[float]:
         pairs = zip(results, full, strict=True)
         return [result.tokens / whole.tokens if whole.tokens else 1.0 for result, whole in pairs]
 

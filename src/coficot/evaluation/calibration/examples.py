@@ -9,10 +9,10 @@ from coficot.errors import InputError
 from coficot.evaluation.data import Problem
 from coficot.evaluation.manifest import Manifest
 from coficot.evaluation.store import StoredRun, open_run
-from coficot.method.confidence import TokenConfidence
 from coficot.method.prompts import Prompts
-from coficot.method.settings import Method
+from coficot.method.token_scorers import TokenConfidence
 from coficot.records import Chain, Task
+from coficot.solver.method_settings import MethodSettings
 
 FEWEST_QUESTIONS = 50
 
@@ -41,7 +41,7 @@ class Example:
 class CalibrationData:
     directory: Path
     manifest: Manifest
-    method: Method
+    method: MethodSettings
     """Of the strategy whose chains these are."""
     examples: Sequence[Example]
     outcome_scorer: Mapping[str, str]
@@ -131,12 +131,12 @@ def _with_steps(example: Example, reviewed: Example) -> Example:
     return replace(example, chains=chains, predicted_steps=reviewed.predicted_steps)
 
 
-def _method(settings: Mapping[str, Any], prompts: Mapping[str, str]) -> Method:
+def _method(settings: Mapping[str, Any], prompts: Mapping[str, str]) -> MethodSettings:
     """Another release may have written the run, with settings that this one lacks."""
     templates = settings.get("prompts", prompts)
     known = {name: templates[name] for name in Prompts.model_fields if name in templates}
-    values = {name: settings[name] for name in Method.model_fields if name in settings}
-    return Method.model_validate(values | {"prompts": known})
+    values = {name: settings[name] for name in MethodSettings.model_fields if name in settings}
+    return MethodSettings.model_validate(values | {"prompts": known})
 
 
 async def _with_token_confidence(data: CalibrationData) -> CalibrationData:

@@ -18,7 +18,7 @@ from coficot.evaluation.calibration.cross_validation import (
 )
 from coficot.evaluation.calibration.examples import CalibrationData, Example
 from coficot.evaluation.statistics import Estimate
-from coficot.method.evidence import recalibrated
+from coficot.method.confidence import recalibrated
 
 Line = tuple[float, float]
 Predictions = Sequence[tuple[float, bool]]
@@ -40,11 +40,8 @@ def fit_score_map(data: CalibrationData) -> Fit:
     lines = held_out(questions, _line)
     figures = _brier(questions, lines)
     figures["weighted vote over unmapped"] = gain(
-        (
-            vote_accuracy(_mapped(e, line), "weighted")
-            for e, line in zip(examples, lines, strict=True)
-        ),
-        (vote_accuracy(example, "weighted") for example in examples),
+        (vote_accuracy(_mapped(e, line)) for e, line in zip(examples, lines, strict=True)),
+        (vote_accuracy(example) for example in examples),
     )
     if figures["Brier score saved"].value <= 0:
         return Fit({}, "No map improves on the scores as they are.", figures)

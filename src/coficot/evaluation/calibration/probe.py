@@ -21,10 +21,10 @@ from coficot.evaluation.calibration.cross_validation import (
 from coficot.evaluation.calibration.examples import CalibrationData, Example, rescored
 from coficot.evaluation.calibration.logistic import Array
 from coficot.evaluation.statistics import Estimate
-from coficot.method.confidence import TokenConfidence
-from coficot.method.probe import ProbeScorer
-from coficot.method.requests import Asker
+from coficot.method.token_scorers import ProbeScorer, TokenConfidence
+from coficot.method.voting import majority_vote
 from coficot.records import Chain
+from coficot.solver.presets import build_prompts
 
 C = 3e-4
 """The inverse of the ridge's strength. There are far more features than chains."""
@@ -95,7 +95,7 @@ class _HiddenStates:
 
     def of(self, example: Example, chain: Chain) -> Array | None:
         assert example.problem.kind
-        prompt = Asker(example.task, self.data.method, example.problem.kind).problem
+        prompt = build_prompts(self.data.method, example.task, example.problem.kind).problem
         means = self.folder.load(prompt, chain)
         return None if means is None else means.astype(np.float32)
 
@@ -147,15 +147,15 @@ def _regress(questions: Sequence[list[tuple[Array, bool]]]) -> Weights:
 def _figures(probed: Sequence[Example], confident: Sequence[Example]) -> dict[str, Estimate]:
     pairs = zip(map(auc, probed), map(auc, confident), strict=True)
     ours, theirs = zip(*[(a, b) for a, b in pairs if a is not None and b is not None], strict=True)
-    weighted = [vote_accuracy(example, "weighted") for example in probed]
+    weighted = [vote_accuracy(example) for example in probed]
     return {
         "AUC": mean(ours),
         "AUC over token confidence": gain(ours, theirs),
         "weighted vote over plain vote": gain(
-            weighted, (vote_accuracy(example, "count") for example in probed)
+            weighted, (vote_accuracy(example, majority_vote) for example in probed)
         ),
         "weighted vote over token confidence's": gain(
-            weighted, (vote_accuracy(example, "weighted") for example in confident)
+            weighted, (vote_accuracy(example) for example in confident)
         ),
     }
 

@@ -17,7 +17,7 @@ from coficot.evaluation.calibration.examples import check_size
 from coficot.evaluation.data import Dataset
 from coficot.evaluation.evaluate import evaluate
 from coficot.solver import Settings
-from coficot.solver.lineup import Lineup
+from coficot.solver.model_set import ModelSet
 
 
 async def sample_chains(
@@ -55,8 +55,8 @@ def uncalibrated(given: Mapping[str, Any]) -> dict[str, Any]:
 def _strategies(settings: Settings) -> Strategies:
     """All k chains, with the scores that the user's strategy would ask for, and no repairs."""
     chains = {"stopping": "never", "triage": False, "refine": "none"}
-    method, scorers = Lineup(settings, None, {}).cast(settings.method)
-    if not (method.scores_steps and "prm" in scorers):
+    choice = ModelSet(settings).choose_scorers(settings.method)
+    if not (choice.method.scores_steps and "prm" in choice.names):
         return {"chains": chains}
     unrepaired = {"stopping": "never", "medium_rounds": 0, "hard_rounds": 0}
     return {"chains": chains, "steps": {**unrepaired, "outcome_from": "steps"}}

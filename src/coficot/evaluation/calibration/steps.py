@@ -16,7 +16,7 @@ from coficot.evaluation.calibration.cross_validation import (
 )
 from coficot.evaluation.calibration.examples import FEWEST_QUESTIONS, CalibrationData, Example
 from coficot.evaluation.statistics import quantile
-from coficot.solver.models import BUILT_IN_SCORERS
+from coficot.solver.model_settings import BUILT_IN_SCORERS
 
 LowestScores = Sequence[tuple[float, bool]]
 """For each chain of a question: its lowest step score, and whether its answer is right."""

@@ -8,8 +8,8 @@ from typing import Any
 
 from coficot.backends.prices import UNPRICED, Prices
 from coficot.counts import counted
-from coficot.evaluation.replay.playback import Playback, Take, replay
-from coficot.evaluation.replay.recording import Recording
+from coficot.evaluation.replay.recorded_samples import RecordedQuestion
+from coficot.evaluation.replay.strategy_replay import ReplayResult, ReplaySettings, replay
 from coficot.evaluation.statistics import Moments, accuracy, paired_difference
 from coficot.records import StopReason
 
@@ -25,8 +25,8 @@ class _Sums:
 
 
 @dataclass
-class Comparison:
-    playbacks: Mapping[str, Playback]
+class StrategyComparison:
+    strategies: Mapping[str, ReplaySettings]
     """By label. Differences are from the first."""
     shuffles: int = 0
     seed: int = 0
@@ -34,30 +34,31 @@ class Comparison:
     questions: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
-        self._sums = {label: _Sums() for label in self.playbacks}
+        self._sums = {label: _Sums() for label in self.strategies}
         self._pool: Counter[str] = Counter()
         self._sizes: Counter[int] = Counter()
 
-    async def add(self, recording: Recording) -> dict[str, list[Take]]:
-        takes = {
-            label: await replay(recording, playback, self.shuffles, self.seed)
-            for label, playback in self.playbacks.items()
+    async def add(self, question: RecordedQuestion) -> dict[str, list[ReplayResult]]:
+        results = {
+            label: await replay(question, settings, self.shuffles, self.seed)
+            for label, settings in self.strategies.items()
         }
-        first = _share_right(next(iter(takes.values())))
-        for label, own in takes.items():
+        first = _share_right(next(iter(results.values())))
+        for label, own in results.items():
             sums, right = self._sums[label], _share_right(own)
             sums.right.add(right)
             sums.over_first.add(right - first)
-            sums.stops.update(take.stop for take in own)
+            sums.stops.update(result.stop for result in own)
             for name in MEANS:
-                sums.spent[name] += fmean([getattr(take, name) for take in own])
+                sums.spent[name] += fmean([getattr(result, name) for result in own])
         self.questions += 1
-        self._sizes[len(recording.chains)] += 1
+        self._sizes[len(question.chains)] += 1
         self._pool.update(
-            estimated=recording.estimated,
-            uncounted=recording.uncounted,
+            estimated=question.estimated,
+            uncounted=question.uncounted,
+            stated=question.stated,
         )
-        return takes
+        return results
 
     def result(self) -> dict[str, Any]:
         """As `coficot replay --json` prints it."""
@@ -92,17 +93,22 @@ class Comparison:
             yield f"Tokens are estimated from length for {pool['estimated']:,} of the samples."
         if pool["uncounted"]:
             yield f"Samples with neither tokens nor text count as free: {pool['uncounted']:,}."
+        if pool["stated"]:
+            yield (
+                f"The pool states the answer of {counted(pool['stated'], 'sample')}, so the "
+                "extractor was not asked about those."
+            )
 
         def labels(wanted: Iterable[bool]) -> str:
-            return ", ".join(name for name, yes in zip(self.playbacks, wanted, strict=True) if yes)
+            return ", ".join(name for name, yes in zip(self.strategies, wanted, strict=True) if yes)
 
-        plays = self.playbacks.values()
-        if names := labels(play.method.k > fewest for play in plays):
+        compared = self.strategies.values()
+        if names := labels(own.method.k > fewest for own in compared):
             held = "as few as " * (len(self._sizes) > 1) + counted(fewest, "sample")
             yield f"Questions have {held}, which caps k for {names}."
-        if names := labels(play.method.refine != "none" for play in plays):
+        if names := labels(own.method.refine != "none" and not own.strategy for own in compared):
             yield f"A pool cannot refine chains or score steps, so both are off for {names}."
-        weighing = [play.method.selection != "count" for play in plays]
+        weighing = [own.method.selection != "count" and not own.strategy for own in compared]
         scored = [sums.spent["scored"] > 0 for sums in self._sums.values()]
         if names := labels(w and not s for w, s in zip(weighing, scored, strict=True)):
             yield f"With no scores, every chain counts alike for {names}."
@@ -110,5 +116,5 @@ class Comparison:
             yield f"A pool does not record what its scores cost, so that is left out for {names}."
 
 
-def _share_right(takes: Sequence[Take]) -> float:
-    return fmean([take.correct for take in takes])
+def _share_right(results: Sequence[ReplayResult]) -> float:
+    return fmean([result.correct for result in results])

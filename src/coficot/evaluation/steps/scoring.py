@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from coficot.backends.budget import Budget, Purse
-from coficot.backends.meter import Meter
+from coficot.backends.budget import UNLIMITED
+from coficot.backends.ledger import Ledger
 from coficot.batch.cap import Cap
 from coficot.batch.database import pack, unpack
 from coficot.batch.jobs import JobResult, Variant, VariantInfo
@@ -18,13 +18,12 @@ from coficot.errors import CoficotError, InputError
 from coficot.evaluation.steps.solutions import Solution
 from coficot.method import steps
 from coficot.method.prompts import assistant
-from coficot.method.requests import collect
+from coficot.method.sampling import collect
 from coficot.records import (
     FREE,
     Chain,
     Dictation,
     Failure,
-    Listener,
     Sampling,
     Step,
     Usage,
@@ -50,33 +49,33 @@ class ScoreSteps:
 
     async def describe(self, question: Question) -> VariantInfo:
         settings, name = question.settings, question.settings.models.prm
-        model = await question.lineup.writer.open() if self.uses_main_model(settings) else None
+        model = (
+            await question.models.writer.backend.open() if self.uses_main_model(settings) else None
+        )
         shown = {**settings.method.model_dump(mode="json"), "prm": name}
         return VariantInfo(shown, model, await scoring_models(question, {"prm": name}))
 
-    async def run(self, question: Question, input: Solution, listener: Listener) -> JobResult:
-        name, writer = question.settings.models.prm, question.lineup.writer
-        if name in TOKEN_SCORERS and not writer.is_embedded:
+    async def run(self, question: Question, input: Solution, ledger: Ledger) -> JobResult:
+        name, writer = question.settings.models.prm, question.models.writer
+        if name in TOKEN_SCORERS and not writer.backend.capabilities.logits:
             raise InputError(
                 f"`{name}` reads the model's own tokens, and only the embedded model can be made "
                 "to write a given solution; leave out --base-url, or choose another --prm."
             )
-        meter, purse = Meter(listener), Purse(Budget.model_validate({}))
-        asker = question.asker(question.settings.method)
-        scorer = await question.scorer("prm", name, asker, meter, purse)
+        ledger.budget = UNLIMITED  # Budgets are for questions.
+        scorer = await question.scorer("prm", name, ledger)
         pieces = [f"{step.strip()}\n\n" for step in input.steps[:-1]] + [input.steps[-1].strip()]
         parts = tuple(map(Step, pieces))
         if name in TOKEN_SCORERS:
-            messages = (*asker.problem, assistant("".join(pieces)))
-            generator = await writer.wrapped(meter, purse, question.store)
+            messages = (*question.prompts.problem, assistant("".join(pieces)))
             (reply,) = await collect(
-                generator, [Dictation("step_scoring", messages, Sampling(), 0)]
+                writer.metered(ledger), [Dictation("step_scoring", messages, Sampling(), 0)]
             )
             if isinstance(reply, Failure):
                 raise reply.error
             parts = steps.to_steps(pieces, reply.tokens)
         (verdicts,) = await scorer.score_steps(question.task, [Chain("0.0", parts)])
-        scores = StepScores(tuple(verdicts), sum(meter.charged.roles.values(), FREE))
+        scores = StepScores(tuple(verdicts), sum(ledger.attributed.roles.values(), FREE))
         return JobResult(summary=pack(scores), complete=True)
 
 

@@ -14,9 +14,9 @@ from coficot.counts import counted
 from coficot.errors import CoficotError, InputError
 from coficot.evaluation.store import StoredRun
 from coficot.evaluation.summary import StrategySummary, Summary
-from coficot.report import wording
+from coficot.report import display_names
 from coficot.report.html import chart, questions, routing, viewer
-from coficot.report.plain import plain
+from coficot.report.sanitize import sanitize
 
 _SPENDING: dict[str, Callable[[StrategySummary], float | None]] = {
     "Completion tokens": lambda strategy: strategy.tokens,
@@ -88,10 +88,10 @@ def _templates() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: plain(value) if type(value) is str else value,
+        finalize=lambda value: sanitize(value) if type(value) is str else value,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    templates.globals.update(frame=chart, wording=wording, link=_link)
+    templates.globals.update(frame=chart, display_names=display_names, link=_link)
     templates.filters.update(
         counted=counted, figure=_figure, percent=_percent, points=_points, money=_money
     )

@@ -12,7 +12,7 @@ from itertools import groupby
 from coficot.evaluation.grading import Outcome
 from coficot.evaluation.store import Row, StoredRun
 from coficot.report.html.viewer import Json, Payload
-from coficot.report.plain import plain
+from coficot.report.sanitize import sanitize
 
 
 def index(run: StoredRun) -> list[Json]:
@@ -27,7 +27,9 @@ def parcels(run: StoredRun) -> Iterator[str]:
             "question": payload.text(problem.question),
             "gold": payload.answer(problem.answer),
             "goldKey": results[0].gold_key,
-            "errors": [None if result.trace else plain(result.error or "") for result in results],
+            "errors": [
+                None if result.trace else sanitize(result.error or "") for result in results
+            ],
             **payload.of(result.trace for result in results if result.trace),
         }
         packed = gzip.compress(json.dumps(parcel, separators=(",", ":")).encode(), 6, mtime=0)
@@ -37,7 +39,7 @@ def parcels(run: StoredRun) -> Iterator[str]:
 def _entry(row: Row) -> Json:
     return {
         "id": row.problem.id,
-        "text": plain(row.problem.question),
+        "text": sanitize(row.problem.question),
         "results": [_result(outcome, row.gold_key) for outcome in row.outcomes],
     }
 

@@ -23,9 +23,9 @@ from importlib.resources import files
 from typing import Any
 
 from coficot.records import Chain, Round, Trace
+from coficot.report.display_names import CONFIDENCE_OF, ROLES, STOP_REASONS
 from coficot.report.html import formulas
-from coficot.report.plain import plain
-from coficot.report.wording import CONFIDENCE_OF, ROLES, STOP_REASONS
+from coficot.report.sanitize import sanitize
 
 Json = dict[str, Any]
 
@@ -88,11 +88,11 @@ class Payload:
 
     def text(self, text: str) -> int:
         if text not in self._seen:
-            self._seen[text] = self._add(formulas.split(plain(text.strip())))
+            self._seen[text] = self._add(formulas.split(sanitize(text.strip())))
         return self._seen[text]
 
     def answer(self, text: str | None) -> int | None:
-        return None if text is None else self._add(formulas.split_answer(plain(text)))
+        return None if text is None else self._add(formulas.split_answer(sanitize(text)))
 
     def _add(self, pieces: Iterator[str | formulas.Formula]) -> int:
         known = self._formulas
@@ -113,13 +113,13 @@ class Payload:
             "rounds": [self._round(finished) for finished in trace.rounds],
             "chains": [self._chains.setdefault(c, len(self._chains)) for c in trace.chains],
             "failedChains": trace.failed_chains,
-            "notes": [plain(note) for note in trace.notes],
+            "notes": [sanitize(note) for note in trace.notes],
             "roles": [(ROLES[role], asdict(used)) for role, used in trace.charged.roles.items()],
             "tokens": trace.charged.total_tokens,
             "paidTokens": trace.usage.total_tokens,
             "cost": trace.charged_cost,
             "seconds": _rounded(trace.charged_seconds or trace.seconds),
-            "settings": plain(json.dumps(trace.settings, indent=2, default=str)),
+            "settings": sanitize(json.dumps(trace.settings, indent=2, default=str)),
         }
 
     def _round(self, finished: Round) -> Json:
@@ -143,7 +143,7 @@ class Payload:
         return {
             "id": chain.id,
             "steps": [
-                (self.text(step.text), _rounded(step.score), plain(step.critique))
+                (self.text(step.text), _rounded(step.score), sanitize(step.critique))
                 for step in chain.steps
             ],
             "answer": self.answer(chain.answer.text if chain.answer else None),

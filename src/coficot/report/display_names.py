@@ -1,4 +1,4 @@
-"""The words that every view uses for a trace's codes."""
+"""The words that every view shows for stop reasons, roles and kinds of confidence."""
 
 from coficot.records import Role, StopReason
 
@@ -11,7 +11,8 @@ STOP_REASONS: dict[StopReason, str] = {
     "nothing_flagged": "no chain had a flagged step",
     "rounds_spent": "its rounds of refinement were used up",
     "budget": "a budget was reached",
-    "backend_failed": "the model failed, so the chains so far decided",
+    "backend_failed": "a model or scorer failed, so the chains so far decided",
+    "returned": "the strategy was done",
 }
 
 ROLES: dict[Role, str] = {

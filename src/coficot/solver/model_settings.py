@@ -1,4 +1,4 @@
-"""Which models take part."""
+"""The settings that name the models and scorers."""
 
 from typing import Any
 
@@ -30,16 +30,18 @@ class OtherModel(ServerSettings, Prices):
         return ServerSettings(**values)
 
 
-class Models(SettingsGroup):
+class ModelSettings(SettingsGroup):
     """The language models and the scorers."""
 
     model: str | None = None
     """The server's name for the model, or in process a Hugging Face id or a folder."""
     orm: str = "auto"
-    """Scores chains: a reward model's id or folder, `self`, `confidence`, `probe`, `none` or
-    `auto`."""
+    """Scores chains: a reward model's id or folder, your own as `file.py:name` or `module:name`,
+    `self`, `confidence`, `probe`, `none` or `auto`."""
     prm: str = "auto"
     """Scores steps, with the same choices as `orm`."""
+    extract: str | None = None
+    """Your own function that finds a chain's answer, as `file.py:name` or `module:name`."""
     probe: str | None = None
     """The file of the scorer `probe`, from `coficot calibrate`. The default model has its own."""
     judge: OtherModel | None = None
@@ -65,5 +67,5 @@ class Models(SettingsGroup):
     def _built_in_any_case(cls, name: str) -> str:
         return name.lower() if name.lower() in BUILT_IN_SCORERS else name
 
-    def names_reward_model(self, slot: str) -> bool:
-        return getattr(self, slot) not in BUILT_IN_SCORERS
+    def names_reward_model(self, role: str) -> bool:
+        return getattr(self, role) not in BUILT_IN_SCORERS

@@ -1,7 +1,8 @@
-"""A run's summary as terminal tables: a row for each strategy, and no empty columns."""
+"""The results of `eval`, `replay` and `steps` as tables. Empty columns are left out."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from rich.console import Console
 from rich.rule import Rule
@@ -12,8 +13,10 @@ from coficot.counts import counted
 from coficot.evaluation.statistics import Estimate
 from coficot.evaluation.summary import StrategySummary, Summary, average_accuracy
 from coficot.records import Label, Role
-from coficot.report.plain import plain
-from coficot.report.wording import ROLES
+from coficot.report.display_names import ROLES
+from coficot.report.sanitize import sanitize
+
+REASONS_SHOWN = 3
 
 Columns = Mapping[str, Callable[[StrategySummary], str]]
 
@@ -23,22 +26,22 @@ def show_summaries(summaries: Sequence[Summary], console: Console) -> None:
         seeds = f", {len(summary.seeds)} seeds" if len(summary.seeds) > 1 else ""
         questions = counted(summary.questions, "question")
         title = f"{summary.dataset}: {questions}, {summary.model}{seeds}"
-        console.print(Rule(Text(plain(title), "bold"), align="left", style="dim"))
+        console.print(Rule(Text(sanitize(title), "bold"), align="left", style="dim"))
         for heading, columns in _sections(summary):
             rows = summary.strategies
             cells = {name: [cell(s) for s in rows.values()] for name, cell in columns.items()}
-            print_table(console, heading, [*rows], cells)
+            _print_table(console, heading, [*rows], cells)
         for line in _footnotes(summary):
-            console.print(Text(plain(line)))
+            console.print(Text(sanitize(line)))
     if len(summaries) > 1:
         averages = average_accuracy(summaries)
         cells = {
-            summary.dataset: [percent(summary.strategies[label].accuracy) for label in averages]
+            summary.dataset: [_percent(summary.strategies[label].accuracy) for label in averages]
             for summary in summaries
         }
         console.print(Rule(Text("All data sets", "bold"), align="left", style="dim"))
-        cells["Avg."] = [*map(percent, averages.values())]
-        print_table(console, "Accuracy, %", [*averages], cells)
+        cells["Avg."] = [*map(_percent, averages.values())]
+        _print_table(console, "Accuracy, %", [*averages], cells)
 
 
 def _sections(summary: Summary) -> Iterator[tuple[str, Columns]]:
@@ -46,21 +49,21 @@ def _sections(summary: Summary) -> Iterator[tuple[str, Columns]]:
     yield (
         "Accuracy, %, with 95% intervals",
         {
-            "accuracy": lambda s: percent(s.accuracy),
-            "interval": lambda s: " to ".join(map(percent, s.interval or ())),
-            f"paired with {first}": lambda s: difference(s.differences.get(first)),
-            "ceiling": lambda s: percent(s.ceiling),
+            "accuracy": lambda s: _percent(s.accuracy),
+            "interval": lambda s: " to ".join(map(_percent, s.interval or ())),
+            f"paired with {first}": lambda s: _difference(s.differences.get(first)),
+            "ceiling": lambda s: _percent(s.ceiling),
         },
     )
     yield (
         "A question's mean cost, if each ran alone",
         {
-            "samples": lambda s: mean(s.samples, 1),
-            "written": lambda s: mean(s.tokens),
-            "read": lambda s: mean(s.prompt_tokens),
-            "calls": lambda s: mean(s.calls, 1),
-            "waves": lambda s: mean(s.waves, 1),
-            "seconds": lambda s: mean(s.seconds.mean, 2),
+            "samples": lambda s: _mean(s.samples, 1),
+            "written": lambda s: _mean(s.tokens),
+            "read": lambda s: _mean(s.prompt_tokens),
+            "calls": lambda s: _mean(s.calls, 1),
+            "waves": lambda s: _mean(s.waves, 1),
+            "seconds": lambda s: _mean(s.seconds.mean, 2),
             "cost": lambda s: "" if s.cost is None else f"{s.cost:.3g}",
         },
     )
@@ -122,7 +125,55 @@ def _footnotes(summary: Summary) -> Iterator[str]:
     yield f"Paid in all for this directory: {', '.join(facts)}."
 
 
-def print_table(
+def show_replay(name: str, result: Mapping[str, Any], console: Console) -> None:
+    labels, rows = [*result["strategies"]], [*result["strategies"].values()]
+    questions, shuffles = result["questions"], result["shuffles"]
+    gaps = [_difference(Estimate(**row["difference"], questions=questions)) for row in rows[1:]]
+    accuracies = {
+        "accuracy": [_percent(row["accuracy"]) for row in rows],
+        "interval": [" to ".join(map(_percent, row["interval"])) for row in rows],
+        f"paired with {labels[0]}": ["", *gaps],
+    }
+    costs = {
+        "samples": [_mean(row["samples"], 1) for row in rows],
+        "scored": [_mean(row["scored"], 1) for row in rows],
+        "written": [_mean(row["tokens"]) for row in rows],
+        "read": [_mean(row["prompt_tokens"]) for row in rows],
+        "waves": [_mean(row["waves"], 1) for row in rows],
+        "cost": ["" if row["cost"] is None else f"{row['cost']:.3g}" for row in rows],
+    }
+    orders = counted(shuffles, "shuffle") if shuffles else "in the recorded order"
+    console.print(Text(sanitize(f"{name}: {counted(questions, 'question')}, {orders}\n")))
+    _print_table(console, "Accuracy, %, with 95% intervals", labels, accuracies)
+    _print_table(console, "A question's mean cost", labels, costs)
+    for note in result["notes"]:
+        console.print(Text(sanitize(note)))
+
+
+def show_steps(result: Mapping[str, Any], console: Console) -> None:
+    rows, charged = result["rules"].values(), result["charged"]
+    columns = {
+        "wrong located": [_percent(row["located"]) for row in rows],
+        "right passed": [_percent(row["passed"]) for row in rows],
+        "F1": [_percent(row["f1"]) for row in rows],
+        "95% interval": [" to ".join(map(_percent, row["interval"])) for row in rows],
+    }
+    heading = f"{result['solutions']:,} solutions, {result['right']:,} of them right; in %"
+    _print_table(console, heading, [*result["rules"]], columns)
+    console.print(
+        f"The scorer took {charged['prompt_tokens']:,} prompt and "
+        f"{charged['completion_tokens']:,} completion tokens.",
+        highlight=False,
+    )
+    if result["unscored"]:
+        console.print(
+            f"It abstained on {counted(result['unscored'], 'solution')}, taken as passed."
+        )
+    for reason in result["abstentions"][:REASONS_SHOWN]:
+        console.print(Text(sanitize(f"It abstained: {reason}")))
+
+
+def _print_table(
     console: Console, heading: str, labels: Sequence[str], cells: Mapping[str, Sequence[str]]
 ) -> None:
     if not (filled := {name: column for name, column in cells.items() if any(column)}):
@@ -130,24 +181,24 @@ def print_table(
     table = Table(box=None, header_style="dim", pad_edge=False)
     table.add_column(overflow="fold")
     for name in filled:
-        header = Text(plain(name))
+        header = Text(sanitize(name))
         table.add_column(header, justify="left" if name == "stops" else "right", overflow="fold")
     for label, *row in zip(labels, *filled.values(), strict=True):
-        table.add_row(Text(plain(label)), *(cell or "-" for cell in row))
+        table.add_row(Text(sanitize(label)), *(cell or "-" for cell in row))
     console.print(Text(heading, "bold"), table, "", sep="\n")
 
 
-def percent(share: float | None) -> str:
+def _percent(share: float | None) -> str:
     return "" if share is None else f"{100 * share:.1f}"
 
 
-def difference(gap: Estimate | None) -> str:
+def _difference(gap: Estimate | None) -> str:
     if gap is None:
         return ""
     return f"{100 * gap.value:+.1f} ({100 * gap.low:+.1f} to {100 * gap.high:+.1f})"
 
 
-def mean(value: float, digits: int = 0) -> str:
+def _mean(value: float, digits: int = 0) -> str:
     return f"{value:,.{digits}f}" if value else ""
 
 
@@ -156,9 +207,9 @@ def _count(count: int) -> str:
 
 
 def _share(label: Label, strategy: StrategySummary) -> str:
-    return percent(strategy.labels.get(label))
+    return _percent(strategy.labels.get(label))
 
 
 def _role_tokens(role: Role, strategy: StrategySummary) -> str:
     used = strategy.roles.get(role)
-    return mean(used.prompt_tokens + used.completion_tokens) if used else ""
+    return _mean(used.prompt_tokens + used.completion_tokens) if used else ""

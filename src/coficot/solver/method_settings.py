@@ -1,4 +1,4 @@
-"""Every constant of the method. The defaults are the paper's; a strategy changes a few."""
+"""The method's flat settings. The defaults are the paper's, and a named strategy changes a few."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -17,9 +17,10 @@ Line = tuple[Annotated[float, Field(ge=0, le=1000)], Annotated[float, Field(ge=-
 EFFORTS = {"low": 7.0, "medium": 20.0, "high": 100.0}
 
 
-class Method(SettingsGroup):
+class MethodSettings(SettingsGroup):
     strategy: str = "paper"
-    """The preset that the other settings start from."""
+    """A built-in strategy, which sets defaults for the settings below, or your own as
+    `file.py:name` or `module:name`."""
 
     # Stage 0: sampling
     k: int = Field(default=40, ge=1, le=1024)
@@ -27,7 +28,7 @@ class Method(SettingsGroup):
     seed: int = 0
     """The same seed and question give the same samples, as far as the model allows."""
     temperature: float = Field(default=0.8, ge=0, le=5)
-    """Sampling temperature."""
+    """Sampling temperature. At 0 every chain would be the same, so only one is drawn."""
     top_p: float = Field(default=0.95, gt=0, le=1)
     """Nucleus sampling's share."""
     max_tokens: int | None = Field(default=None, ge=1)
@@ -152,7 +153,7 @@ class Method(SettingsGroup):
         return self
 
     @property
-    def samples_a_point(self) -> float:
+    def effort_in_samples(self) -> float:
         return EFFORTS[self.effort] if isinstance(self.effort, str) else self.effort
 
     @property

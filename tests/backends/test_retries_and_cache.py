@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from coficot import BackendError, Failure, Solver, Usage
+from coficot.backends.ledger import Ledger
 from coficot.records import Token
 from coficot.solver.solver import prepare
 from tests.support.scripted import Scripted, answers, complete, solution
@@ -49,6 +50,14 @@ class Store(dict):
     async def put(self, key, value):
         self[key] = value
 
+    async def begin(self, call):
+        pass
+
+
+async def answer(solver, changes, store):
+    question = prepare(solver, QUESTION, changes)
+    return await question.answer(Ledger(question.settings.budget, store=store))
+
 
 async def test_strategies_share_stored_samples_and_are_charged_as_if_alone():
     def sample(request):
@@ -57,9 +66,7 @@ async def test_strategies_share_stored_samples_and_are_charged_as_if_alone():
 
     model, store = Scripted([sample]), Store()
     solver = Solver(generator=model, strategy="vote")
-    first, again, more = [
-        await prepare(solver, QUESTION, {"k": k}, store).answer() for k in (3, 3, 5)
-    ]
+    first, again, more = [await answer(solver, {"k": k}, store) for k in (3, 3, 5)]
     assert [len(wave) for wave in model.waves] == [3, 2]
     assert again.chains == first.chains == more.chains[:3]
     assert (again.usage.total_tokens, again.charged) == (0, first.charged)
@@ -81,12 +88,12 @@ async def test_strategies_share_stored_samples_and_are_charged_as_if_alone():
 async def test_whatever_shapes_a_sample_is_in_its_key(change):
     model, store = Scripted(answers(4)), Store()
     for changes in ({}, change):
-        await prepare(Solver(generator=model, strategy="cot"), QUESTION, changes, store).answer()
+        await answer(Solver(generator=model, strategy="cot"), changes, store)
     assert model.ledger.calls == len(store) == 2
 
 
 async def test_a_resumed_question_gets_no_further_on_its_budget_than_a_fresh_one():
     model, store = Scripted(answers(4)), Store()
     solver = Solver(generator=model, strategy="vote", k=30, budget_calls=4)
-    fresh, resumed = [await prepare(solver, QUESTION, {}, store).answer() for _ in range(2)]
+    fresh, resumed = [await answer(solver, {}, store) for _ in range(2)]
     assert (resumed.chains, resumed.usage.calls) == (fresh.chains, 0)

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from coficot.records import ChainWritten, Event, Paid, RoundFinished, WaveStarted
-from coficot.report.plain import plain
-from coficot.report.wording import ROLES
+from coficot.report.display_names import ROLES
+from coficot.report.sanitize import sanitize
 
 
 class LiveProgress:
@@ -42,4 +42,4 @@ class LiveProgress:
 
     def _say(self, line: str) -> None:
         if not self._quiet:
-            self._console.print(Text(plain(line), "dim"))
+            self._console.print(Text(sanitize(line), "dim"))

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from coficot.counts import counted
 from coficot.records import Chain, Label, Round, Trace, Triage, Usage
-from coficot.report.plain import plain
-from coficot.report.wording import CONFIDENCE_OF, ROLES, STOP_REASONS
+from coficot.report.display_names import CONFIDENCE_OF, ROLES, STOP_REASONS
+from coficot.report.sanitize import sanitize
 
 MOST_VOTES = 8
 _COLOURS: dict[Label | None, str] = {
@@ -21,7 +21,7 @@ _COLOURS: dict[Label | None, str] = {
 }
 
 
-def show(trace: Trace, console: Console) -> None:
+def show_trace(trace: Trace, console: Console) -> None:
     for part in _parts(trace):
         console.print(part)
 
@@ -164,4 +164,4 @@ def _heading(title: str) -> Rule:
 
 
 def _text(text: str, style: str = "") -> Text:
-    return Text(plain(text.strip()), style)
+    return Text(sanitize(text.strip()), style)

@@ -1,0 +1,309 @@
+"""All that a strategy can see and do. The built-in strategies use nothing else."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from coficot.errors import BudgetSpent, InputError
+from coficot.method.prompts import PromptBuilder
+from coficot.method.sampling import ChainWriter, ModelSampler, Sampler, collect
+from coficot.method.scoring import Scorers
+from coficot.method.state import RunState, position
+from coficot.method.stopping import Progress
+from coficot.method.voting import Aggregator, weighted_vote
+from coficot.records import (
+    Answer,
+    Chain,
+    ChainWritten,
+    Completion,
+    Failure,
+    Listener,
+    Origin,
+    Request,
+    Role,
+    Round,
+    RoundFinished,
+    Step,
+    StopReason,
+    Triage,
+    Vote,
+)
+
+MOST_FAILED_WAVES = 3
+"""After this many waves in a row give no chain, the backend is taken to be down."""
+
+
+class RunEnded(BaseException):
+    """Nothing more can be drawn. A strategy's `except Exception` must not catch this and loop."""
+
+    def __init__(self, stop: StopReason) -> None:
+        self.stop = stop
+
+
+class Run:
+    """One question, while a strategy works on it. See docs/strategies.md."""
+
+    def __init__(
+        self,
+        state: RunState,
+        prompts: PromptBuilder,
+        sampler: Sampler,
+        scorers: Scorers,
+        *,
+        aggregate: Aggregator = weighted_vote,
+        writer: ChainWriter | None = None,
+        listener: Listener | None = None,
+        prompt_cost: float = 0.0,
+        deadline: float | None = None,
+    ) -> None:
+        """`prompt_cost` is the prompt's price in completion tokens, and `deadline` is on
+        `time.monotonic`'s clock. A replay has no `writer`."""
+        self.prompts, self.aggregate = prompts, aggregate
+        self._state, self._sampler, self._scorers = state, sampler, scorers
+        self._writer, self._listener = writer, listener
+        self._prompt_cost, self._deadline = prompt_cost, deadline
+        self._receiving = asyncio.Lock()
+
+    # What is known
+
+    @property
+    def question(self) -> str:
+        return self.prompts.task.question
+
+    @property
+    def remaining(self) -> int:
+        """Samples that `k` still allows."""
+        return self._state.k - self._state.drawn
+
+    @property
+    def chains(self) -> list[Chain]:
+        """Every chain so far, voting or not."""
+        return self._state.in_order()
+
+    @property
+    def pool(self) -> list[Chain]:
+        """The chains that vote. Assign to it to drop or add some."""
+        return self._latest(self._state.pool)
+
+    @pool.setter
+    def pool(self, chains: Iterable[Chain]) -> None:
+        self._state.pool = list(dict.fromkeys(self._ids(chains)))
+
+    @property
+    def votes(self) -> tuple[Vote, ...]:
+        """The pool's answers, winner first."""
+        return self.aggregate(self.pool)
+
+    @property
+    def progress(self) -> Progress:
+        """What a stopping rule decides on."""
+        pool, seconds, waves_left = self.pool, self._state.wave_seconds, None
+        if self._deadline is not None and seconds:
+            waves_left = int((self._deadline - time.monotonic()) / seconds)
+        tokens = sum([chain.tokens for chain in pool])
+        in_samples = self._prompt_cost / (tokens / len(pool)) if tokens else 0.0
+        return Progress(pool, self.remaining, in_samples, waves_left)
+
+    def note(self, text: str) -> None:
+        """Tell the user something, in the trace."""
+        self._state.note(str(text))
+
+    def end_round(self, triage: Triage | None = None) -> None:
+        """Record the pool and its vote in the trace."""
+        state = self._state
+        state.rounds.append(Round(len(state.rounds), tuple(state.pool), self.votes, triage))
+        if self._listener:
+            self._listener(RoundFinished(state.rounds[-1]))
+
+    # Sampling
+
+    async def sample(self, n: int) -> list[Chain]:
+        """Draw `n` more chains into the pool, or as many as `k` and the budget allow.
+
+        It waits for the whole wave: short chains finish first, and would bias the vote.
+        """
+        async with self._receiving:
+            started, wave = time.monotonic(), list[str]()
+            while not wave:  # A wave whose calls all failed is drawn again.
+                self.start(n)
+                while chain := await self._receive():
+                    wave.append(chain.id)
+                if n == 0:
+                    break
+            self._state.wave_seconds = time.monotonic() - started
+            wave.sort(key=self._sampler.index)
+            self._state.pool += wave
+            return self._latest(wave)
+
+    def start(self, n: int) -> None:
+        """Start `n` more chains without waiting for them."""
+        if not isinstance(n, int) or n < 0:
+            raise InputError(f"A strategy asked for {n!r:.40} chains; ask for a whole number.")
+        state = self._state
+        if count := min(n, state.k - state.drawn):
+            self._sampler.start(range(state.drawn, state.drawn + count))
+            state.drawn += count
+            state.running += count
+            state.failed_waves += 1
+        elif state.drawn == state.k and not state.running:
+            raise RunEnded("all_sampled")
+
+    async def next(self) -> Chain | None:
+        """Wait for the next started chain, which joins the pool. `None` when none is running."""
+        async with self._receiving:
+            if chain := await self._receive():
+                self._state.pool.append(chain.id)
+            return chain
+
+    async def cancel(self) -> None:
+        """Stop the running chains. Those that had already ended join the pool."""
+        if self._state.running:
+            await self._sampler.cancel()
+            self._state.failed_waves = 0
+            while await self.next():
+                pass
+
+    # Scoring
+
+    @property
+    def can_score(self) -> bool:
+        return self._scorers.scores_chains
+
+    @property
+    def can_score_steps(self) -> bool:
+        return self._scorers.steps is not None
+
+    async def score(self, chains: Iterable[Chain] | None = None) -> list[Chain]:
+        """The chains, by default the pool's, with outcome scores if there is a scorer."""
+        ids = list(self._state.pool) if chains is None else self._ids(chains)
+        if self.can_score:
+            await self._scorers.score_chains(self._state, ids)
+        return self._latest(ids)
+
+    async def score_steps(self, chains: Iterable[Chain]) -> list[Chain]:
+        """The chains with step scores, if there is a scorer."""
+        await self._scorers.score_steps(self._state, ids := self._ids(chains))
+        return self._latest(ids)
+
+    # Refining
+
+    @property
+    def can_refine(self) -> bool:
+        """Not in a replay, nor for a task with a fixed format, nor after a scorer has failed."""
+        blocked = self.prompts.task.fixed_format or self._state.scorer_failed
+        return self._writer is not None and not blocked
+
+    @property
+    def next_round(self) -> int:
+        """The number for new refined chains. A round that failed halfway has chains but no vote."""
+        written = [position(chain_id)[0] for chain_id in self._state.chains]
+        return 1 + max([0, len(self._state.rounds) - 1, *written])
+
+    async def complete(self, requests: Sequence[Request]) -> list[Completion | Failure]:
+        """One wave of any requests to the model, with the replies in their order."""
+        return await collect(self._model.generator, requests)
+
+    async def write(self, requests: Sequence[Request]) -> list[Completion | None]:
+        """`complete`, for text that goes into chains. If every call fails, the run ends."""
+        replies = await self.complete(requests)
+        self._end_if_all_failed(replies)
+        return [reply if isinstance(reply, Completion) else None for reply in replies]
+
+    async def read_answer(self, text: str, *, finished: bool = True) -> Answer | None:
+        return await self._model.reader.read(text, finished=finished)
+
+    async def add_chain(
+        self,
+        chain_id: str,
+        steps: tuple[Step, ...],
+        replies: Sequence[Completion],
+        origin: Origin | None = None,
+    ) -> Chain:
+        """Record the chain that `replies` wrote. It votes only once it is put in the pool."""
+        return self._record(await self._model.chain(chain_id, steps, replies, origin))
+
+    async def write_fresh(
+        self,
+        origins: Sequence[Origin | None],
+        round_number: int,
+        role: Role = "repair",
+        writer: ChainWriter | None = None,
+    ) -> list[Chain]:
+        """A chain from the question alone for each origin, outside the pool and `k`."""
+        if self._state.greedy:  # The same model would repeat itself, and another needs one try.
+            origins = origins[:1] if writer else ()
+        if not origins:
+            return []
+        sampler = ModelSampler(writer or self._model, role, round_number)
+        replies: list[Chain | Failure] = []
+        try:
+            sampler.start(range(len(origins)))
+            while ended := await sampler.next():
+                if isinstance(ended, Chain):
+                    ended = self._record(replace(ended, origin=origins[sampler.index(ended.id)]))
+                replies.append(ended)
+        finally:
+            await sampler.cancel()
+        self._end_if_all_failed(replies)
+        return sorted((c for c in replies if isinstance(c, Chain)), key=lambda c: position(c.id))
+
+    @property
+    def _model(self) -> ChainWriter:
+        if self._writer is None:
+            raise InputError(
+                "A replay has only recorded samples, and this strategy asks the model for more; "
+                "check `run.can_refine` first, or run it with `coficot eval`."
+            )
+        return self._writer
+
+    async def _receive(self) -> Chain | None:
+        state = self._state
+        while ended := await self._sampler.next():
+            state.running -= 1
+            if isinstance(ended, Chain):
+                state.failed_waves, state.error = 0, None
+                return self._record(ended)
+            state.error = state.error or ended.error
+            self._count_failure(ended)
+        state.running = 0
+        if state.failed_waves:
+            self._end_if_hopeless()
+        return None
+
+    def _end_if_hopeless(self) -> None:
+        """One failed wave may be chance. But if nothing has ever worked, the setup is wrong."""
+        state = self._state
+        if isinstance(state.error, BudgetSpent):
+            raise RunEnded("budget")
+        never_worked = not state.chains and state.failed_calls > 1
+        if never_worked or state.failed_waves >= MOST_FAILED_WAVES or not self.remaining:
+            raise RunEnded("backend_failed")
+
+    def _end_if_all_failed(self, replies: Sequence[object]) -> None:
+        failures = [reply for reply in replies if isinstance(reply, Failure)]
+        for failure in failures:
+            self._count_failure(failure)
+        if failures and len(failures) == len(replies):
+            error = self._state.error = failures[0].error
+            raise RunEnded("budget" if isinstance(error, BudgetSpent) else "backend_failed")
+
+    def _count_failure(self, failure: Failure) -> None:
+        if not isinstance(failure.error, BudgetSpent):
+            self._state.failed_calls += 1
+            self.note(f"A call failed and casts no vote: {failure.error}")
+
+    def _record(self, chain: Chain) -> Chain:
+        self._state.chains[chain.id] = chain
+        if self._listener:
+            self._listener(ChainWritten(chain))
+        return chain
+
+    def _latest(self, ids: Iterable[str]) -> list[Chain]:
+        return list(map(self._state.chains.__getitem__, ids))
+
+    def _ids(self, chains: Iterable[Chain]) -> list[str]:
+        ids = [getattr(chain, "id", "") for chain in chains]
+        if not self._state.chains.keys() >= set(ids):
+            raise InputError("A strategy passed something that is not one of this run's chains.")
+        return ids

@@ -1,0 +1,1 @@
+"""Traces, progress and tables of results, for a terminal."""

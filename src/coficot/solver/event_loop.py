@@ -1,0 +1,40 @@
+"""Async code for sync callers, who may already be inside a running loop, as a notebook is."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from coficot.errors import InputError
+
+T = TypeVar("T")
+
+_THREAD = "coficot-loop"
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+"""By process, since no thread survives a fork. A loop lasts, so that its connections do."""
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    if threading.current_thread().name == _THREAD:
+        work.close()
+        raise InputError(
+            "`solve` would wait for itself inside a strategy, listener, generator or async "
+            "scorer; await `asolve` there."
+        )
+    future = asyncio.run_coroutine_threadsafe(work, _background_loop())
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # After Ctrl-C, nothing may go on spending.
+
+
+def _background_loop() -> asyncio.AbstractEventLoop:
+    if os.getpid() not in _loops:
+        # `setdefault` picks one of several threads' loops. A lock could be forked while held.
+        loop = asyncio.new_event_loop()
+        if _loops.setdefault(os.getpid(), loop) is loop:
+            threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
+        else:
+            loop.close()
+    return _loops[os.getpid()]

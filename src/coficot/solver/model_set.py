@@ -1,0 +1,181 @@
+"""A solver's live models and scorers, and which scorers a strategy gets."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from coficot.backends.adapters import UserGenerator, UserScorer
+from coficot.backends.base import Backend, Capabilities, ScoringBackend
+from coficot.backends.local import DEFAULT_MODEL, LocalGenerator, LocalSettings
+from coficot.backends.metering import LanguageModel
+from coficot.backends.prices import Prices
+from coficot.backends.probe import SHIPPED, Probe, ProbedGenerator
+from coficot.backends.remote import RemoteGenerator, ServerSettings
+from coficot.backends.rewards import outcome_model, step_model
+from coficot.errors import InputError
+from coficot.method.protocols import Generator, ScorerCapabilities
+from coficot.method.token_scorers import ProbeScorer, TokenConfidence
+from coficot.solver.method_settings import MethodSettings
+from coficot.solver.model_settings import OtherModel
+from coficot.solver.settings import Settings
+
+ScorerRole = Literal["orm", "prm"]
+
+_BUILT_IN = {"confidence": TokenConfidence.capabilities, "probe": ProbeScorer.capabilities}
+
+
+@dataclass(frozen=True, slots=True)
+class ScorerChoice:
+    names: dict[ScorerRole, str]
+    """The scorers that the strategy will use."""
+    method: MethodSettings
+    """With the settings that depend on the scorers filled in."""
+
+
+class ModelSet:
+    def __init__(self, settings: Settings, generator: Generator | None = None) -> None:
+        self._settings = settings
+        models, server, local = settings.models, settings.server, settings.local
+        self.probe = _find_probe(settings) if generator is None else None
+        """Attached whatever the strategy, so that all strategies share their samples."""
+        self.writer = (
+            _language_model(models.model, server, local, settings.prices, self.probe)
+            if generator is None
+            else LanguageModel(
+                _as_backend(generator, server), settings.prices, server.retries, server.extra_body
+            )
+        )
+        self.judge = self._other(models.judge) if models.judge else self.writer
+        self.stronger = self._other(models.escalate) if models.escalate else None
+
+        self.scorers: dict[ScorerRole, ScoringBackend] = {}
+        """Reward models and the user's own. The built-in ones are made for each question."""
+        self._add_scorer("orm")
+        self._add_scorer("prm")
+
+    @property
+    def language_models(self) -> list[LanguageModel]:
+        judge = None if self.judge is self.writer else self.judge
+        return [model for model in (self.writer, judge, self.stronger) if model]
+
+    def choose_scorers(self, method: MethodSettings, probe_fits: bool = True) -> ScorerChoice:
+        orm, prm = self._name("orm", method, probe_fits), self._name("prm", method, probe_fits)
+        if method.step_feedback == "self":
+            prm = "self"
+        # A PRM that the user chose ranks chains better than no scorer at all.
+        from_steps = method.outcome_from == "steps" or (orm == "none" and self._is_chosen("prm"))
+        names: dict[ScorerRole, str] = {}
+        if method.scores_chains and not from_steps:
+            names["orm"] = orm
+        if method.scores_steps or (method.scores_chains and from_steps):
+            names["prm"] = prm
+        ranks_only = self._capabilities("prm", prm).ranks_only
+        resolved: dict[str, Any] = {
+            "outcome_from": "steps" if from_steps else "orm",
+            "flagging": method.flagging or ("weakest" if ranks_only else "threshold"),
+        }
+        if method.score_agreement is None:
+            ranking = (
+                self._capabilities("prm", prm) if from_steps else self._capabilities("orm", orm)
+            )
+            resolved["score_agreement"] = ranking.scores_agreement
+        if not probe_fits:
+            # What was calibrated on the probe's scores says nothing of another scorer's.
+            with_probe = self.choose_scorers(method).names
+            if with_probe.get("prm" if from_steps else "orm") == "probe":
+                resolved |= {"score_map": None, "confidence_map": None}
+            if with_probe.get("prm") == "probe" and ranks_only:
+                resolved["flagging"] = "weakest"
+        used = {role: name for role, name in names.items() if name != "none"}
+        return ScorerChoice(used, method.model_copy(update=resolved))
+
+    async def aclose(self) -> None:
+        for model in self.language_models:
+            await model.backend.aclose()
+        for scorer in self.scorers.values():
+            await scorer.aclose()
+
+    def _add_scorer(self, role: ScorerRole) -> None:
+        settings = self._settings
+        if code := settings.code.get(role):
+            self.scorers[role] = UserScorer(code.value, code.name, code.digest)
+        elif settings.models.names_reward_model(role):
+            name, model = (
+                getattr(settings.models, role),
+                outcome_model if role == "orm" else step_model,
+            )
+            self.scorers[role] = model(name, settings.rewards, settings.local, settings.server)
+
+    def _capabilities(self, role: ScorerRole, name: str) -> ScorerCapabilities:
+        if name != "self" and role in self.scorers:
+            return self.scorers[role].capabilities
+        return _BUILT_IN.get(name, ScorerCapabilities())
+
+    def _is_chosen(self, role: ScorerRole) -> bool:
+        return role in self.scorers or getattr(self._settings.models, role) not in ("auto", "none")
+
+    def _name(self, role: ScorerRole, method: MethodSettings, probe_fits: bool) -> str:
+        if code := self._settings.code.get(role):
+            return code.name
+        name: str = getattr(self._settings.models, role)
+        if name != "auto" and (probe_fits or name != "probe"):
+            return name
+        if role == "prm" and not method.repair_by_default and method.outcome_from == "orm":
+            return "none"
+        if self.judge is not self.writer:
+            return "self"
+        capabilities = self.writer.backend.capabilities
+        if capabilities.logits:
+            return "probe" if probe_fits and self.probe and self.probe.is_proven else "confidence"
+        if method.self_verify:
+            return "self"
+        return "confidence" if capabilities.logprobs else "none"
+
+    def _other(self, other: OtherModel) -> LanguageModel:
+        settings = self._settings
+        server = other.server(settings.server)
+        # `revision` names a commit of the first model.
+        local = settings.local.model_copy(update={"revision": None})
+        name = other.model or (settings.models.model if other.base_url is None else None)
+        return _language_model(name, server, local, other)
+
+
+def _language_model(
+    name: str | None,
+    server: ServerSettings,
+    local: LocalSettings,
+    prices: Prices,
+    probe: Probe | None = None,
+) -> LanguageModel:
+    remote = RemoteGenerator(name, server) if server.base_url else None
+    backend = remote or _embedded(name or DEFAULT_MODEL, local, probe)
+    return LanguageModel(backend, prices, server.retries, server.extra_body, remote)
+
+
+def _embedded(name: str, local: LocalSettings, probe: Probe | None) -> Backend:
+    if probe and probe.scope.model == name:
+        return ProbedGenerator(name, local, probe)
+    return LocalGenerator(name, local)
+
+
+def _as_backend(generator: Generator, server: ServerSettings) -> Backend:
+    if isinstance(generator, Backend):
+        return generator
+    if not hasattr(generator, "generate"):
+        raise InputError("`generator` needs a `generate` method; to name a model, use `model`.")
+    return UserGenerator(generator, Capabilities(logprobs=server.logprobs))
+
+
+def _find_probe(settings: Settings) -> Probe | None:
+    """The named file, else the default model's own, if a scorer may come to use it."""
+    models = settings.models
+    scorers = {models.orm, models.prm}
+    if settings.server.base_url or not scorers & {"probe", "auto"}:
+        return None
+    if models.probe:
+        probe = Probe.read(Path(models.probe).expanduser())
+    elif models.model in (None, DEFAULT_MODEL) and SHIPPED.exists():
+        probe = Probe.read(SHIPPED)
+    else:
+        return None
+    return probe if probe.is_proven or "probe" in scorers else None
