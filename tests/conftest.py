@@ -24,6 +24,12 @@ def _no_real_servers():
         yield
 
 
+@pytest.fixture(autouse=True)
+def _own_import_path(monkeypatch):
+    """Loading a user's file puts its folder on the path, where another test would find it."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
 @pytest.fixture
 def coficot(monkeypatch, capsys):
     """Runs the command's own `main` in this process, and gives its status, output and errors."""

@@ -31,6 +31,9 @@ class Memory(dict):
     async def put(self, key, value):
         self[key] = value
 
+    async def begin(self, call):
+        pass
+
 
 @pytest.fixture(scope="module")
 def probe(tiny):

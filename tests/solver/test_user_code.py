@@ -42,7 +42,6 @@ async def crashes(run):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "mine.py").write_text(CODE)
     yield tmp_path
     for name in ("mine", "helper", "package", "package.inner", "package.helper"):
