@@ -2,8 +2,17 @@
 
 from coficot.answers.json_answers import json_key
 from coficot.answers.kind_guessing import infer_kind
+from coficot.answers.languages import ENGLISH, language_of
 from coficot.answers.reader import AnswerReader
 from coficot.answers.sympy_process import stop_worker
 from coficot.answers.thinking import visible
 
-__all__ = ["AnswerReader", "infer_kind", "json_key", "stop_worker", "visible"]
+__all__ = [
+    "ENGLISH",
+    "AnswerReader",
+    "infer_kind",
+    "json_key",
+    "language_of",
+    "stop_worker",
+    "visible",
+]

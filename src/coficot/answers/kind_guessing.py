@@ -3,6 +3,7 @@
 import re
 
 from coficot.answers import choice
+from coficot.answers.languages import ENGLISH, language_of
 from coficot.records import Kind
 
 MAX_QUESTION = 20_000
@@ -36,7 +37,7 @@ _SUBQUESTION = re.compile(r"\?$|^(?:find|compute|calculate|show|prove|what is|ho
 
 
 def infer_kind(question: str) -> Kind:
-    """A guess. Every kind also reads the others' answers, so a wrong one costs little."""
+    """A guess. It is part of the prompt, so a different guess would not find stored samples."""
     question = question[-MAX_QUESTION:]
     options = choice.options(question).values()
     if len(options) > 3 or not all(_SUBQUESTION.search(option) for option in options):
@@ -45,6 +46,14 @@ def infer_kind(question: str) -> Kind:
         return "date"
     if _MATH.search(question):
         return "math"
-    if _QUANTITY.search(question):
+    if asks_quantity(question):
         return "number"
     return "number" if re.search(r"\d", question) and not _WORDS.search(question) else "text"
+
+
+def asks_quantity(question: str) -> bool:
+    """Whether it says so in words, which is more than holding a digit."""
+    language = language_of(question)
+    if language is not ENGLISH and language.how_many:
+        return bool(re.search(rf"(?<![a-zа-я])(?:{language.how_many})(?![a-z])", question.lower()))
+    return bool(_QUANTITY.search(question))

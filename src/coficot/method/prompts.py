@@ -10,6 +10,7 @@ from functools import cached_property
 
 from pydantic import ValidationInfo, field_validator
 
+from coficot.answers import ENGLISH, language_of
 from coficot.config import SettingsGroup
 from coficot.records import Kind, Message, Sampling, Task, estimate_tokens, text_of
 
@@ -22,6 +23,11 @@ ANSWER_FORMS: dict[Kind, str] = {
     "date": "the date",
     "text": "the answer in as few words as possible",
 }
+OTHER_LANGUAGE = (
+    ' Write the steps in {language}, but keep the words "The answer is" in English, and write '
+    "numbers without thousands separators."
+)
+"""It follows the default `solve` prompt where the question is not in English."""
 
 
 class Prompts(SettingsGroup):
@@ -109,7 +115,10 @@ class PromptBuilder:
         """The conversation that asks for a chain."""
         if self.task.fixed_format:
             return self._conversation
-        return self.about(self.templates.solve, form=ANSWER_FORMS[self.kind])
+        template, language = self.templates.solve, language_of(self.task.question)
+        if language is not ENGLISH and template == Prompts.model_fields["solve"].default:
+            template += OTHER_LANGUAGE.format(language=language.name or "the question's language")
+        return self.about(template, form=ANSWER_FORMS[self.kind])
 
     @cached_property
     def prompt_tokens(self) -> int:
