@@ -70,8 +70,8 @@ def language_of(text: str) -> Language:
     words = [word.lower() for word in written]
     if text.isascii() and _FOREIGN_WORDS.isdisjoint(words):
         return ENGLISH
-    # A lone letter may be a variable, so it only chooses among the other languages.
-    prose = [word for word in words if len(word) > 1]
+    # A lone letter, unless it is Chinese, may be a variable.
+    prose = [word for word in words if len(word) > 1 or word >= "\u3000"]
     script, letters = _main_script(prose)
     language = _likeliest(script, words)
     own = _COMMON_WORDS.get(language, frozenset())
