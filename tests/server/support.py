@@ -2,6 +2,9 @@
 
 import asyncio
 import json
+import os
+import subprocess
+import sys
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -81,12 +84,36 @@ def serving(upstream=None, rules=None, **settings):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=asyncio.run, args=[serve()], daemon=True)
         thread.start()
-        with httpx2.Client(base_url=url, verify=_tls(), timeout=120) as http:
-            client = openai.OpenAI(
-                base_url=f"{url}/v1", api_key="x", max_retries=0, http_client=http
-            )
-            try:
-                yield Proxy(url, http, client, upstream)
-            finally:
-                server.should_exit = True
+        try:
+            with _connected(url, upstream) as proxy:
+                yield proxy
+        finally:
+            server.should_exit = True
         thread.join(30)
+
+
+@contextmanager
+def command(upstream, *flags, **environment):
+    """`coficot serve` as a process. Yields the proxy and the process, whose log is left unread."""
+    words = [sys.executable, "-m", "coficot", "serve", "--port=0", "--json", *flags]
+    with subprocess.Popen(
+        [*words, f"--base-url={upstream.url}"],
+        env={**os.environ, **environment},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            address = process.stdout.readline()
+            assert address, process.stderr.read()
+            with _connected(json.loads(address)["base_url"].removesuffix("/v1"), upstream) as proxy:
+                yield proxy, process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def _connected(url, upstream):
+    with httpx2.Client(base_url=url, verify=_tls(), timeout=120) as http:
+        client = openai.OpenAI(base_url=f"{url}/v1", api_key="x", max_retries=0, http_client=http)
+        yield Proxy(url, http, client, upstream)
