@@ -73,3 +73,12 @@ async def test_a_redirect_is_not_followed():
         with MockServer(faults=[moved]) as server:
             (failure,) = await ask_once(server, wave(), headers={"api-key": KEY})
     assert (failure.error.status, other.calls) == (307, [])
+
+
+async def test_the_environment_names_the_account_to_bill(monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj-1")
+    with MockServer() as server:
+        await ask_once(server, wave(), headers={"OpenAI-Project": "proj-2"})
+    sent = server.calls[0].headers
+    assert (sent["openai-organization"], sent["openai-project"]) == ("org-1", "proj-2")

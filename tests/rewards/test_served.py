@@ -259,7 +259,7 @@ async def test_what_no_server_can_score_is_refused_on_opening(standin, name, kin
 def test_a_served_model_needs_a_tokenizer_but_no_torch(standin):
     script = """
 import asyncio, sys
-sys.modules.update(torch=None, transformers=None, openai=None)
+sys.modules.update(torch=None, transformers=None)
 from coficot.backends.local import LocalSettings
 from coficot.backends.remote import ServerSettings
 from coficot.backends.rewards import RewardSettings, step_model
@@ -277,7 +277,7 @@ async def score(url):
 
 asyncio.run(score(None))
 asyncio.run(score(url))
-del sys.modules["transformers"], sys.modules["openai"]
+del sys.modules["transformers"]
 asyncio.run(score(url))
 """
     with RewardServer(standin(QWEN)) as server:

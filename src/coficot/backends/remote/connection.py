@@ -1,6 +1,6 @@
 """HTTP to one server, under its concurrency limit.
 
-The HTTP libraries are slow to import, so they are imported on the first call.
+The HTTP library is slow to import, so it is imported on the first call.
 """
 
 from __future__ import annotations
@@ -25,7 +25,6 @@ from coficot.errors import CoficotError
 
 if TYPE_CHECKING:
     import httpx2
-    import openai
 
 CONNECT_SECONDS = 10.0
 # uvicorn and llama-server close an idle connection after 5 s, and a request sent just then is lost.
@@ -33,6 +32,12 @@ KEEP_ALIVE_SECONDS = 4.0
 LONGEST_QUOTE = 400
 
 _FORWARDED_HEADERS = ("content-type", "retry-after", "retry-after-ms")
+_HEADERS = {
+    "Accept": "application/json",
+    "Accept-Encoding": "gzip",
+    "Content-Type": "application/json",
+    "User-Agent": "coficot",
+}
 _HTTP_LOG = logging.getLogger("httpx2")
 
 
@@ -43,7 +48,8 @@ class Connection:
         self._settings = settings
         self._query = f"?{address.query}" if address.query else ""
         self._credentials = Credentials(settings, address)
-        self._idle: PerLoop[list[openai.AsyncOpenAI]] = PerLoop(list)
+        self._headers = {**_HEADERS, **self._credentials.headers}
+        self._idle: PerLoop[list[httpx2.AsyncClient]] = PerLoop(list)
         self._slots = SharedSemaphore(settings.concurrency)
         self._resume_at = 0.0
 
@@ -107,12 +113,12 @@ class Connection:
 
     async def aclose(self) -> None:
         for client in self._idle.pop() or ():
-            await client.close()
+            await client.aclose()
         if not self._idle:  # Another loop may still have calls in flight.
             _HTTP_LOG.removeFilter(self._credentials)
 
     @contextmanager
-    def _client(self) -> Iterator[openai.AsyncOpenAI]:
+    def _client(self) -> Iterator[httpx2.AsyncClient]:
         """One client for each call in flight. A shared pool would scan all its connections on
         every call, which at a few hundred takes longer than the server does."""
         if self._query:
@@ -124,46 +130,31 @@ class Connection:
         finally:
             idle.append(client)
 
-    def _connect(self) -> openai.AsyncOpenAI:
+    def _connect(self) -> httpx2.AsyncClient:
         import httpx2
-        import openai
 
-        return openai.AsyncOpenAI(
-            base_url=self.root,
-            # Never sent. Without it the SDK would fetch OPENAI_API_KEY, which may be another's.
-            api_key="unused",
-            max_retries=0,
+        return httpx2.AsyncClient(
+            verify=_tls(),
+            limits=httpx2.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS),
             timeout=httpx2.Timeout(self._settings.timeout, connect=CONNECT_SECONDS),
-            http_client=httpx2.AsyncClient(
-                verify=_tls(),
-                limits=httpx2.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS),
-                # A redirect would take the user's headers to wherever it points.
-                follow_redirects=False,
-            ),
+            # A redirect would take the user's headers to wherever it points.
+            follow_redirects=False,
         )
 
     async def _send(
-        self, client: openai.AsyncOpenAI, url: str, body: Mapping[str, Any] | None, stream: bool
+        self, client: httpx2.AsyncClient, url: str, body: Mapping[str, Any] | None, stream: bool
     ) -> httpx2.Response:
         import httpx2
-        import openai
 
-        url += self._query
-        headers: dict[str, Any] = {"Authorization": openai.omit, **self._credentials.headers}
-        options: openai.RequestOptions = {"headers": headers}
-        try:
-            if body is None:
-                return await client.get(url, cast_to=httpx2.Response, options=options)
-            # Plain JSON skips the SDK's typed parameters and models, which are slow.
-            content = json.dumps(body).encode()
-            return await client.post(
-                url, cast_to=httpx2.Response, content=content, options=options, stream=stream
-            )
-        except openai.APIStatusError as error:
-            wait = _http_error(error.response).retry_after
+        method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+        request = httpx2.Request(method, url + self._query, headers=self._headers, content=content)
+        response = await client.send(request, stream=stream)
+        if not response.is_success:
+            await response.aread()
+            wait = _http_error(response).retry_after
             if wait and wait <= LONGEST_RETRY_AFTER:
                 self._resume_at = max(self._resume_at, time.monotonic() + wait)
-            return error.response
+        return response
 
     def _scrubbed(self, response: httpx2.Response) -> httpx2.Response:
         import httpx2
@@ -188,12 +179,10 @@ def _http_error(response: httpx2.Response) -> HttpError:
 @contextmanager
 def _transport_errors(seconds: float) -> Iterator[None]:
     import httpx2
-    import openai
 
     try:
         yield
-    except (openai.APIConnectionError, httpx2.RequestError, TimeoutError) as error:
-        cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
+    except (httpx2.RequestError, TimeoutError) as cause:
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
             raise HttpError(str(cause) or "connecting timed out") from None
         if isinstance(cause, TimeoutError | httpx2.TimeoutException):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 from base64 import b64encode
 from urllib.parse import quote, unquote, unquote_plus
@@ -9,11 +10,14 @@ from urllib.parse import quote, unquote, unquote_plus
 from coficot.backends.remote.settings import Address, ServerSettings
 
 _LONG_SECRET = 8
+_ACCOUNT_VARIABLES = {"Openai-Organization": "OPENAI_ORG_ID", "Openai-Project": "OPENAI_PROJECT_ID"}
+"""As OpenAI's SDK reads them: they say which account a key's calls are billed to."""
 
 
 class Credentials:
     def __init__(self, settings: ServerSettings, address: Address) -> None:
-        self.headers: dict[str, str] = {}
+        account = {name: os.environ.get(source) for name, source in _ACCOUNT_VARIABLES.items()}
+        self.headers = {name: value.strip() for name, value in account.items() if value}
         secrets = []
         if key := settings.api_key:
             self.headers["Authorization"] = f"Bearer {key.get_secret_value()}"
