@@ -24,7 +24,7 @@ IMAGE = [{"type": "text", "text": "What is it?"}, {"type": "image_url", "image_u
         (replace(ask(""), messages=({"role": "user", "content": IMAGE},)), "only text"),
         (replace(ask(""), messages=()), "chat template refuses"),
         (ask("caf\udce9"), "UTF-8"),
-        (ask("Why?", extra={"response_format": {}}), "does not support `response_format`"),
+        (ask("Why?", extra={"top_k": 5}), "does not support `top_k`"),
         (ask("Why?", choices=("",)), "choices is empty"),
     ],
 )

@@ -1,5 +1,6 @@
-"""How long torch's threads spin, as told by the OpenMP library that torch ships."""
+"""How long torch's threads spin, and which thread may use a device."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -7,6 +8,9 @@ from pathlib import Path
 
 import pytest
 import torch
+
+from coficot.backends.local.threads import device_lock
+from tests.local.models import answers, ask
 
 OPENMP = next(Path(torch.__file__).parent.glob("lib/libgomp*"), None)
 
@@ -24,3 +28,16 @@ def test_threads_spin_briefly_unless_the_user_chose(chosen, spins):
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
     )
     assert f"GOMP_SPINCOUNT = '{spins}'" in done.stderr
+
+
+async def test_no_pass_runs_while_another_thread_holds_the_device(generator, passes, monkeypatch):
+    lock = device_lock("mps")
+    monkeypatch.setattr("coficot.backends.local.scheduler.device_lock", lambda _: lock)
+    model = generator()
+    await model.open()
+    with device_lock("mps"):
+        reply = asyncio.create_task(answers(model, [ask("Why?")]))
+        await asyncio.wait([reply], timeout=0.3)
+        assert not passes
+    await reply
+    assert passes

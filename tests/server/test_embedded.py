@@ -1,7 +1,10 @@
 """From the real SDK through to SmolLM2-135M in the server's own process."""
 
+from typing import Literal
+
 import openai
 import pytest
+from pydantic import BaseModel
 
 from tests.local.models import SMALL_MODEL
 from tests.server.support import serving, user
@@ -43,10 +46,45 @@ def test_it_refuses_by_name_what_it_cannot_do(server, route):
     for name, fields in {
         "image_url": {"question": image},
         "tools": {"tools": WEATHER},
-        "response_format": {"response_format": {"type": "json_object"}},
+        "presence_penalty": {"presence_penalty": 1},
     }.items():
         with pytest.raises(openai.BadRequestError, match=name):
             server.ask(coficot={"route": route}, **fields)
+
+
+class Capital(BaseModel):
+    city: Literal["Paris", "Rome"]
+
+
+@pytest.mark.parametrize("route", ["vote", "pass"])
+@pytest.mark.parametrize("way", ["schema", "tool"])
+def test_it_follows_a_schema_or_calls_a_forced_tool(server, route, way):
+    schema = Capital.model_json_schema() | {"additionalProperties": False}
+    tool = {"type": "function", "function": {"name": "capital", "parameters": schema}}
+    fields = {
+        "schema": {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}},
+        "tool": {"tools": [tool], "tool_choice": tool},
+    }[way]
+    options = {"route": route, "strategy": "vote", "k": 2}
+    reply = server.ask("What is the capital of France?", seed=1, coficot=options, **fields)
+    [choice] = reply.choices
+    assert choice.finish_reason == ("tool_calls" if way == "tool" else "stop")
+    text = choice.message.content or choice.message.tool_calls[0].function.arguments
+    assert Capital.model_validate_json(text).city == "Paris"
+
+
+def test_it_returns_log_probabilities(server):
+    reply = server.ask("What is the capital of France?", temperature=0, stop=".", logprobs=True)
+    tokens = reply.choices[0].logprobs.content
+    assert [token.token for token in tokens] == [
+        "The",
+        " capital",
+        " of",
+        " France",
+        " is",
+        " Paris",
+    ]
+    assert all(-2 < token.logprob < 0 for token in tokens)
 
 
 def test_a_prompt_that_is_too_long_has_openais_code(server):

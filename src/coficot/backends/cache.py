@@ -80,9 +80,22 @@ def _request_keys(identity: Identity, requests: Sequence[Request]) -> list[str]:
                 prefill and [prefill.messages, prefill.text],
                 [float(sampling.temperature or 0), float(sampling.top_p or 1), sampling.max_tokens],
                 [sampling.stop, sampling.extra, request.choices],
+                *_newer_fields(request),
             )
         keys.append(f"{stem[:32]}:{request.seed}")
     return keys
+
+
+def _newer_fields(request: Request) -> list[object]:
+    """Left out where they are unset, so that older replies keep their keys."""
+    if not (request.candidates or request.constraint):
+        return []
+    # As text, since a schema's order of fields decides the reply's, and keys are sorted.
+    own = request.constraint
+    return [
+        request.candidates,
+        own and [json.dumps(own.schema, default=dict), own.labels, own.after],
+    ]
 
 
 def verdicts_key(identity: Identity, role: Role, task: Task, chain: Chain) -> str:

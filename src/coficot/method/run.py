@@ -167,6 +167,11 @@ class Run:
     # Scoring
 
     @property
+    def can_answer_briefly(self) -> bool:
+        """Whether the first few tokens of a reply to a `triage` request are no thought."""
+        return self._model.skips_thinking or not any(c.thinking_tokens for c in self.pool)
+
+    @property
     def can_score(self) -> bool:
         return self._scorers.scores_chains
 

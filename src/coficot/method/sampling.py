@@ -41,6 +41,8 @@ class ChainWriter:
     generator: Generator
     prompts: PromptBuilder
     reader: AnswerReader
+    skips_thinking: bool = False
+    """It answers a `triage` request without thinking first."""
 
     async def chain(
         self,

@@ -88,7 +88,7 @@ class DifficultyClassifier:
         """Eq. 7."""
         if not self.metric_weights[2]:
             return None
-        if any(chain.thinking_tokens for chain in run.pool):
+        if not run.can_answer_briefly:
             run.note("Complexity abstains: a reasoning model cannot predict its steps cheaply.")
             return None
         messages = run.prompts.about(run.prompts.templates.predict_steps)

@@ -1,6 +1,15 @@
 """The frozen records that every other layer passes around."""
 
-from coficot.records.calls import Completion, Dictation, Failure, Prefill, Request, Token, Verdict
+from coficot.records.calls import (
+    Completion,
+    Constraint,
+    Dictation,
+    Failure,
+    Prefill,
+    Request,
+    Token,
+    Verdict,
+)
 from coficot.records.chain import Answer, Chain, Origin, Step
 from coficot.records.events import ChainWritten, Event, Listener, Paid, RoundFinished, WaveStarted
 from coficot.records.task import Kind, Message, Sampling, Task, text_of
@@ -16,6 +25,7 @@ __all__ = [
     "Chain",
     "ChainWritten",
     "Completion",
+    "Constraint",
     "Dictation",
     "Event",
     "Failure",

@@ -1,7 +1,8 @@
 """What passes between the method and a generator or scorer."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from coficot.errors import CoficotError
 from coficot.records.task import Message, Sampling
@@ -17,6 +18,17 @@ class Prefill:
 
 
 @dataclass(frozen=True, slots=True)
+class Constraint:
+    """Holds a reply to a JSON Schema, or to one of some labels. It adds nothing to the prompt."""
+
+    schema: Mapping[str, Any] | None = None
+    labels: tuple[str, ...] = ()
+    after: str = ""
+    """The model reasons freely until it writes this, such as `Answer:`. It is written for a model
+    that would end without it, or that has used three quarters of its tokens."""
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     """One sample. The requests of a wave differ only in `seed`, which counts up by one."""
 
@@ -28,6 +40,11 @@ class Request:
     """For generators that can continue a reply; `messages` asks any other for the same thing."""
     choices: tuple[str, ...] = ()
     """Ask how likely each of these words is to start the reply, and write nothing."""
+    candidates: tuple[str, ...] = ()
+    """As `choices`, for whole replies that may share their first tokens. Each is followed until it
+    parts from the others. What their probabilities lack of 1 went to other replies."""
+    constraint: Constraint | None = None
+    """A reply that is not `truncated` obeys it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +72,7 @@ class Completion:
     truncated: bool = False
     tokens: tuple[Token, ...] = ()
     probabilities: tuple[float, ...] = ()
-    """One for each of the request's `choices`."""
+    """One for each of the request's `choices` or `candidates`."""
     share: Usage | None = None
     """This sample's part of the bill, when it shared a call with others."""
     stored: bool = False

@@ -81,6 +81,8 @@ class Choice:
     text: str | None
     truncated: bool
     tool_calls: Sequence[Json] = ()
+    logprobs: Sequence[tuple[str, float]] | None = None
+    """Each token's text and log-probability, if they were asked for."""
 
 
 @dataclass(frozen=True)

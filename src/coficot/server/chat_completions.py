@@ -83,14 +83,14 @@ class ChatCompletions:
         entries: list[Json] = []
         for index, choice in enumerate(reply.choices):
             entry = {"index": index, "logprobs": None, "finish_reason": _finish_reason(choice)}
-            message = _message(choice, stream)
+            message, logprobs = _message(choice, stream), _logprobs(choice)
             if stream:
                 entries += [
-                    {**entry, "delta": message, "finish_reason": None},
+                    {**entry, "delta": message, "logprobs": logprobs, "finish_reason": None},
                     {**entry, "delta": {}},
                 ]
             else:
-                entries.append({**entry, "message": message})
+                entries.append({**entry, "message": message, "logprobs": logprobs})
         groups = [[entry] for entry in entries] if stream else [entries]
         await self._finish([{**head, "choices": group} for group in groups], usage, extension)
 
@@ -246,6 +246,16 @@ def _message(choice: Choice, stream: bool) -> Json:
             [{**c, "index": i} for i, c in enumerate(calls)] if stream else calls
         )
     return message
+
+
+def _logprobs(choice: Choice) -> Json | None:
+    if choice.logprobs is None:
+        return None
+    content = [
+        {"token": text, "logprob": logprob, "bytes": list(text.encode()), "top_logprobs": []}
+        for text, logprob in choice.logprobs
+    ]
+    return {"content": content}
 
 
 def _finish_reason(choice: Choice) -> str:

@@ -11,10 +11,11 @@ from starlette.requests import ClientDisconnect
 
 from coficot.answers import json_key
 from coficot.backends.budget import Spend
+from coficot.backends.local.settings import REQUEST_FIELDS
 from coficot.backends.metering import LanguageModel
 from coficot.errors import CoficotError
 from coficot.method.sampling import collect
-from coficot.records import Chain, Failure, Listener, Paid, Request, Task, Trace
+from coficot.records import Chain, Completion, Failure, Listener, Paid, Request, Task, Trace
 from coficot.server.adapter import BOOKKEEPING, Adapter, ApiRequest, Choice, Reply
 from coficot.server.admission import AdmissionControl, ServeOptions, settings_for
 from coficot.server.errors import ApiError, unsupported, without_address
@@ -105,11 +106,14 @@ class Endpoint:
         if writer.remote:
             await adapter.relay(writer, settings, requests[0])
             return
+        extra = dict(request.sampling.extra)
+        with_logprobs = bool(extra.pop("logprobs", False))
+        requests = [replace(r, sampling=replace(r.sampling, extra=extra)) for r in requests]
         choices = []
         for reply in await collect(writer.metered(context.ledger), requests):
             if isinstance(reply, Failure):
                 raise reply.error
-            choices.append(Choice(reply.text, reply.truncated))
+            choices.append(_embedded_choice(reply, with_logprobs))
         await adapter.send_reply(Reply(model, choices))
 
     def _paid(self, paid: Paid) -> None:
@@ -202,9 +206,21 @@ def _within_budget(request: ApiRequest, settings: Settings, model: LanguageModel
 
 
 def _for_embedded(request: ApiRequest) -> ApiRequest:
-    if name := min(request.sampling.extra.keys() - BOOKKEEPING, default=None):
+    given = request.sampling.extra
+    extra = {name: value for name, value in given.items() if name not in BOOKKEEPING}
+    if name := min(extra.keys() - REQUEST_FIELDS - {"logprobs"}, default=None):
         raise unsupported(name, "the embedded model does not support it")
-    return replace(request, sampling=replace(request.sampling, extra={}))
+    return replace(request, sampling=replace(request.sampling, extra=extra))
+
+
+def _embedded_choice(reply: Completion, with_logprobs: bool) -> Choice:
+    if message := tool_message(reply.text):
+        return Choice(message["content"], reply.truncated, message["tool_calls"])
+    starts = (0, *(token.end for token in reply.tokens))
+    logprobs = [
+        (reply.text[s : t.end], t.logprob) for s, t in zip(starts, reply.tokens, strict=False)
+    ]
+    return Choice(reply.text, reply.truncated, logprobs=logprobs if with_logprobs else None)
 
 
 def _budget_allows_no_call(why: str) -> ApiError:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from coficot.answers import json_key
-from coficot.backends.remote.chat_response import TOOL_CALLS
+from coficot.backends.base import TOOL_CALLS
 from coficot.records import Answer
 
 PROSE_FIELDS = {

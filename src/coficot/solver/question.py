@@ -93,7 +93,8 @@ class Question:
         return build_prompts(self._method, self.task, kind)
 
     def writer(self, model: LanguageModel, ledger: Ledger) -> ChainWriter:
-        return ChainWriter(model.metered(ledger), self.prompts, self._reader)
+        skips_thinking = model.backend.capabilities.logits
+        return ChainWriter(model.metered(ledger), self.prompts, self._reader, skips_thinking)
 
     async def scorer(self, role: ScorerRole, name: str, ledger: Ledger) -> Any:
         models = self.models

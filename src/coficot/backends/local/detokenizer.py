@@ -42,6 +42,19 @@ class Detokenizer:
     def stopped(self) -> bool:
         return self._stop_at is not None
 
+    @property
+    def in_thought(self) -> bool:
+        return self._has_thought and THINK_END not in self._text
+
+    @property
+    def text(self) -> str:
+        """What is visible so far."""
+        return self._text[self._start() : self._stop_at]
+
+    @property
+    def _has_thought(self) -> bool:
+        return self._thinking or self._text.lstrip().startswith(THINK_START)
+
     def add(self, token: int) -> None:
         searched = len(self._text)
         self._pending.append(token)
@@ -58,8 +71,7 @@ class Detokenizer:
             self._stop_at = min((index for index in found if index >= 0), default=None)
 
     def visible(self) -> VisibleText:
-        start = self._start()
-        text = self._text[start : self._stop_at]
+        start, text = self._start(), self.text
         hidden = sum(end <= start for end in self._ends) if start else 0
         ends, previous = [], 0
         for end in self._ends[hidden:]:
@@ -71,7 +83,7 @@ class Detokenizer:
 
     def _start(self) -> int:
         """Where the visible text starts: after the thinking block, if there is one."""
-        if not (self._thinking or self._text.lstrip().startswith(THINK_START)):
+        if not self._has_thought:
             return 0
         return len(self._text) - len(self._text.partition(THINK_END)[2].lstrip())
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from coficot.backends.base import BeforeCall, Capabilities, Identity, unrecorded
 from coficot.backends.local.settings import LocalSettings, Projection
-from coficot.backends.local.threads import in_background
+from coficot.backends.local.threads import device_lock, in_background
 from coficot.errors import needs_extra
 from coficot.records import Completion, Failure, Request
 
@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 class LocalGenerator:
     """A Hugging Face causal model in this process. Any number of loops and threads may share it."""
 
-    capabilities = Capabilities(prefill=True, logprobs=True, logits=True)
+    capabilities = Capabilities(
+        prefill=True, logprobs=True, logits=True, constrained_output=True, constraints=True
+    )
     notes: Sequence[str] = ()
 
     def __init__(
@@ -77,7 +79,7 @@ class LocalGenerator:
                 yield reply
         finally:
             for job in jobs:
-                job.over = True
+                job.delivery.over = True
 
     def take_states(self, request: Request) -> "NDArray[Any]":
         """Hand over the hidden states of the completion that answered this very request object.
@@ -97,5 +99,7 @@ class LocalGenerator:
     def _load(self) -> "Engine":
         with needs_extra("local", "Running a model in process"):
             from coficot.backends.local.engine import Engine
+            from coficot.backends.local.loading import choose_device
 
-            return Engine(self._model, self._settings, self._probe)
+            with device_lock(choose_device(self._settings.device).type):
+                return Engine(self._model, self._settings, self._probe)

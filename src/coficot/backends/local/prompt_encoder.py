@@ -9,12 +9,16 @@ from typing import Any
 from jinja2 import TemplateError
 
 from coficot.backends.local.detokenizer import THINK_END, THINK_START
+from coficot.backends.local.request_fields import ReplyForm
 from coficot.errors import ContextFull, InputError
 from coficot.records import Dictation, Message, Request, text_of
 
 # No real text has tokens this long on average, so more is refused without tokenising it.
 _CHARACTERS_A_TOKEN = 32
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+MOST_CANDIDATES = 10_000
+_PLAIN = ReplyForm()
 
 _TODAY = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
 _FIXED_DAY = date(2025, 7, 8)
@@ -31,8 +35,8 @@ def fix_template_date(tokenizer: Any) -> None:
 @dataclass(frozen=True, slots=True)
 class EncodedPrompt:
     tokens: tuple[int, ...]
-    choices: tuple[int, ...] = ()
-    """The first token of each of the request's choices."""
+    candidates: tuple[tuple[int, ...], ...] = ()
+    """The tokens of each of the request's candidates, or the first of each of its choices."""
     thinking: bool = False
     """The chat template has already opened a thinking block."""
     held_back: int = 0
@@ -44,38 +48,37 @@ class EncodedPrompt:
 
 
 class PromptEncoder:
-    def __init__(self, tokenizer: Any, context: int, thinking: bool | None = None) -> None:
-        self._thinking = thinking
+    def __init__(self, tokenizer: Any, context: int) -> None:
         self._tokenizer = tokenizer
         self._context = context
         added = tokenizer.added_tokens_decoder.values()
         control = {token.content for token in added if token.special} - {THINK_START, THINK_END}
         self._control = re.compile("|".join(map(re.escape, sorted(control))) or "(?!)")
+        self._can_switch_thinking = "enable_thinking" in str(tokenizer.chat_template)
         self._openers: dict[str, tuple[int, ...]] = {}
 
-    def prompt(self, request: Request) -> EncodedPrompt:
+    def prompt(self, request: Request, form: ReplyForm) -> EncodedPrompt:
         if isinstance(request, Dictation):
-            prompt = self._prompt(request.messages[:-1], answer_now=True)
+            prompt = self._prompt(self._render(request.messages[:-1], answer_now=True), "")
             text = self._content(request.messages[-1])
             reply = self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
             if (size := len(prompt.tokens) + len(reply)) > self._context:
                 raise self._too_long(f"{size:,} tokens")
             return replace(prompt, dictated=tuple(reply))
         start = self._defused(request.prefill.text) if request.prefill else ""
-        messages = (request.prefill or request).messages
-        return self._prompt(messages, bool(start or request.choices), start, request.choices)
+        # Whatever is read from a reply's first tokens must not come from a thought.
+        answer_now = any((start, request.choices, request.candidates, request.role == "triage"))
+        starts_constrained = form.grammar is not None and not form.after
+        answer_now |= starts_constrained and not form.thinking
+        text = self._render((request.prefill or request).messages, answer_now, form)
+        if starts_constrained and not answer_now and self._can_switch_thinking:
+            # The grammar would leave the model no way to open its thought.
+            text += "" if text.rstrip().endswith((THINK_START, THINK_END)) else f"{THINK_START}\n"
+        prompt = self._prompt(text, start)
+        return replace(prompt, candidates=self._candidates(request, text + start, prompt.tokens))
 
-    def _prompt(
-        self,
-        messages: Sequence[Message],
-        answer_now: bool,
-        start: str = "",
-        words: Sequence[str] = (),
-    ) -> EncodedPrompt:
-        text = self._render(messages, answer_now)
+    def _prompt(self, text: str, start: str) -> EncodedPrompt:
         thinking = text.rstrip().endswith(THINK_START)
-        if thinking and answer_now:
-            text, thinking = f"{text}\n{THINK_END}\n\n", False
         text += start
         if len(text) > self._context * _CHARACTERS_A_TOKEN:
             raise self._too_long(f"{len(text):,} characters")
@@ -86,8 +89,7 @@ class PromptEncoder:
             raise self._too_long(f"{len(tokens):,} tokens")
         if not tokens:
             raise InputError("The prompt is empty; give the model something to continue.")
-        choices = tuple(self._first_token(word, text, tokens) for word in words)
-        return EncodedPrompt(tuple(tokens), choices, thinking, len(lead), self._starting_with(lead))
+        return EncodedPrompt(tuple(tokens), (), thinking, len(lead), self._starting_with(lead))
 
     def _too_long(self, size: str) -> ContextFull:
         return ContextFull(
@@ -95,11 +97,16 @@ class PromptEncoder:
             f"reply included; shorten the question or choose a model with a longer context."
         )
 
-    def _render(self, messages: Sequence[Message], answer_now: bool) -> str:
+    def _render(
+        self, messages: Sequence[Message], answer_now: bool, form: ReplyForm = _PLAIN
+    ) -> str:
         turns = [{**message, "content": self._content(message)} for message in messages]
+        if turns and form.instruction:
+            # First, so that requests with one schema share it in the cache.
+            turns[0]["content"] = f"{self._defused(form.instruction)}\n\n{turns[0]['content']}"
         if not self._tokenizer.chat_template:
             return "".join(f"{turn['content']}\n" for turn in turns)
-        thinking = False if answer_now else self._thinking
+        thinking = False if answer_now else form.thinking
         options = {} if thinking is None else {"enable_thinking": thinking}
         try:
             text: str = self._tokenizer.apply_chat_template(
@@ -110,7 +117,16 @@ class PromptEncoder:
                 f"The model's chat template refuses these messages ({error}); "
                 f"change them or choose another model."
             ) from error
+        if thinking is False and text.rstrip().endswith(THINK_START):
+            return f"{text}\n{THINK_END}\n\n"
+        if answer_now and self._can_switch_thinking and self._asks_to_think(turns, text):
+            return f"{text}{THINK_START}\n\n{THINK_END}\n"
         return text
+
+    @staticmethod
+    def _asks_to_think(turns: Sequence[Message], text: str) -> bool:
+        """In SmolLM3's template, `/think` in the system prompt overrides `enable_thinking`."""
+        return "/think" in turns[0]["content"] and not text.rstrip().endswith(THINK_END)
 
     def _content(self, message: Message) -> str:
         content = message.get("content") or ""
@@ -150,11 +166,35 @@ class PromptEncoder:
             self._openers[lead] = tuple(i for piece, i in vocabulary if piece.startswith(lead))
         return self._openers.get(lead, ())
 
-    def _first_token(self, word: str, text: str, tokens: list[int]) -> int:
+    def _candidates(
+        self, request: Request, text: str, tokens: tuple[int, ...]
+    ) -> tuple[tuple[int, ...], ...]:
+        if not (request.choices or request.candidates):
+            return ()
+        length = len(tokens)
+        # Tokens do not reach across a control token, so only what follows the last one matters.
+        if controls := list(self._control.finditer(text)):
+            first = self._tokenizer.convert_tokens_to_ids(controls[-1][0])
+            if self._tokenizer.chat_template and first in tokens:
+                text = text[controls[-1].start() :]
+                tokens = tokens[-1 - tokens[::-1].index(first) :]
+        if request.choices:
+            return tuple(self._following(word, text, tokens)[:1] for word in request.choices)
+        if len(request.candidates) > MOST_CANDIDATES:
+            raise InputError(f"The request has over {MOST_CANDIDATES:,} candidates; give fewer.")
+        # The end of the turn tells a candidate from a longer one that starts with it.
+        end = self._tokenizer.eos_token_id
+        whole = [
+            (*self._following(self._defused(c), text, tokens), end) for c in request.candidates
+        ]
+        if (size := length + max(map(len, whole), default=0)) > self._context:
+            raise self._too_long(f"{size:,} tokens")
+        return tuple(whole)
+
+    def _following(self, word: str, text: str, tokens: tuple[int, ...]) -> tuple[int, ...]:
         """As the word is tokenised after this prompt, which may differ from how it is alone."""
+        if not word or _SURROGATE.search(word):
+            raise InputError("One of the request's choices is empty or not text; give each a word.")
         joined = self._encode(text + word)
-        following = joined[len(tokens) :] if joined[: len(tokens)] == tokens else []
-        following = following or self._tokenizer.encode(word, add_special_tokens=False)
-        if not following:
-            raise InputError("One of the request's choices is empty; give each a word.")
-        return int(following[0])
+        following = joined[len(tokens) :] if tuple(joined[: len(tokens)]) == tokens else []
+        return tuple(following or self._tokenizer.encode(word, add_special_tokens=False))

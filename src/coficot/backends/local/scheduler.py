@@ -9,7 +9,8 @@ import torch
 from coficot.backends.local.job import Job
 from coficot.backends.local.model_runners import ModelRunner, TokenSequence
 from coficot.backends.local.prefix_cache import common_prefix
-from coficot.backends.local.threads import in_background
+from coficot.backends.local.sampling import draw
+from coficot.backends.local.threads import device_lock, in_background
 from coficot.errors import BackendError
 
 # A job waits a pass for another to read their common prefix, if that saves this many tokens.
@@ -19,7 +20,8 @@ _WORTH_WAITING = 4
 class Scheduler:
     """Its thread runs only while there is work, and is the only one to touch the runner."""
 
-    def __init__(self, runner: ModelRunner) -> None:
+    def __init__(self, runner: ModelRunner, device_type: str) -> None:
+        self._device_lock = device_lock(device_type)
         self._runner = runner
         self._pass_tokens = max(4 * runner.max_rows, 256)
         self._lock = threading.Lock()
@@ -44,9 +46,9 @@ class Scheduler:
         while self._take_arrivals():
             if self._closed:
                 for job in (*self._running, *self._waiting):
-                    job.fail(BackendError("The embedded model was closed; open it again."))
+                    job.delivery.fail(BackendError("The embedded model was closed; open it again."))
             try:
-                with torch.inference_mode():
+                with self._device_lock, torch.inference_mode():
                     self._step()
             except Exception as error:  # The callers are waiting on other threads.
                 cause = next(iter(str(error).splitlines()), type(error).__name__)
@@ -55,7 +57,7 @@ class Scheduler:
                 )
                 failure.__cause__ = error
                 for job in self._running or self._waiting:
-                    job.fail(failure)
+                    job.delivery.fail(failure)
 
     def _take_arrivals(self) -> bool:
         with self._lock:
@@ -65,7 +67,7 @@ class Scheduler:
             return self._busy
 
     def _step(self) -> None:
-        for job in [job for job in self._running if job.over]:
+        for job in [job for job in self._running if job.delivery.over or not job.row.unread]:
             self._running.remove(job)
             self._runner.release(job.row)
         self._make_room()
@@ -80,10 +82,19 @@ class Scheduler:
             spare -= extra
             reads.append((job.row, 1 + extra))
         logits, states = self._runner.forward(reads)
-        logprobs = logits.log_softmax(-1)
-        for index, job in enumerate(self._running):
-            if job.row.unread == 0 and not job.over:
-                job.advance(logprobs[index], None if states is None else states[index])
+        ready = [
+            (index, job)
+            for index, job in enumerate(self._running)
+            if not (job.row.unread or job.delivery.over)
+        ]
+        if not ready:
+            return
+        own = logits if len(ready) == len(logits) else logits[[index for index, _ in ready]]
+        tokens = draw(own, [job.wanted() for _, job in ready])
+        for (index, job), drawn in zip(ready, tokens, strict=True):
+            further = job.advance(drawn, logits[index], None if states is None else states[index])
+            # First in the queue, while their prompt is still in the cache.
+            self._waiting.extendleft(further)
 
     def _make_room(self) -> None:
         """When the cache is full, the youngest jobs go back to the queue, keeping their tokens."""
@@ -100,7 +111,7 @@ class Scheduler:
         passed_over: list[Job] = []
         while self._waiting and len(self._running) + len(passed_over) < self._runner.max_rows:
             job = self._waiting[0]
-            if job.over:
+            if job.delivery.over:
                 self._waiting.popleft()
             elif sum(other.row.unread for other in self._running) >= self._pass_tokens:
                 break

@@ -14,6 +14,11 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
 SMOLLM3_REVISION = "fcdab600285a1a9288ed2b08a38e2499bb9cca79"
 
+REQUEST_FIELDS = frozenset(
+    ("chat_template_kwargs", "response_format", "tools", "tool_choice", "parallel_tool_calls")
+)
+"""The fields of `Sampling.extra` that the embedded model takes."""
+
 Precision = Literal["auto", "int8", "int7", "bfloat16", "exact"]
 
 
@@ -33,6 +38,9 @@ class LocalSettings(SettingsGroup):
     thinking: bool | None = None
     """Whether an embedded model that can think before it replies does so. Unset, SmolLM3 does
     not, and any other model follows its chat template."""
+    max_thinking_tokens: int | None = Field(default=None, ge=1)
+    """An embedded model's thought is closed after this many tokens. They count toward
+    `max_tokens`, of which a thought that was asked for gets at most three quarters."""
 
     def for_model(self, name: str) -> "LocalSettings":
         """With the defaults that belong to this model."""

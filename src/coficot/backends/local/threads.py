@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -18,6 +19,14 @@ _EXIT_WAIT_SECONDS = 1.0
 # the machine is quiet. OpenMP reads it once, as torch is imported.
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+
+
+_MPS_LOCK = threading.RLock()
+
+
+def device_lock(device_type: str) -> AbstractContextManager[object]:
+    """Held around all work on a device. Two threads that use MPS at once can abort the process."""
+    return _MPS_LOCK if device_type == "mps" else nullcontext()
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:

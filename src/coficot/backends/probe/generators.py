@@ -59,7 +59,7 @@ class StateRecorder(LocalGenerator):
         folder = StateFolder(self._directory, await self.open())
         async with aclosing(super().generate(requests, before_call)) as replies:
             async for reply in replies:
-                if isinstance(reply, Completion) and not reply.request.choices:
+                if isinstance(reply, Completion) and not reply.probabilities:
                     states = self.take_states(reply.request)
                     if reply.request.role == "sampling":
                         await asyncio.to_thread(folder.save, reply, states)

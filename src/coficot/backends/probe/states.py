@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from coficot.backends.base import Identity
 from coficot.backends.cache import call_key
-from coficot.errors import BackendError
+from coficot.errors import BackendError, CoficotError
+from coficot.files import atomic_write
 from coficot.method import steps
 from coficot.records import Chain, Completion, Message
 
@@ -33,17 +34,17 @@ class StateFolder:
         edges = accumulate(counts, initial=sum(token.end <= 0 for token in reply.tokens))
         means = [states[start:end].mean(0, dtype=np.float32) for start, end in pairwise(edges)]
         path = self._path(reply.request.messages, reply.text)
-        partial = path.with_suffix(f".{reply.request.seed}.partial")
+        fix = "free some disk space and run the same command again"
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as file:
+            with atomic_write(path, fix) as partial, partial.open("wb") as file:
                 np.save(file, np.array(means, np.float16))
-            partial.replace(path)
         except OSError as error:
             raise BackendError(
-                f"Cannot save hidden states in {path.parent} ({error.strerror}); free some disk "
-                "space and run the same command again."
+                f"{path.parent} cannot be made ({error.strerror}); {fix}."
             ) from error
+        except CoficotError as error:
+            raise BackendError(str(error)) from error
 
     def load(self, prompt: Sequence[Message], chain: Chain) -> "NDArray[Any] | None":
         """`None` if the chain's file is missing or damaged."""

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from coficot.answers import visible
+from coficot.backends.base import TOOL_CALLS
 from coficot.records import Token, Usage
 
 T = TypeVar("T")
@@ -26,8 +27,6 @@ T = TypeVar("T")
 CHARACTERS_PER_TOKEN = 4
 UNKNOWN_LOGPROB = -9999.0
 """OpenAI's placeholder."""
-TOOL_CALLS = "\x00tool_calls "
-"""The text of a sample that calls tools is this prefix, then its whole message as JSON."""
 
 # Escaped backslashes and whole surrogate pairs are matched only so that they are skipped.
 _HALF_PAIR = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)

@@ -9,7 +9,9 @@ from typing import Any
 import torch
 
 from coficot.backends.local import LocalSettings
+from coficot.backends.local.loading import choose_device
 from coficot.backends.local.padded_batches import Batch, run_in_batches
+from coficot.backends.local.threads import device_lock
 from coficot.backends.rewards.architectures import load_model
 from coficot.backends.rewards.checkpoint import Checkpoint
 from coficot.backends.rewards.encoding import EncodedChain
@@ -21,7 +23,9 @@ Logits = list[list[float]]
 class RewardNetwork:
     def __init__(self, checkpoint: Checkpoint, settings: LocalSettings) -> None:
         self._checkpoint = checkpoint
-        self._model = load_model(checkpoint, settings)
+        self._device_lock = device_lock(choose_device(settings.device).type)
+        with self._device_lock:
+            self._model = load_model(checkpoint, settings)
         self._config = self._model.config.get_text_config()
         self._config.use_cache = False
         self._pad_id: int | None = getattr(self._config, "pad_token_id", None)
@@ -39,7 +43,7 @@ class RewardNetwork:
 
         sequences = [encoded.ids for encoded in inputs]
         try:
-            with self._lock:
+            with self._lock, self._device_lock:
                 pad_id = self._padding_for(sequences)
                 return run_in_batches(sequences, run, pad_id=pad_id, device=self._model.device)
         except (RuntimeError, IndexError, MemoryError) as error:
