@@ -4,7 +4,7 @@ from coficot.answers.json_answers import json_key
 from coficot.answers.kind_guessing import infer_kind
 from coficot.answers.languages import ENGLISH, language_of
 from coficot.answers.reader import AnswerReader
-from coficot.answers.sympy_process import stop_worker
+from coficot.answers.sympy_process import keep_spare_worker, stop_worker, timeout_excluding_loading
 from coficot.answers.thinking import visible
 
 __all__ = [
@@ -12,7 +12,9 @@ __all__ = [
     "AnswerReader",
     "infer_kind",
     "json_key",
+    "keep_spare_worker",
     "language_of",
     "stop_worker",
+    "timeout_excluding_loading",
     "visible",
 ]

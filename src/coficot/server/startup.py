@@ -9,6 +9,7 @@ import sys
 
 import uvicorn
 
+from coficot.answers import keep_spare_worker
 from coficot.errors import BackendError, InputError
 from coficot.report.sanitize import sanitize
 from coficot.server.admission import ServeOptions, is_loopback
@@ -64,6 +65,7 @@ def make_server(solver: Solver, options: ServeOptions) -> uvicorn.Server:
 
 def run(solver: Solver, host: str, port: int, options: ServeOptions, as_json: bool) -> None:
     check_exposure(host, options)
+    keep_spare_worker()
     LOG.addHandler(logging.StreamHandler(sys.stdout))
     LOG.setLevel(logging.INFO)
     LOG.propagate = False

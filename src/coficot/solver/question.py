@@ -1,12 +1,11 @@
 """One question: a run on the live models, its strategy, and its trace."""
 
-import asyncio
 import time
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from coficot.answers import AnswerReader, infer_kind
+from coficot.answers import AnswerReader, infer_kind, timeout_excluding_loading
 from coficot.answers.reader import Extractor
 from coficot.backends.base import Identity
 from coficot.backends.ledger import Ledger
@@ -143,7 +142,7 @@ class Question:
             deadline=limit and time.monotonic() + limit,
         )
         try:
-            async with asyncio.timeout(limit) as timer:
+            async with timeout_excluding_loading(limit) as timer:
                 stop = await execute(own.value if own else build_strategy(method), run, state)
                 if self.models.stronger and stop != "budget" and _is_unsettled(state, method):
                     stronger = self.writer(self.models.stronger, ledger)
