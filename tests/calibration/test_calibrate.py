@@ -158,3 +158,14 @@ def test_scores_are_credited_to_the_scorer_that_gave_them(coficot, quiz, server,
     coficot("eval", quiz(GOLD), *run, "--orm", "probe", "--set", "probe=of-another-model")
     coficot("calibrate", out)
     assert config(out)["orm"] == "self"
+
+
+def test_named_code_is_used_and_stays_in_the_config(calibrate, coficot, server, out, tmp_path):
+    (mine := tmp_path / "mine.py").write_text(
+        "def score(question, text):\n    return 0.6 if 'is 7' in text else 0.4\n"
+        "def last(text):\n    return text[-2]\n"
+    )
+    calibrate("--orm", f"{mine}:score", "--extract", f"{mine}:last")
+    assert (config(out)["orm"], config(out)["extract"]) == (f"{mine}:score", f"{mine}:last")
+    trace = coficot("solve", "How much is item #1?", "--config", out / "calibrated.toml", "--json")
+    assert max(chain["score"] or 0 for chain in trace["chains"]) > 0.9

@@ -12,6 +12,18 @@ from pathlib import Path
 
 from coficot.records import text_of
 
+USERS_CODE = """
+async def three(run):
+    await run.sample(3)
+    await run.score()
+
+def score(question, text):
+    return 0.8 if text.endswith(("0.", "2.", "4.", "6.", "8.")) else 0.3
+
+def score_steps(question, steps):
+    return [0.1 if "Zebra" in step else 0.9 for step in steps]
+"""
+
 
 def write_quiz(path: Path, size: int = 6, gold=lambda n: 2 * n) -> Path:
     rows = [
@@ -44,6 +56,13 @@ def delivered(*servers) -> Counter:
         for call in server.calls
         for seed in call.seeds
     )
+
+
+def assert_accounted_for(paid: dict, server) -> None:
+    """The server's own count lies between what is known to be paid and the most that may be."""
+    known = paid["prompt_tokens"] + paid["completion_tokens"]
+    assert known <= server.ledger.total_tokens <= known + paid["unconfirmed_tokens"]
+    assert paid["calls"] - paid["unconfirmed_calls"] <= len(server.calls) <= paid["calls"]
 
 
 def figures(summary: dict) -> dict:

@@ -6,7 +6,15 @@ from itertools import count
 import psutil
 import pytest
 
-from tests.evaluation.harness import delivered, figures, model, start, wait_until, write_quiz
+from tests.evaluation.harness import (
+    USERS_CODE,
+    delivered,
+    figures,
+    model,
+    start,
+    wait_until,
+    write_quiz,
+)
 from tests.evaluation.ray_head import ray_cluster
 from tests.support.mock_server import MockServer
 
@@ -30,7 +38,9 @@ def saved(out):
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(evaluate, quiz, out, tmp_path):
     write_quiz(quiz, 12)
-    arguments = "--strategy", "paper,vote", "--k", 6, "--concurrency", 4
+    (mine := tmp_path / "mine.py").write_text(USERS_CODE)
+    strategies = f"paper,vote,{mine}:three:label=three"
+    arguments = "--strategy", strategies, "--orm", f"{mine}:score", "--k", 6, "--concurrency", 4
     calls = count()
     with (
         ray_cluster() as (address, environment),
@@ -55,6 +65,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(evaluate, quiz, ou
     assert "A Ray worker died" in said
     assert len(doomed.calls) > 12
     assert set(delivered(steady, doomed).values()) == {1}
+    paid = json.loads(printed)["paid"]
+    assert (paid["calls"], paid["unconfirmed_calls"]) == (len(steady.calls + doomed.calls), 2)
 
     on_one_machine = evaluate(*arguments, "--out", tmp_path / "local")
     assert figures(json.loads(printed)) == figures(on_one_machine.summary)

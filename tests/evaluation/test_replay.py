@@ -10,7 +10,7 @@ from coficot import Solver
 from coficot.evaluation.data import read_pool
 from coficot.evaluation.replay import ReplaySettings, read_question, replay
 from coficot.solver import Settings
-from tests.support.scripted import Scripted, answers
+from tests.support.scripted import Scripted, solution
 
 QUESTION = "How many are left?"
 
@@ -78,15 +78,26 @@ def test_bad_settings_are_named(run, arguments, complaint):
 
 
 @given(
-    st.lists(st.sampled_from([4, 5, 6, None]), min_size=1, max_size=20),
-    st.sampled_from(["adaptive", "vote", "beta", "esc", "doubling"]),
+    st.lists(
+        st.tuples(st.sampled_from([4, 5, 6, None]), st.sampled_from([0, 0.1, 0.5, 0.95])),
+        min_size=1,
+        max_size=20,
+    ),
+    st.sampled_from(["adaptive", "vote", "weighted-vote", "best-of-k", "beta", "esc", "doubling"]),
+    st.sampled_from([None, (2, -1)]),
+    st.booleans(),
 )
-async def test_a_replay_stops_where_a_live_run_does(tmp_path_factory, values, strategy):
-    settings = {"strategy": strategy, "k": len(values), "triage": False}
-    model = Scripted(answers(*values))
-    live = await Solver(generator=model, **settings).asolve(f"0. {QUESTION}")
+async def test_a_replay_stops_where_a_live_run_does(
+    tmp_path_factory, drawn, strategy, score_map, score_agreement
+):
+    settings = {"strategy": strategy, "k": len(drawn), "triage": False}
+    settings |= {"score_map": score_map, "score_agreement": score_agreement}
+    scores = {f"Try {n}.\n{solution(value)}": score for n, (value, score) in enumerate(drawn)}
+    model = Scripted([*scores])
+    solver = Solver(generator=model, orm=lambda question, text: scores[text], **settings)
+    live = await solver.asolve(f"0. {QUESTION}")
 
-    samples = [{"text": text, "tokens": len(text.split())} for text in answers(*values)]
+    samples = [{"text": t, "tokens": len(t.split()), "score": s} for t, s in scores.items()]
     (entry,) = read_pool(write_pool(tmp_path_factory.mktemp("pool") / "pool.jsonl", samples))
     checked = Settings.of(settings)
     (result,) = await replay(await read_question(entry, checked), ReplaySettings.of(checked))

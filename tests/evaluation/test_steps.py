@@ -5,6 +5,7 @@ import json
 import pytest
 
 from coficot.evaluation.steps import figures
+from tests.evaluation.harness import USERS_CODE
 from tests.support import SMALL_MODEL
 from tests.support.mock_server import MockServer
 
@@ -51,6 +52,15 @@ def test_a_judge_behind_a_server_is_paid_once(steps):
     assert result["rules"]["first under 0.5"]["f1"] == pytest.approx(2 / 3)
     assert server.ledger.calls == 3
     assert result["charged"]["prompt_tokens"] == server.ledger.prompt_tokens
+
+
+def test_a_named_scorer_needs_no_model_and_an_edit_counts(steps, tmp_path):
+    def f1(code):
+        (mine := tmp_path / "mine.py").write_text(code)
+        result = steps("--prm", f"{mine}:score_steps", "--model", "absent", "--json")
+        return result["rules"]["first under 0.5"]["f1"]
+
+    assert (f1(USERS_CODE), f1(USERS_CODE.replace("Zebra", "Yak"))) == (1, 0)
 
 
 def test_an_abstention_comes_with_its_reason(steps):

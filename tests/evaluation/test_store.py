@@ -5,6 +5,7 @@ import json
 import resource
 import sqlite3
 from contextlib import closing
+from dataclasses import asdict
 from importlib.metadata import version
 
 import pytest
@@ -13,7 +14,14 @@ from coficot.errors import CoficotError
 from coficot.evaluation.data import load_dataset, read_pool
 from coficot.evaluation.store import open_run
 from coficot.method.prompts import Prompts
-from tests.evaluation.harness import delivered, figures, model, start, write_quiz
+from tests.evaluation.harness import (
+    assert_accounted_for,
+    delivered,
+    figures,
+    model,
+    start,
+    write_quiz,
+)
 from tests.support.mock_server import MockServer, error
 
 
@@ -86,9 +94,11 @@ def test_the_pool_holds_the_first_samples_with_their_scores(evaluate, out):
     assert all(s.score is not None and s.text.endswith(f"is {s.answer}.") for s in samples)
 
 
-def test_a_full_disk_stops_the_run_and_loses_nothing_saved(evaluate, quiz, out, server):
+# So that the disk fills at different points of a call's life.
+@pytest.mark.parametrize("size", [600_000, 612_000, 640_000])
+def test_a_full_disk_stops_the_run_and_hides_no_call(evaluate, quiz, out, server, size):
     def shrink_the_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
     write_quiz(quiz, 40)
     arguments = "--strategy", "vote", "--k", 6, "--concurrency", 1
@@ -100,7 +110,11 @@ def test_a_full_disk_stops_the_run_and_loses_nothing_saved(evaluate, quiz, out, 
     assert "free some disk space" in said
     assert "Traceback" not in said
     assert 2 < len(server.calls) < 40
-    assert evaluate(*arguments)["vote"]["finished"] == 40
+    with open_run(out) as run:
+        assert_accounted_for(asdict(run.summary().paid), server)
+    resumed = evaluate(*arguments)
+    assert_accounted_for(resumed.summary["paid"], server)
+    assert resumed["vote"]["finished"] == 40
     assert len(server.calls) <= 41
 
 

@@ -87,7 +87,8 @@ class Say:
 
 @dataclass(frozen=True)
 class Http:
-    """A fault: answer with exactly this. The others are "drop", "cut" (mid-reply) and "hang"."""
+    """A fault: answer with exactly this. The others are "drop", "cut" (mid-reply), "hang",
+    and "lose", which drops a reply that the ledger has counted."""
 
     status: int
     body: dict | str | tuple[str, ...] = ""
@@ -149,7 +150,7 @@ class MockServer:
     lookups: list[str] = field(default_factory=list, init=False)
     """The paths of all other requests."""
     ledger: Usage = field(default=FREE, init=False)
-    """The true usage of the replies that were delivered."""
+    """The true usage of the replies that were delivered, or written and then lost."""
     most_in_flight: int = field(default=0, init=False)
     in_flight: int = field(default=0, init=False)
 
@@ -258,6 +259,8 @@ class MockServer:
         if fault := self.faults(call.body) or self._refusal(body):
             if fault == "hang":
                 await reader.read()
+            if fault == "lose":
+                self._complete(body, range(body.get("n") or 1))
             return fault
         if seconds := self.latency(body) if callable(self.latency) else self.latency:
             await asyncio.sleep(seconds)

@@ -15,7 +15,7 @@ from typing import TypeVar
 from coficot.backends.budget import UNLIMITED, Budget, Spend
 from coficot.backends.cache import CallStore
 from coficot.backends.prices import UNPRICED, Prices
-from coficot.errors import BudgetSpent
+from coficot.errors import BackendError, BudgetSpent
 from coficot.records import FREE, Bill, Call, Event, Listener, Paid, Role, Usage
 
 T = TypeVar("T")
@@ -56,6 +56,8 @@ class Ledger:
         """How much longer the waves took when their stored replies were made."""
         self.refused: BudgetSpent | None = None
         """Why the budget last held a call back."""
+        self.failed = False
+        """A request or a score failed for good, so asking again may give a fuller result."""
         self.spent = Spend()
         """Against the budget. A call that is not fully known counts at its worst."""
         self.reserved: dict[Wave, Spend] = {}
@@ -71,6 +73,9 @@ class Ledger:
         wave = Wave(self, role, prices)
         try:
             yield wave
+        except BackendError:
+            self.failed = True
+            raise
         finally:
             wave.close()
 

@@ -14,6 +14,7 @@ from coficot.backends.ledger import Ledger, Wave
 from coficot.backends.prices import UNPRICED, Prices
 from coficot.backends.remote import RemoteGenerator
 from coficot.backends.retry import retried
+from coficot.errors import BudgetSpent
 from coficot.records import (
     FREE,
     Call,
@@ -75,6 +76,8 @@ class MeteredGenerator:
                 async for reply in replies:
                     if isinstance(reply, Completion):
                         wave.attribute(_prompt_once(reply, prompts_seen))
+                    elif not isinstance(reply.error, BudgetSpent):
+                        self.ledger.failed = True
                     yield reply
 
     async def _within_budget(
@@ -198,7 +201,9 @@ class MeteredScorer:
                 found[key] = review
                 # A model that abstains on a whole chain may have failed, so it is asked again.
                 abstained = all(verdict.score is None for verdict in review)
-                if not (abstained and self.scorer.capabilities.costs_calls):
+                if abstained and self.scorer.capabilities.costs_calls:
+                    self.ledger.failed = True
+                else:
                     await store.put(key, dump_verdicts(review, time.monotonic() - started))
         return [found[key] for key in keys]
 

@@ -58,8 +58,6 @@ class JobResult:
     """Packed, and kept apart from the summary because it is large."""
     complete: bool = False
     """False if any call failed, so that the next command tries it again."""
-    out_of_budget: bool = False
-    """Calls that a budget kept back are not failures. It is not stored."""
     error: str | None = None
     backend_error: str | None = None
     """A failure that the next input will probably meet too. It is not stored."""

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from coficot.batch.cap import Cap
 from coficot.batch.jobs import Input, Job, JobResult, Operation, Variant
-from coficot.batch.store import Spending, Store, unconfirmed
+from coficot.batch.store import NOTHING_SPENT, Spending, Store, unconfirmed
 from coficot.batch.worker import (
     Message,
     ReplyReceived,
@@ -194,7 +194,7 @@ class BatchRunner:
                     store.count(message)
                     self._paid.set()
                     batch.status.spending = store.spending
-                    share += self._cap.share([Spending() + message])
+                    share += self._cap.share([NOTHING_SPENT + message])
                     self._enforce_cap()
                 case ReplyReceived(key, reply):
                     store.save_reply(question, key, reply)

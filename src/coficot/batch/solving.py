@@ -90,12 +90,8 @@ class Solve:
 
     async def run(self, question: Question, input: Input, ledger: Ledger) -> JobResult:
         trace = await question.answer(ledger)
-        return JobResult(
-            summary=pack(TraceSummary.of(trace)),
-            trace=pack(trace),
-            complete=not trace.failed_chains and trace.stop != "backend_failed",
-            out_of_budget=trace.stop == "budget",
-        )
+        summary = pack(TraceSummary.of(trace))
+        return JobResult(summary=summary, trace=pack(trace), complete=not ledger.failed)
 
 
 async def scoring_models(question: Question, scorers: Mapping[Any, str]) -> dict[str, Identity]:

@@ -33,6 +33,9 @@ class Spending:
         )
 
 
+NOTHING_SPENT = Spending()
+
+
 @dataclass(frozen=True, slots=True)
 class _ModelRecord:
     model: Identity | None
@@ -135,7 +138,7 @@ def open_store(directory: Path) -> Iterator[Store]:
 def read_spending(connection: sqlite3.Connection) -> Spending:
     """A call that never ended, as after `kill -9`, counts as unconfirmed."""
     blob = read_meta(connection, "spending")
-    spending = unpack(Spending, blob) if blob else Spending()
+    spending = unpack(Spending, blob) if blob else NOTHING_SPENT
     if connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'open_calls'").fetchone():
         for (call,) in connection.execute("SELECT call FROM open_calls").fetchall():
             spending += unconfirmed(unpack(Call, call))

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -79,18 +79,14 @@ class _JobCallStore:
     replies: dict[str, str]
     send: Send
     may_pay: Callable[[], bool]
-    missing: set[str] = field(default_factory=set)
 
     async def get(self, keys: Sequence[str]) -> Sequence[str | None]:
-        new = {key for key in keys if key not in self.replies}
-        if new and not self.may_pay():
+        if not (self.may_pay() or all(key in self.replies for key in keys)):
             raise _Halted
-        self.missing |= new
         return [self.replies.get(key) for key in keys]
 
     async def put(self, key: str, value: str) -> None:
         self.replies[key] = value
-        self.missing.discard(key)
         self.send(ReplyReceived(key, value))
 
     async def begin(self, call: Call) -> None:
@@ -141,7 +137,7 @@ class LocalWorker:
     async def _run(self, input: Input, variant: Variant, store: _JobCallStore) -> JobResult:
         try:
             question = prepare(self._solver, input.task, variant.changes)
-            result = await self._operation.run(question, input, store.ledger(question))
+            return await self._operation.run(question, input, store.ledger(question))
         except (StoreError, _Halted):
             raise
         except CoficotError as error:
@@ -151,12 +147,6 @@ class LocalWorker:
             # One odd question must not stop the rest. The error's text might quote an API key.
             bug = f"coficot itself failed ({type(error).__name__}); `coficot solve` shows where."
             return JobResult(error=bug)
-        # A scorer or the triage abstains when its call fails, and the trace only notes that.
-        return (
-            replace(result, complete=False)
-            if store.missing and not result.out_of_budget
-            else result
-        )
 
 
 @cache

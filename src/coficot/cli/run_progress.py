@@ -78,6 +78,8 @@ class RunProgress:
         parts.append(f"{status.spending.usage.total_tokens:,} tokens")
         if status.spending.cost is not None:
             parts.append(f"cost {status.spending.cost:,.4g}")
+        if unconfirmed := status.spending.usage.unconfirmed_tokens:
+            parts.append(f"up to {unconfirmed:,} more in lost calls")
         if status.errors:
             parts.append(f"{status.errors:,} failed")
         return " · ".join(parts)

@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import groupby
@@ -14,6 +14,7 @@ from coficot.evaluation.data import PoolEntry, Sample, write_pool
 from coficot.evaluation.store import StoredRun, open_run
 from coficot.evaluation.summary import Summary
 from coficot.files import atomic_write
+from coficot.method.confidence import recalibrated
 from coficot.records import Chain
 
 FORMAT = 1
@@ -97,14 +98,24 @@ def _pool(run: StoredRun, summary: Summary) -> Iterator[PoolEntry]:
 
     results = run.results(max(summary.strategies, key=tokens_drawn))
     for problem, own in groupby(results, key=lambda result: result.problem):
-        chains = (chain for result in own if result.trace for chain in result.trace.chains)
-        if samples := tuple(sample_of(chain) for chain in chains if chain.id.startswith("0.")):
+        samples = tuple(
+            sample_of(chain, trace.settings.get("score_map"))
+            for result in own
+            if (trace := result.trace)
+            for chain in trace.chains
+            if chain.id.startswith("0.")
+        )
+        if samples:
             yield PoolEntry(problem, samples)
 
 
-def sample_of(chain: Chain) -> Sample:
-    answer = chain.answer.text if chain.answer else None
-    return Sample(chain.text, answer, True, chain.tokens, chain.logprob, chain.score)
+def sample_of(chain: Chain, score_map: Sequence[float] | None = None) -> Sample:
+    """With the scorer's own score, since a replay applies `score_map` itself."""
+    answer, score = chain.answer.text if chain.answer else None, chain.score
+    if score is not None and score_map and score_map[0]:
+        slope, intercept = score_map
+        score = recalibrated(score, (1 / slope, -intercept / slope))
+    return Sample(chain.text, answer, True, chain.tokens, chain.logprob, score)
 
 
 @contextmanager

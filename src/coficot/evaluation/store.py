@@ -54,7 +54,7 @@ class StoredRun:
         with explained(self._path):
             spent = read_spending(self._connection)
         questions = ((row.gold_key, row.outcomes) for row in self.rows())
-        return summarize(self.manifest, questions, spent.usage, spent.cost)
+        return summarize(self.manifest, questions, spent)
 
     def rows(self) -> Iterator[Row]:
         """Every question in order, begun or not."""

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any, Literal, get_args
 
 from coficot.batch.solving import TraceSummary
+from coficot.batch.store import NOTHING_SPENT, Spending
 from coficot.evaluation.grading import Outcome
 from coficot.evaluation.manifest import Manifest
 from coficot.evaluation.statistics import Estimate, Moments, accuracy, paired_difference, quantile
@@ -109,6 +110,8 @@ class Summary:
     paid: Usage
     """By every command that wrote to this store, with shared samples counted once."""
     paid_cost: float | None
+    unconfirmed_cost: float | None = None
+    """`paid.unconfirmed_tokens` in money: the most that may have been billed besides."""
     notes: Mapping[str, int]
     """The traces' commonest notes and errors, and how many results had each."""
 
@@ -154,8 +157,7 @@ def across_datasets(summaries: Sequence[Summary]) -> dict[str, Any]:
 def summarize(
     manifest: Manifest,
     questions: Iterable[tuple[str | None, Iterable[Outcome]]],
-    paid: Usage = FREE,
-    paid_cost: float | None = None,
+    spent: Spending = NOTHING_SPENT,
 ) -> Summary:
     """`questions` gives each question's gold key and outcomes. It is read once, in flat memory."""
     totals = {label: _StrategyTotals() for label in manifest.strategies}
@@ -190,8 +192,9 @@ def summarize(
         graded=graded,
         seeds=manifest.seeds,
         strategies={label: t.summary(expected, differences(label)) for label, t in totals.items()},
-        paid=paid,
-        paid_cost=paid_cost,
+        paid=spent.usage,
+        paid_cost=spent.cost,
+        unconfirmed_cost=spent.unconfirmed_cost,
         notes=dict(notes.most_common(SHOWN_NOTES)),
     )
 

@@ -76,7 +76,7 @@ class ScoreSteps:
             parts = steps.to_steps(pieces, reply.tokens)
         (verdicts,) = await scorer.score_steps(question.task, [Chain("0.0", parts)])
         scores = StepScores(tuple(verdicts), sum(ledger.attributed.roles.values(), FREE))
-        return JobResult(summary=pack(scores), complete=True)
+        return JobResult(summary=pack(scores), complete=not ledger.failed)
 
 
 async def score_solutions(

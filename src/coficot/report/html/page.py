@@ -1,19 +1,19 @@
 """A run as one HTML file. The figures are plain markup; a script adds the questions."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from coficot.counts import counted
-from coficot.errors import CoficotError, InputError
+from coficot.errors import InputError
 from coficot.evaluation.store import StoredRun
 from coficot.evaluation.summary import StrategySummary, Summary
+from coficot.files import atomic_write
 from coficot.report import display_names
 from coficot.report.html import chart, questions, routing, viewer
 from coficot.report.sanitize import sanitize
@@ -29,18 +29,15 @@ def write(run: StoredRun, path: Path) -> None:
     """An earlier report at `path` is replaced only by a whole new one."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path} does not end in .html; name the report as a web page.")
-    try:
+    write_page(path, _render(run))
+
+
+def write_page(path: Path, pieces: Iterable[str]) -> None:
+    with atomic_write(path, "choose another --out") as partial:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".report-", dir=path.parent) as scratch:
-            draft = Path(scratch, "draft")
-            # The policy holds hashes of the script and the style, so no line ending may change.
-            with draft.open("w", encoding="utf-8", errors="replace", newline="") as file:
-                file.writelines(_render(run))
-            draft.replace(path)
-    except OSError as error:
-        raise CoficotError(
-            f"The report cannot be written to {path} ({error.strerror}); choose another --out."
-        ) from error
+        # The policy holds hashes of the script and the style, so no line ending may change.
+        with partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
+            file.writelines(pieces)
 
 
 def _render(run: StoredRun) -> Iterator[str]:

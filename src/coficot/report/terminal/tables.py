@@ -12,7 +12,7 @@ from rich.text import Text
 from coficot.counts import counted
 from coficot.evaluation.statistics import Estimate
 from coficot.evaluation.summary import StrategySummary, Summary, average_accuracy
-from coficot.records import Label, Role
+from coficot.records import Label, Role, Usage
 from coficot.report.display_names import ROLES
 from coficot.report.sanitize import sanitize
 
@@ -114,15 +114,23 @@ def _footnotes(summary: Summary) -> Iterator[str]:
         yield f"{count:,} × {note}"
     if incomplete := sum(s.incomplete for s in summary.strategies.values()):
         yield f"A call failed in {counted(incomplete, 'result')}; the same command tries it again."
-    paid = summary.paid
+    yield from spending_lines(summary.paid, summary.paid_cost, summary.unconfirmed_cost)
+
+
+def spending_lines(
+    paid: Usage, cost: float | None, unconfirmed_cost: float | None
+) -> Iterator[str]:
     facts = [f"{paid.total_tokens:,} tokens in {counted(paid.calls, 'call')}"]
-    if summary.paid_cost is not None:
-        facts.append(f"cost {summary.paid_cost:,.4g}")
+    if cost is not None:
+        facts.append(f"cost {cost:,.4g}")
     if paid.estimated_calls:
         facts.append(f"calls with estimated tokens: {paid.estimated_calls:,}")
+    yield f"Paid in all for this run: {', '.join(facts)}."
     if paid.unconfirmed_calls:
-        facts.append(f"calls lost, and perhaps billed: {paid.unconfirmed_calls:,}")
-    yield f"Paid in all for this directory: {', '.join(facts)}."
+        # The first release counted such calls, but not their tokens.
+        most = f", at most {paid.unconfirmed_tokens:,} more tokens" * bool(paid.unconfirmed_tokens)
+        money = f", cost {unconfirmed_cost:,.4g}" if unconfirmed_cost else ""
+        yield f"Lost, and perhaps billed: {counted(paid.unconfirmed_calls, 'call')}{most}{money}."
 
 
 def show_replay(name: str, result: Mapping[str, Any], console: Console) -> None:
