@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 from coficot.evaluation.calibration.cross_validation import CannotFit, held_out
-from coficot.evaluation.calibration.effort import GRID, EffortCurve, ReplayMeans, fit_effort
+from coficot.evaluation.calibration.effort_fit import GRID, EffortCurve, ReplayMeans, fit_effort
 from coficot.records import text_of
 from tests.support.mock_server import MockServer
 
@@ -42,7 +42,7 @@ def out(tmp_path):
 
 @pytest.fixture
 def calibrate(coficot, quiz, server, out, monkeypatch):
-    monkeypatch.setattr("coficot.evaluation.calibration.effort.ORDERS", 1)
+    monkeypatch.setattr("coficot.evaluation.calibration.effort_fit.ORDERS", 1)
 
     def run(*arguments, gold=GOLD, status=0):
         usual = ["--out", out, "--base-url", server.url, "--k", 8, "--set", "retries=0"]
@@ -164,8 +164,11 @@ def test_named_code_is_used_and_stays_in_the_config(calibrate, coficot, server, 
     (mine := tmp_path / "mine.py").write_text(
         "def score(question, text):\n    return 0.6 if 'is 7' in text else 0.4\n"
         "def last(text):\n    return text[-2]\n"
+        "async def one(run):\n    await run.sample(1)\n"
     )
-    calibrate("--orm", f"{mine}:score", "--extract", f"{mine}:last")
+    code = "--orm", f"{mine}:score", "--extract", f"{mine}:last", "--strategy", f"{mine}:one"
+    calibrate(*code, "--prm", "none")
+    assert sum(len(call.seeds) for call in server.calls) == 8 * len(GOLD)
     assert (config(out)["orm"], config(out)["extract"]) == (f"{mine}:score", f"{mine}:last")
     trace = coficot("solve", "How much is item #1?", "--config", out / "calibrated.toml", "--json")
     assert max(chain["score"] or 0 for chain in trace["chains"]) > 0.9

@@ -11,7 +11,7 @@ from tokenizers.models import BPE
 from transformers import PreTrainedTokenizerFast
 
 from coficot.backends.probe import Probe
-from coficot.evaluation.calibration import logistic
+from coficot.evaluation.calibration import logistic_regression
 from coficot.evaluation.data import load_dataset
 from coficot.evaluation.store import open_run
 from tests.local import models
@@ -99,4 +99,6 @@ def test_the_regression_finds_the_minimum_that_torch_does(chains, width, c):
         return total
 
     optimiser.step(loss)
-    assert np.append(*logistic.fit(features, right, c)) == pytest.approx(theta.tolist(), abs=2e-3)
+    assert np.append(*logistic_regression.fit(features, right, c)) == pytest.approx(
+        theta.tolist(), abs=2e-3
+    )

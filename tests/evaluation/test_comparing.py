@@ -5,7 +5,7 @@ import json
 import pytest
 
 from coficot.batch.jobs import variants_of
-from coficot.evaluation.presets import PRESETS, preset
+from coficot.evaluation.comparison_presets import PRESETS, preset
 from coficot.evaluation.store import open_run
 from coficot.solver import Settings
 from coficot.solver.presets import STRATEGIES

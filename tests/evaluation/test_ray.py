@@ -33,7 +33,8 @@ def worker_of(server):
 
 def saved(out):
     with closing(sqlite3.connect(out / "run.sqlite")) as store:
-        return store.execute("SELECT count(*) FROM calls").fetchone()[0]
+        # A sample's key ends in its seed. The other rows are scores.
+        return store.execute("SELECT count(*) FROM calls WHERE key LIKE '%:%'").fetchone()[0]
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(evaluate, quiz, out, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from coficot import Solver
 from coficot.backends.base import Identity
-from coficot.batch.solving import TraceSummary
+from coficot.batch.solve_operation import TraceSummary
 from coficot.evaluation.grading import Outcome
 from coficot.evaluation.manifest import Manifest
 from coficot.evaluation.summary import Flips, summarize

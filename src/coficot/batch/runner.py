@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from coficot.batch.cap import Cap
 from coficot.batch.jobs import Input, Job, JobResult, Operation, Variant
+from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.store import NOTHING_SPENT, Spending, Store, unconfirmed
 from coficot.batch.worker import (
     Message,
@@ -95,7 +95,7 @@ class BatchRunner:
         infos: Sequence[WorkerInfo],
         variants: Sequence[Variant],
         stores: Sequence[Store],
-        cap: Cap,
+        cap: SpendingCap,
         progress: ProgressDisplay,
     ) -> None:
         self._workers, self._variants, self._stores = workers, variants, stores
@@ -272,7 +272,7 @@ async def start_runner(
     variants: Sequence[Variant],
     example: Input,
     stores: Sequence[Store],
-    cap: Cap,
+    cap: SpendingCap,
     progress: ProgressDisplay,
 ) -> AsyncIterator[BatchRunner]:
     """Start the workers and check them on `example`, paying nothing. The stores share the cap."""

@@ -11,11 +11,11 @@ from coficot.cli.options import JsonFlag, flag, takes_settings
 from coficot.errors import InputError
 
 if TYPE_CHECKING:
-    from coficot.evaluation.calibration.fitting import Calibration
+    from coficot.evaluation.calibration.all_fits import Calibration
 
 _OPTIONS = (
     *("model", "base_url", "strategy", "k", "max_tokens", "temperature", "seed", "kind"),
-    *("system_prompt", "reasoning_effort", "orm", "prm", "judge", "concurrency"),
+    *("system_prompt", "reasoning_effort", "orm", "prm", "extract", "judge", "concurrency"),
 )
 
 
@@ -53,20 +53,21 @@ def calibrate(
 
     from rich.console import Console
 
-    from coficot.batch.cap import Cap
     from coficot.batch.database import has_store
+    from coficot.batch.spending_cap import SpendingCap
     from coficot.batch.worker_pool import WorkerPool
     from coficot.cli.run_progress import RunProgress
-    from coficot.evaluation.calibration import config, fitting
-    from coficot.evaluation.calibration.examples import read_examples
-    from coficot.evaluation.calibration.sampling import sample_chains, uncalibrated
+    from coficot.evaluation.calibration import all_fits
+    from coficot.evaluation.calibration.carried_settings import check_agreement
+    from coficot.evaluation.calibration.chain_sampling import sample_chains, uncalibrated
+    from coficot.evaluation.calibration.labelled_questions import read_examples
     from coficot.evaluation.data import Columns, load_dataset
     from coficot.solver import Settings
 
     if not 0 <= loss <= 100:
         raise InputError(f"--loss is {loss}; give points of accuracy, from 0 to 100.")
     errors, unfinished = Console(stderr=True), None
-    columns, cap = Columns(question, answer, row_id, choices), Cap(cap_tokens, cap_money)
+    columns, cap = Columns(question, answer, row_id, choices), SpendingCap(cap_tokens, cap_money)
     if has_store(Path(source)):
         if cap or columns != Columns() or {limit, sample, ray, workers} != {None}:
             raise InputError(
@@ -74,7 +75,7 @@ def calibrate(
                 "questions, cap the sampling or use Ray."
             )
         out, data = out or Path(source), asyncio.run(read_examples(Path(source)))
-        config.check_agreement(data, settings)
+        check_agreement(data, settings)
     else:
         seed = Settings.of({"seed": settings.get("seed", 0)}).method.seed
         dataset = load_dataset(source, columns, limit=limit, sample=sample, seed=seed)
@@ -89,7 +90,7 @@ def calibrate(
             raise unfinished or error from None
 
     with errors.status("Fitting"):
-        calibration = asyncio.run(fitting.calibrate(data, out, settings, loss))
+        calibration = asyncio.run(all_fits.calibrate(data, out, settings, loss))
     print(calibration.to_json() if as_json else _as_text(calibration))
     if unfinished:
         raise unfinished

@@ -12,7 +12,7 @@ from coficot.cli.options import JsonFlag, takes_settings
 from coficot.counts import counted
 
 if TYPE_CHECKING:
-    from coficot.doctor import Checkup, Finding
+    from coficot.doctor import BackendFindings, DoctorReport
 
 _OPTIONS = ("model", "base_url", "strategy", "max_tokens", "reasoning_effort")
 _ROLES = ("orm", "prm", "judge", "escalate")
@@ -41,7 +41,7 @@ def doctor(as_json: JsonFlag = False, *, settings: dict[str, Any]) -> None:
     raise typer.Exit(max(finding.exit_status for finding in checkup.backends))
 
 
-def _show(checkup: "Checkup") -> None:
+def _show(checkup: "DoctorReport") -> None:
     from rich.console import Console
     from rich.text import Text
 
@@ -61,7 +61,7 @@ def _show(checkup: "Checkup") -> None:
     console.print(_spent(checkup))
 
 
-def _rows(finding: "Finding") -> Iterator[tuple[str, str, str]]:
+def _rows(finding: "BackendFindings") -> Iterator[tuple[str, str, str]]:
     """Each row's label, its text and the label's colour."""
     for feature, support in finding.supports.items():
         answer = f"{_ANSWERS[support.works]}: {support.detail}"
@@ -76,7 +76,7 @@ def _rows(finding: "Finding") -> Iterator[tuple[str, str, str]]:
         yield "error", finding.error, "red"
 
 
-def _spent(checkup: "Checkup") -> str:
+def _spent(checkup: "DoctorReport") -> str:
     usage = checkup.usage
     about = "about " * bool(usage.estimated_calls)
     money = "" if checkup.cost is None else f", costing {checkup.cost:.6f}"

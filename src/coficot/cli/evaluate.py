@@ -55,8 +55,8 @@ def evaluate(
 
     from rich.console import Console
 
-    from coficot.batch.cap import Cap
     from coficot.batch.jobs import variants_of
+    from coficot.batch.spending_cap import SpendingCap
     from coficot.batch.worker_pool import WorkerPool
     from coficot.cli.run_progress import RunProgress
     from coficot.cli.strategies import chosen_strategies
@@ -71,7 +71,7 @@ def evaluate(
     variants = variants_of(shared, chosen_strategies(named, preset, shared.method.k), seeds)
     columns, seed = Columns(question, answer, row_id, choices), shared.method.seed
     datasets = [load_dataset(s, columns, limit=limit, sample=sample, seed=seed) for s in sources]
-    cap = Cap(cap_tokens, cap_money)
+    cap = SpendingCap(cap_tokens, cap_money)
     with RunProgress(Console(stderr=True)) as progress:
         result = asyncio.run(
             evaluate(datasets, out, worker_pool, variants, cap, progress, export_pool=pool)

@@ -23,7 +23,7 @@ def report(
     """
     from rich.console import Console
 
-    from coficot.evaluation.directories import runs_in
+    from coficot.evaluation.run_directories import runs_in
     from coficot.evaluation.store import open_run
     from coficot.report.html.page import write
 

@@ -34,16 +34,17 @@ def steps(
 
     from rich.console import Console
 
-    from coficot.batch.cap import Cap
+    from coficot.batch.spending_cap import SpendingCap
     from coficot.batch.worker_pool import WorkerPool
     from coficot.cli.run_progress import RunProgress
     from coficot.evaluation.steps import figures, read_solutions, score_solutions
+    from coficot.evaluation.steps.scoring import scorer_name
     from coficot.records import FREE
     from coficot.report.terminal.tables import show_steps
 
-    pool, cap = WorkerPool.of(settings, ray, workers), Cap(cap_tokens, cap_money)
+    pool, cap = WorkerPool.of(settings, ray, workers), SpendingCap(cap_tokens, cap_money)
     chosen = pool.settings[0]
-    scorer = chosen.models.prm
+    scorer = scorer_name(chosen)
     if scorer in ("auto", "none"):
         raise InputError("Name the scorer with --prm: a reward model, self, confidence or probe.")
     solutions = read_solutions(file, sample, chosen.method.seed)

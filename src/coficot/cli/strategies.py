@@ -7,7 +7,7 @@ from typing import Any
 from coficot.batch.jobs import Strategies
 from coficot.cli.options import parse_assignment
 from coficot.errors import InputError
-from coficot.evaluation.presets import preset
+from coficot.evaluation.comparison_presets import preset
 from coficot.solver.config_file import layered
 from coficot.solver.presets import DEFAULT_STRATEGY, STRATEGIES
 from coficot.solver.settings import load_code, strategy_named

@@ -11,14 +11,14 @@ from coficot.records import FREE, Usage
 
 
 @dataclass(frozen=True, slots=True)
-class Support:
+class FeatureSupport:
     works: bool | None
     """`None` where the calls could not tell."""
     detail: str
 
 
 @dataclass
-class Finding:
+class BackendFindings:
     """About one backend. What was learned before an error is kept."""
 
     role: str
@@ -26,7 +26,7 @@ class Finding:
     name: str | None
     server: str | None = None
     software: str | None = None
-    supports: dict[str, Support] = field(default_factory=dict)
+    supports: dict[str, FeatureSupport] = field(default_factory=dict)
     scores: dict[str, list[float | None]] = field(default_factory=dict)
     """For the `right` and the `wrong` solution: one score, or one a step."""
     notes: list[str] = field(default_factory=list)
@@ -48,15 +48,15 @@ class Finding:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Checkup:
+class DoctorReport:
     format: Literal[1] = 1
-    backends: list[Finding]
+    backends: list[BackendFindings]
     usage: Usage
     cost: float | None
     """Of the backends that have prices."""
 
     @classmethod
-    def of(cls, findings: list[Finding]) -> "Checkup":
+    def of(cls, findings: list[BackendFindings]) -> "DoctorReport":
         costs = [finding.cost for finding in findings if finding.cost is not None]
         usage = sum((finding.usage for finding in findings), FREE)
         return cls(backends=findings, usage=usage, cost=sum(costs) if costs else None)

@@ -6,20 +6,20 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from coficot.batch.cap import Cap
 from coficot.batch.database import unpack
 from coficot.batch.jobs import Variant
 from coficot.batch.runner import ProgressDisplay, RunStatus, start_runner
-from coficot.batch.solving import Solve, TraceSummary
+from coficot.batch.solve_operation import SolveOperation, TraceSummary
+from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.store import open_store
 from coficot.batch.worker import VariantFinished
 from coficot.batch.worker_pool import WorkerPool
 from coficot.errors import CoficotError
 from coficot.evaluation.data import Dataset
-from coficot.evaluation.directories import directories_for
 from coficot.evaluation.exports import export
 from coficot.evaluation.grading import EvalQuestion, questions_of
 from coficot.evaluation.manifest import Manifest
+from coficot.evaluation.run_directories import directories_for
 from coficot.evaluation.store import read_manifest, save_run
 from coficot.evaluation.summary import Summary
 
@@ -37,7 +37,7 @@ async def evaluate(
     out: Path,
     workers: WorkerPool,
     variants: Sequence[Variant],
-    cap: Cap,
+    cap: SpendingCap,
     progress: ProgressDisplay,
     *,
     export_pool: bool = False,
@@ -50,7 +50,7 @@ async def evaluate(
     with ExitStack() as stack:
         stores = [stack.enter_context(open_store(directory)) for directory in directories]
         runs = list(zip(datasets, stores, questions, strict=True))
-        starting = start_runner(workers, Solve(), variants, example, stores, cap, progress)
+        starting = start_runner(workers, SolveOperation(), variants, example, stores, cap, progress)
         async with starting as runner:
             for dataset, store, own in runs:
                 previous = read_manifest(store)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from coficot.answers import AnswerReader, infer_kind
 from coficot.batch.jobs import digest
-from coficot.batch.solving import TraceSummary
+from coficot.batch.solve_operation import TraceSummary
 from coficot.errors import InputError
 from coficot.evaluation.data import Dataset, Problem
 from coficot.records import Kind, Task

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coficot.batch.database import FILE, connect_to_read, explained, pack, read_meta, unpack
-from coficot.batch.solving import TraceSummary
+from coficot.batch.solve_operation import TraceSummary
 from coficot.batch.store import Store, read_spending
 from coficot.errors import InputError
 from coficot.evaluation.data import Problem
@@ -35,7 +35,7 @@ class Result:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class QuestionOutcomes:
     """A question and its outcomes so far, without their traces."""
 
     problem: Problem
@@ -56,11 +56,11 @@ class StoredRun:
         questions = ((row.gold_key, row.outcomes) for row in self.rows())
         return summarize(self.manifest, questions, spent)
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[QuestionOutcomes]:
         """Every question in order, begun or not."""
         with explained(self._path):
             for task, gold_key, problem in self._problems():
-                yield Row(problem, gold_key, tuple(self._outcomes(task)))
+                yield QuestionOutcomes(problem, gold_key, tuple(self._outcomes(task)))
 
     def results(self, strategy: str | None = None) -> Iterator[Result]:
         """One at a time: by question, then by strategy and seed in the manifest's order."""

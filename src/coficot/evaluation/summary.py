@@ -8,7 +8,7 @@ from itertools import permutations
 from statistics import fmean
 from typing import Any, Literal, get_args
 
-from coficot.batch.solving import TraceSummary
+from coficot.batch.solve_operation import TraceSummary
 from coficot.batch.store import NOTHING_SPENT, Spending
 from coficot.evaluation.grading import Outcome
 from coficot.evaluation.manifest import Manifest

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from coficot.evaluation import statistics
-from coficot.evaluation.calibration.examples import Example
+from coficot.evaluation.calibration.labelled_questions import LabelledQuestion
 from coficot.evaluation.statistics import Estimate
 from coficot.method.voting import Aggregator, weighted_vote
 
@@ -65,7 +65,7 @@ def gain(new: Iterable[float], old: Iterable[float]) -> Estimate:
     return estimate
 
 
-def vote_accuracy(example: Example, aggregate: Aggregator = weighted_vote) -> float:
+def vote_accuracy(example: LabelledQuestion, aggregate: Aggregator = weighted_vote) -> float:
     """A tie gets partial credit, since the random order of the samples would break it."""
     votes = aggregate(example.chains)
     tied = [
@@ -74,7 +74,7 @@ def vote_accuracy(example: Example, aggregate: Aggregator = weighted_vote) -> fl
     return fmean(v.key == example.gold_key for v in tied) if tied else 0.0
 
 
-def auc(example: Example) -> float | None:
+def auc(example: LabelledQuestion) -> float | None:
     """The chance that a right chain outscores a wrong one; `None` unless there are both."""
     marked = [(example.is_right(c), c.score) for c in example.voters if c.score is not None]
     right, wrong = ([score for mark, score in marked if mark == kind] for kind in (True, False))

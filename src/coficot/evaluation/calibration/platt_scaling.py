@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from coficot.evaluation.calibration import logistic
+from coficot.evaluation.calibration import logistic_regression
 from coficot.evaluation.calibration.cross_validation import (
     CannotFit,
     Fit,
@@ -16,7 +16,7 @@ from coficot.evaluation.calibration.cross_validation import (
     mean,
     vote_accuracy,
 )
-from coficot.evaluation.calibration.examples import CalibrationData, Example
+from coficot.evaluation.calibration.labelled_questions import CalibrationData, LabelledQuestion
 from coficot.evaluation.statistics import Estimate
 from coficot.method.confidence import recalibrated
 
@@ -58,11 +58,11 @@ def fit_confidence_map(questions: Sequence[Predictions]) -> Fit:
     return Fit({"confidence_map": list(_line(questions))}, note, figures)
 
 
-def _scores(example: Example) -> Predictions:
+def _scores(example: LabelledQuestion) -> Predictions:
     return [(c.score, example.is_right(c)) for c in example.voters if c.score is not None]
 
 
-def _mapped(example: Example, line: Line) -> Example:
+def _mapped(example: LabelledQuestion, line: Line) -> LabelledQuestion:
     chains = (
         chain if chain.score is None else replace(chain, score=recalibrated(chain.score, line))
         for chain in example.chains
@@ -75,9 +75,9 @@ def _line(questions: Sequence[Predictions]) -> Line:
     chances, right = np.array([pair for own in questions for pair in own], float).T
     bounded = chances.clip(_EDGE, 1 - _EDGE)
     log_odds = np.log(bounded / (1 - bounded))[:, None]
-    (slope,), intercept = logistic.fit(log_odds, right, _C)
+    (slope,), intercept = logistic_regression.fit(log_odds, right, _C)
     if slope <= 0:
-        (slope,), intercept = logistic.fit(0 * log_odds, right, _C)
+        (slope,), intercept = logistic_regression.fit(0 * log_odds, right, _C)
     return round(float(slope), 4), round(intercept, 4)
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from coficot.backends.budget import UNLIMITED
 from coficot.backends.ledger import Ledger
-from coficot.batch.cap import Cap
 from coficot.batch.database import pack, unpack
 from coficot.batch.jobs import JobResult, Variant, VariantInfo
 from coficot.batch.runner import ProgressDisplay, RunStatus, start_runner
-from coficot.batch.solving import scoring_models
+from coficot.batch.solve_operation import scoring_models
+from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.store import open_store
 from coficot.batch.worker import VariantFinished
 from coficot.batch.worker_pool import WorkerPool
@@ -42,13 +42,17 @@ class StepScores:
     charged: Usage
 
 
-class ScoreSteps:
+def scorer_name(settings: Settings) -> str:
+    return str(settings.code.get("prm") or settings.models.prm)
+
+
+class ScoreStepsOperation:
     def uses_main_model(self, settings: Settings) -> bool:
-        name, judge = settings.models.prm, settings.models.judge
+        name, judge = scorer_name(settings), settings.models.judge
         return name in TOKEN_SCORERS or (name == "self" and not (judge and judge.model))
 
     async def describe(self, question: Question) -> VariantInfo:
-        settings, name = question.settings, question.settings.models.prm
+        settings, name = question.settings, scorer_name(question.settings)
         model = (
             await question.models.writer.backend.open() if self.uses_main_model(settings) else None
         )
@@ -56,7 +60,7 @@ class ScoreSteps:
         return VariantInfo(shown, model, await scoring_models(question, {"prm": name}))
 
     async def run(self, question: Question, input: Solution, ledger: Ledger) -> JobResult:
-        name, writer = question.settings.models.prm, question.models.writer
+        name, writer = scorer_name(question.settings), question.models.writer
         if name in TOKEN_SCORERS and not writer.backend.capabilities.logits:
             raise InputError(
                 f"`{name}` reads the model's own tokens, and only the embedded model can be made "
@@ -84,7 +88,7 @@ async def score_solutions(
     solutions: Sequence[Solution],
     out: Path,
     workers: WorkerPool,
-    cap: Cap,
+    cap: SpendingCap,
     progress: ProgressDisplay,
 ) -> list[StepScores]:
     """Raises unless all are scored, since figures on the part that was would be biased."""
@@ -96,7 +100,9 @@ async def score_solutions(
     cap.check(workers.settings[0])
     only = [Variant("steps", workers.settings[0].method.seed, {})]
     with open_store(out) as store:
-        starting = start_runner(workers, ScoreSteps(), only, solutions[0], [store], cap, progress)
+        starting = start_runner(
+            workers, ScoreStepsOperation(), only, solutions[0], [store], cap, progress
+        )
         async with starting as runner:
             await runner.run(name, store, solutions, keep)
     if runner.stopped:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from coficot.evaluation.grading import Outcome
-from coficot.evaluation.store import Row, StoredRun
+from coficot.evaluation.store import QuestionOutcomes, StoredRun
 from coficot.report.html.viewer import Json, Payload
 from coficot.report.sanitize import sanitize
 
@@ -36,7 +36,7 @@ def parcels(run: StoredRun) -> Iterator[str]:
         yield base64.b64encode(packed).decode()
 
 
-def _entry(row: Row) -> Json:
+def _entry(row: QuestionOutcomes) -> Json:
     return {
         "id": row.problem.id,
         "text": sanitize(row.problem.question),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import get_args
 
-from coficot.evaluation.store import Row
+from coficot.evaluation.store import QuestionOutcomes
 from coficot.records import Label
 
 
@@ -21,7 +21,7 @@ class Route:
     tokens: int = 0
 
 
-def routes(rows: Iterable[Row]) -> dict[str, dict[Label | None, Route]]:
+def routes(rows: Iterable[QuestionOutcomes]) -> dict[str, dict[Label | None, Route]]:
     """By strategy and label. A strategy that labelled nothing is left out."""
     found: defaultdict[str, defaultdict[Label | None, Route]]
     found = defaultdict(lambda: defaultdict(Route))

@@ -18,7 +18,7 @@ FEWEST_QUESTIONS = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class LabelledQuestion:
     problem: Problem
     gold_key: str
     chains: tuple[Chain, ...]
@@ -43,7 +43,7 @@ class CalibrationData:
     manifest: Manifest
     method: MethodSettings
     """Of the strategy whose chains these are."""
-    examples: Sequence[Example]
+    examples: Sequence[LabelledQuestion]
     outcome_scorer: Mapping[str, str]
     """The settings that name what gave `Chain.score`; empty if nothing did."""
     step_scorer: str | None
@@ -86,7 +86,9 @@ async def read_examples(directory: Path) -> CalibrationData:
     return await _with_token_confidence(found)
 
 
-async def rescored(example: Example, scorer: Any, outcomes: bool, steps: bool) -> Example:
+async def rescored(
+    example: LabelledQuestion, scorer: Any, outcomes: bool, steps: bool
+) -> LabelledQuestion:
     """The example with its scores replaced by those of `scorer`, which must make no calls."""
     chains = list(example.chains)
     if outcomes:
@@ -103,13 +105,13 @@ def _preference(settings: Mapping[str, Any]) -> tuple[bool, int, bool, bool]:
     return settings["stopping"] == "never", settings["k"], "orm" in settings, "prm" in settings
 
 
-def _read(run: StoredRun, label: str) -> tuple[dict[str, str], dict[str, Example]]:
+def _read(run: StoredRun, label: str) -> tuple[dict[str, str], dict[str, LabelledQuestion]]:
     """A strategy's scorers, and its examples by question.
 
     Where a probe was switched off another scorer stood in, and their scores must not be mixed, so
     only the questions that had the commonest scorers are kept.
     """
-    groups: dict[tuple[tuple[str, str], ...], dict[str, Example]] = {}
+    groups: dict[tuple[tuple[str, str], ...], dict[str, LabelledQuestion]] = {}
     for result in run.results(label):
         trace, gold_key = result.trace, result.gold_key
         if result.seed != run.manifest.seeds[0] or trace is None or gold_key is None:
@@ -117,14 +119,14 @@ def _read(run: StoredRun, label: str) -> tuple[dict[str, str], dict[str, Example
         samples = tuple(chain for chain in trace.chains if chain.id.startswith("0."))
         triage = trace.rounds[0].triage
         predicted_steps = triage.predicted_steps if triage else None
-        example = Example(result.problem, gold_key, samples, predicted_steps)
+        example = LabelledQuestion(result.problem, gold_key, samples, predicted_steps)
         scorers = tuple(pair for pair in trace.settings.items() if pair[0] in ("orm", "prm"))
         groups.setdefault(scorers, {})[result.problem.question] = example
     commonest = max(groups, key=lambda scorers: len(groups[scorers]), default=())
     return dict(commonest), groups.get(commonest, {})
 
 
-def _with_steps(example: Example, reviewed: Example) -> Example:
+def _with_steps(example: LabelledQuestion, reviewed: LabelledQuestion) -> LabelledQuestion:
     """Strategies share their samples unless they sample differently, so the text must agree."""
     steps = {chain.text: chain.steps for chain in reviewed.chains}
     chains = tuple(replace(c, steps=steps.get(c.text, c.steps)) for c in example.chains)

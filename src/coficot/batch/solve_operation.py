@@ -64,7 +64,7 @@ class TraceSummary:
         )
 
 
-class Solve:
+class SolveOperation:
     def uses_main_model(self, settings: Settings) -> bool:
         return True
 
@@ -84,6 +84,7 @@ class Solve:
             **method.model_dump(mode="json", exclude={"seed"}),
             **settings.budget.model_dump(exclude_none=True),
             **{str(role): name for role, name in scorers.items()},
+            **({"extract": code.name} if (code := settings.code.get("extract")) else {}),
             **prices,
         }
         return VariantInfo(shown, model, others, question.probe_warning(model))

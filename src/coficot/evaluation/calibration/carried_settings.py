@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from coficot.errors import InputError
-from coficot.evaluation.calibration.examples import CalibrationData
+from coficot.evaluation.calibration.labelled_questions import CalibrationData
 from coficot.solver import Settings
 
 _SAMPLING = {
@@ -32,7 +32,7 @@ def user_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     for group in (*groups, settings.server, settings.local, settings.rewards):
         own = group.model_dump(mode="json", exclude_unset=True, exclude_none=True)
         kept |= {name: value for name, value in own.items() if name in settings.given}
-    return _without_secrets(kept)
+    return _without_secrets(kept) | {name: code.name for name, code in settings.code.items()}
 
 
 def check_agreement(data: CalibrationData, given: Mapping[str, Any]) -> None:

@@ -10,7 +10,7 @@ from coficot.solver import Settings
 
 
 @dataclass(frozen=True, slots=True)
-class Cap:
+class SpendingCap:
     tokens: int | None = None
     money: float | None = None
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from coficot.backends.probe import Evidence, Probe, Scope, StateFolder
-from coficot.evaluation.calibration import logistic
+from coficot.evaluation.calibration import logistic_regression
 from coficot.evaluation.calibration.cross_validation import (
     FEWEST_OF_EACH,
     CannotFit,
@@ -18,8 +18,12 @@ from coficot.evaluation.calibration.cross_validation import (
     mean,
     vote_accuracy,
 )
-from coficot.evaluation.calibration.examples import CalibrationData, Example, rescored
-from coficot.evaluation.calibration.logistic import Array
+from coficot.evaluation.calibration.labelled_questions import (
+    CalibrationData,
+    LabelledQuestion,
+    rescored,
+)
+from coficot.evaluation.calibration.logistic_regression import Array
 from coficot.evaluation.statistics import Estimate
 from coficot.method.token_scorers import ProbeScorer, TokenConfidence
 from coficot.method.voting import majority_vote
@@ -93,16 +97,16 @@ class _HiddenStates:
     data: CalibrationData
     folder: StateFolder
 
-    def of(self, example: Example, chain: Chain) -> Array | None:
+    def of(self, example: LabelledQuestion, chain: Chain) -> Array | None:
         assert example.problem.kind
         prompt = build_prompts(self.data.method, example.task, example.problem.kind).problem
         means = self.folder.load(prompt, chain)
         return None if means is None else means.astype(np.float32)
 
-    def kept(self, example: Example) -> list[Chain]:
+    def kept(self, example: LabelledQuestion) -> list[Chain]:
         return [chain for chain in example.voters if self.of(example, chain) is not None]
 
-    def rows(self, example: Example, most: int) -> list[tuple[Array, bool]]:
+    def rows(self, example: LabelledQuestion, most: int) -> list[tuple[Array, bool]]:
         rows = []
         for chain in example.voters[:most]:
             if (means := self.of(example, chain)) is not None:
@@ -111,7 +115,7 @@ class _HiddenStates:
                 rows.append((features, example.is_right(chain)))
         return rows
 
-    def projected(self, example: Example, directions: Array) -> Example:
+    def projected(self, example: LabelledQuestion, directions: Array) -> LabelledQuestion:
         """The example as the engine would have written it with this probe attached."""
         chains = []
         for chain in example.chains:
@@ -139,12 +143,14 @@ def _regress(questions: Sequence[list[tuple[Array, bool]]]) -> Weights:
     scale[scale < 1e-6] = np.inf
     features -= centre
     features /= scale
-    weights, bias = logistic.fit(features, right, C)
+    weights, bias = logistic_regression.fit(features, right, C)
     weights /= scale
     return weights.reshape(2, -1).astype(np.float32), bias - float(weights @ centre)
 
 
-def _figures(probed: Sequence[Example], confident: Sequence[Example]) -> dict[str, Estimate]:
+def _figures(
+    probed: Sequence[LabelledQuestion], confident: Sequence[LabelledQuestion]
+) -> dict[str, Estimate]:
     pairs = zip(map(auc, probed), map(auc, confident), strict=True)
     ours, theirs = zip(*[(a, b) for a, b in pairs if a is not None and b is not None], strict=True)
     weighted = [vote_accuracy(example) for example in probed]
@@ -160,7 +166,9 @@ def _figures(probed: Sequence[Example], confident: Sequence[Example]) -> dict[st
     }
 
 
-def _with_probe_scores(data: CalibrationData, probed: Sequence[Example]) -> CalibrationData:
+def _with_probe_scores(
+    data: CalibrationData, probed: Sequence[LabelledQuestion]
+) -> CalibrationData:
     """The probe replaces only token confidence, and never a scorer that the user chose."""
     outcomes = data.outcome_scorer == {"orm": "confidence"}
     steps = data.step_scorer == "confidence"

@@ -14,7 +14,11 @@ from coficot.evaluation.calibration.cross_validation import (
     held_out,
     mean,
 )
-from coficot.evaluation.calibration.examples import FEWEST_QUESTIONS, CalibrationData, Example
+from coficot.evaluation.calibration.labelled_questions import (
+    FEWEST_QUESTIONS,
+    CalibrationData,
+    LabelledQuestion,
+)
 from coficot.evaluation.statistics import quantile
 from coficot.solver.model_settings import BUILT_IN_SCORERS
 
@@ -77,7 +81,7 @@ def _tertiles(questions: Sequence[Sequence[int]]) -> list[int]:
     return [int(quantile(counts, share)) for share in (1 / 3, 2 / 3)]
 
 
-def _lowest_scores(example: Example) -> LowestScores:
+def _lowest_scores(example: LabelledQuestion) -> LowestScores:
     return [
         (min(scores), example.is_right(chain))
         for chain in example.voters

@@ -8,20 +8,21 @@ from typing import Any
 
 from coficot.backends.local import DEFAULT_MODEL
 from coficot.backends.probe import StateRecorder
-from coficot.batch.cap import Cap
 from coficot.batch.jobs import Strategies, variants_of
 from coficot.batch.runner import ProgressDisplay
+from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.worker_pool import WorkerPool
 from coficot.errors import CoficotError, InputError
-from coficot.evaluation.calibration.examples import check_size
+from coficot.evaluation.calibration.labelled_questions import check_size
 from coficot.evaluation.data import Dataset
 from coficot.evaluation.evaluate import evaluate
 from coficot.solver import Settings
 from coficot.solver.model_set import ModelSet
+from coficot.solver.user_code import names_code
 
 
 async def sample_chains(
-    dataset: Dataset, out: Path, workers: WorkerPool, cap: Cap, progress: ProgressDisplay
+    dataset: Dataset, out: Path, workers: WorkerPool, cap: SpendingCap, progress: ProgressDisplay
 ) -> CoficotError | None:
     """Returns the reason if some questions are not finished."""
 
@@ -45,6 +46,9 @@ async def sample_chains(
 def uncalibrated(given: Mapping[str, Any]) -> dict[str, Any]:
     """The settings without an earlier calibration, since a new one is fitted on raw scores."""
     dropped = {"probe", "score_map", "confidence_map", "escalate"}
+    if names_code(given.get("strategy")):
+        # It may stop early, which would bias the chains. It has the settings of `paper`.
+        given = {**given, "strategy": "paper"}
     return {
         name: "confidence" if name in ("orm", "prm") and str(value).lower() == "probe" else value
         for name, value in given.items()

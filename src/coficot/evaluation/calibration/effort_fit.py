@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from coficot.evaluation.calibration.cross_validation import CannotFit, Fit, gain, held_out, mean
-from coficot.evaluation.calibration.examples import FEWEST_QUESTIONS, CalibrationData
+from coficot.evaluation.calibration.labelled_questions import FEWEST_QUESTIONS, CalibrationData
 from coficot.evaluation.calibration.platt_scaling import Predictions
 from coficot.evaluation.replay import RecordedQuestion, ReplayResult, ReplaySettings, replay
 from coficot.solver.method_settings import EFFORTS, MethodSettings

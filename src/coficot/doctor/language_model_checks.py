@@ -7,7 +7,7 @@ from coficot.backends.ledger import Ledger
 from coficot.backends.metering import LanguageModel
 from coficot.backends.remote import RemoteGenerator
 from coficot.backends.remote.quirks import ServerQuirks
-from coficot.doctor.findings import Finding, Support
+from coficot.doctor.findings import BackendFindings, FeatureSupport
 from coficot.method.prompts import user
 from coficot.method.sampling import collect
 from coficot.records import Completion, Failure, Prefill, Request, Sampling
@@ -27,7 +27,7 @@ _NO_N = {
 _QUOTES = "repairs quote the kept steps in a prompt"
 
 
-async def examine_model(finding: Finding, model: LanguageModel) -> Finding:
+async def examine_model(finding: BackendFindings, model: LanguageModel) -> BackendFindings:
     with finding.recording() as ledger:
         identity = await model.backend.open()
         finding.name, finding.server = identity.model, identity.server
@@ -35,14 +35,14 @@ async def examine_model(finding: Finding, model: LanguageModel) -> Finding:
         if model.remote:
             quirks = await model.remote.quirks()
             finding.software = quirks.server.software
-        await _Trials(finding, model, ledger, quirks).run()
+        await _FeatureChecks(finding, model, ledger, quirks).run()
     finding.notes += model.backend.notes
     return finding
 
 
 @dataclass
-class _Trials:
-    finding: Finding
+class _FeatureChecks:
+    finding: BackendFindings
     model: LanguageModel
     ledger: Ledger
     quirks: ServerQuirks | None
@@ -64,62 +64,62 @@ class _Trials:
         supports["logprobs"] = await self._logprobs(first)
         supports["usage"] = _usage(first, pair)
 
-    def _choices(self, pair: list[Completion]) -> Support:
+    def _choices(self, pair: list[Completion]) -> FeatureSupport:
         shared_a_call = not pair[1].paid.calls
         if self.quirks is None or (shared_a_call and self.quirks.most_choices > 1):
-            return Support(True, "the samples of a wave share one prompt")
+            return FeatureSupport(True, "the samples of a wave share one prompt")
         why = _NO_N.get(self.finding.software or "", "the server refuses or ignores it")
-        return Support(False, f"{why}, so each sample is a call of its own")
+        return FeatureSupport(False, f"{why}, so each sample is a call of its own")
 
-    async def _seeds(self, pair: list[Completion]) -> Support:
+    async def _seeds(self, pair: list[Completion]) -> FeatureSupport:
         if not all(sample.text for sample in pair):
-            return Support(None, "the replies were empty")
+            return FeatureSupport(None, "the replies were empty")
         if pair[0].text == pair[1].text:
             self.finding.warnings.append(
                 "Two seeds gave the same text at temperature 1, so a vote may only count copies; "
                 "check that the server samples and does not cache replies."
             )
-            return Support(None, "every seed gives the same sample")
+            return FeatureSupport(None, "every seed gives the same sample")
         if self.quirks and "seed" in self.quirks.refused:
-            return Support(False, "the server refuses them, so a run cannot be repeated")
+            return FeatureSupport(False, "the server refuses them, so a run cannot be repeated")
         (once,), (twice,) = await self._sample(seeds=[3]), await self._sample(seeds=[3])
         if once.text == twice.text:
-            return Support(True, "the same seed gave the same sample")
-        return Support(False, "the same seed gave two samples, so a run cannot be repeated")
+            return FeatureSupport(True, "the same seed gave the same sample")
+        return FeatureSupport(False, "the same seed gave two samples, so a run cannot be repeated")
 
-    async def _prefill(self, thinks: bool) -> Support:
+    async def _prefill(self, thinks: bool) -> FeatureSupport:
         if self.quirks is None:
-            return Support(True, "repairs continue the kept steps")
+            return FeatureSupport(True, "repairs continue the kept steps")
         in_use = self.quirks.prefill
         if thinks and not in_use:
-            return Support(False, f"it would skip the model's thinking, so {_QUOTES}")
+            return FeatureSupport(False, f"it would skip the model's thinking, so {_QUOTES}")
         sampling = Sampling(temperature=0, max_tokens=self.limit)
         request = Request("sampling", _RECITE, sampling, 0, Prefill(_RECITE, _START))
         reply = await self._with_settings(request, prefill="on")
         if isinstance(reply, Completion) and reply.text.startswith(_REST):
             unused = f'{_QUOTES} until you set prefill = "on"'
-            return Support(True, "repairs continue the kept steps" if in_use else unused)
+            return FeatureSupport(True, "repairs continue the kept steps" if in_use else unused)
         if isinstance(reply, Failure) and reply.retry_after is not None:
-            return Support(None, str(reply.error))
+            return FeatureSupport(None, str(reply.error))
         if in_use:
             self.finding.warnings.append(
                 'Repairs rely on prefill, which failed its test; set prefill = "off".'
             )
-        return Support(False, "a started reply was not continued" if in_use else _QUOTES)
+        return FeatureSupport(False, "a started reply was not continued" if in_use else _QUOTES)
 
-    async def _logprobs(self, first: Completion) -> Support:
+    async def _logprobs(self, first: Completion) -> FeatureSupport:
         reply: Completion | Failure = first
         if self.quirks and not first.tokens:
             reply = await self._with_settings(self._invent(0), logprobs=True)
         if isinstance(reply, Failure):
-            return Support(False if reply.retry_after is None else None, str(reply.error))
+            return FeatureSupport(False if reply.retry_after is None else None, str(reply.error))
         if not reply.text:
-            return Support(None, "the reply was empty")
+            return FeatureSupport(None, "the reply was empty")
         if not reply.tokens:
-            return Support(False, "chains cannot be ranked by token confidence")
+            return FeatureSupport(False, "chains cannot be ranked by token confidence")
         in_use = self.model.backend.capabilities.logprobs
         needs = "" if in_use else " once you set logprobs = true"
-        return Support(True, f"chains can be ranked by token confidence{needs}")
+        return FeatureSupport(True, f"chains can be ranked by token confidence{needs}")
 
     def _invent(self, seed: int) -> Request:
         return Request("sampling", _INVENT, Sampling(1.0, max_tokens=self.limit), seed)
@@ -147,10 +147,10 @@ class _Trials:
         return await collect(model.metered(self.ledger), requests)
 
 
-def _usage(first: Completion, pair: list[Completion]) -> Support:
+def _usage(first: Completion, pair: list[Completion]) -> FeatureSupport:
     if first.paid.estimated_calls:
-        return Support(False, "tokens are estimated from length")
+        return FeatureSupport(False, "tokens are estimated from length")
     if any(sample.paid.estimated_calls for sample in pair):
-        return Support(True, "tokens are counted, but only in calls for one sample")
+        return FeatureSupport(True, "tokens are counted, but only in calls for one sample")
     cached = any(sample.paid.cached_tokens for sample in pair)
-    return Support(True, "tokens are counted" + ", cached ones too" * cached)
+    return FeatureSupport(True, "tokens are counted" + ", cached ones too" * cached)

@@ -9,13 +9,13 @@ from typing import Any, Literal
 
 import tomlkit
 
-from coficot.evaluation.calibration.config import sampling_settings, user_settings
+from coficot.evaluation.calibration.carried_settings import sampling_settings, user_settings
 from coficot.evaluation.calibration.cross_validation import FOLDS, CannotFit, Fit
-from coficot.evaluation.calibration.effort import fit_effort, replay_curves
-from coficot.evaluation.calibration.examples import CalibrationData
+from coficot.evaluation.calibration.effort_fit import fit_effort, replay_curves
+from coficot.evaluation.calibration.labelled_questions import CalibrationData
 from coficot.evaluation.calibration.platt_scaling import fit_confidence_map, fit_score_map
-from coficot.evaluation.calibration.probe import fit_probe
-from coficot.evaluation.calibration.steps import fit_step_cuts, fit_step_threshold
+from coficot.evaluation.calibration.probe_fit import fit_probe
+from coficot.evaluation.calibration.step_threshold_fits import fit_step_cuts, fit_step_threshold
 from coficot.files import atomic_write
 from coficot.solver import config_file
 from coficot.solver.method_settings import EFFORTS

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from coficot.doctor.findings import Finding
+from coficot.doctor.findings import BackendFindings
 from coficot.records import Chain, Step, Verdict
 from coficot.solver import Solver
 from coficot.solver.model_set import ScorerRole
@@ -30,8 +30,8 @@ LEAST_LEAD = 0.05
 _READS_GENERATION = ("confidence", "probe")
 
 
-async def examine_scorer(solver: Solver, role: ScorerRole, name: str) -> Finding:
-    question, finding = prepare(solver, QUESTION, {}), Finding(role, name)
+async def examine_scorer(solver: Solver, role: ScorerRole, name: str) -> BackendFindings:
+    question, finding = prepare(solver, QUESTION, {}), BackendFindings(role, name)
     task, models, method = question.task, question.models, question.settings.method
     with finding.recording() as ledger:
         scorer = await question.scorer(role, name, ledger)
