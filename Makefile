@@ -6,15 +6,13 @@ BIN := .venv/bin
 TORCH ?= $(shell nvidia-smi -L >/dev/null 2>&1 || echo torch==2.13.0)
 
 QUESTION ?= A book has 180 pages. A student reads a third of it on Monday, and a quarter of the rest on Tuesday. How many pages are left?
-SEED ?= 0
-K ?= 5
-MAX_TOKENS ?= 200
+OPTIONS ?= --k 10
 export QUESTION
 
 .PHONY: demo test lint
 
 demo: .venv/local.stamp
-	$(BIN)/coficot solve "$$QUESTION" --strategy paper --k $(K) --seed $(SEED) --max-tokens $(MAX_TOKENS)
+	$(BIN)/coficot solve "$$QUESTION" $(OPTIONS)
 
 # Two workers with a thread each: the tests' models are too small to gain from more.
 test: lint

@@ -11,12 +11,13 @@ from safetensors.numpy import save_file
 from coficot import Solver
 from coficot.backends.ledger import Ledger
 from coficot.backends.local import DEFAULT_MODEL, LocalGenerator, LocalSettings
+from coficot.backends.local.settings import FIRST_DEFAULT_MODEL, FIRST_DEFAULT_REVISION
 from coficot.backends.probe import SHIPPED, Evidence, Probe, Scope, StateFolder, StateRecorder
 from coficot.errors import InputError
 from coficot.method.prompts import Prompts
 from coficot.method.token_scorers import ProbeScorer
 from coficot.records import Chain, Step, Task
-from coficot.solver import model_set
+from coficot.solver import Settings, model_set
 from coficot.solver.solver import models_of, prepare, settings_of
 from tests.support.mock_server import MockServer
 
@@ -173,21 +174,42 @@ async def test_auto_takes_a_probe_only_if_its_gain_is_proven(tiny, probe, saved)
     assert await scorer(probe=doubtful, orm="probe") == "probe"
 
 
-async def test_the_shipped_probe_serves_the_default_model_alone(tiny, saved, monkeypatch):
+async def test_the_shipped_probe_serves_its_own_model_alone(tiny, saved, monkeypatch):
     monkeypatch.setattr(model_set, "SHIPPED", saved())
     with pytest.raises(InputError, match="no probe for this model"):
         await Solver(**tiny, **VOTE, orm="probe").asolve(QUESTION)
-    monkeypatch.setattr(model_set, "DEFAULT_MODEL", tiny["model"])
+    monkeypatch.setattr(model_set, "FIRST_DEFAULT_MODEL", tiny["model"])
     trace = await Solver(**tiny, **{**VOTE, "strategy": "paper"}, hard_rounds=1).asolve(QUESTION)
     assert (trace.settings["orm"], trace.settings["prm"]) == ("probe", "probe")
     assert any(step.score is not None for chain in trace.chains for step in chain.steps)
 
 
-@pytest.mark.skipif(not SHIPPED.exists(), reason="no probe is shipped")
-def test_the_shipped_probe_fits_the_default_model_and_prompt():
+@pytest.mark.parametrize(
+    ("settings", "model"),
+    [
+        ({}, DEFAULT_MODEL),
+        ({"revision": "main"}, DEFAULT_MODEL),
+        ({"orm": "probe"}, FIRST_DEFAULT_MODEL),
+        ({"probe": str(SHIPPED), "prm": "probe"}, FIRST_DEFAULT_MODEL),
+        ({"revision": FIRST_DEFAULT_REVISION}, FIRST_DEFAULT_MODEL),
+        ({"orm": "probe", "model": DEFAULT_MODEL}, DEFAULT_MODEL),
+    ],
+)
+def test_a_probe_or_a_revision_keeps_its_model(settings, model):
+    models = model_set.ModelSet(Settings.of({**settings, "judge": {}}))
+    assert {each.backend._model for each in models.language_models} == {model}
+
+
+async def test_a_fitted_probe_brings_its_model(tiny, saved):
+    unnamed = {name: value for name, value in tiny.items() if name != "model"}
+    trace = await Solver(**unnamed, **VOTE, probe=saved()).asolve(QUESTION)
+    assert (trace.settings["model"], trace.settings["orm"]) == (tiny["model"], "probe")
+
+
+def test_the_shipped_probe_fits_its_model_and_the_default_prompt():
     scope = Probe.read(SHIPPED).scope
     assert (scope.model, scope.prompt, scope.system_prompt) == (
-        DEFAULT_MODEL,
+        FIRST_DEFAULT_MODEL,
         Prompts().solve,
         None,
     )

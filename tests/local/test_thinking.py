@@ -11,7 +11,7 @@ from coficot import Solver
 from coficot.backends.local import LocalGenerator, LocalSettings
 from coficot.backends.local.prompt_encoder import PromptEncoder, fix_template_date
 from coficot.backends.local.request_fields import reply_form
-from coficot.backends.local.settings import SMOLLM3, SMOLLM3_REVISION
+from coficot.backends.local.settings import DEFAULT_MODEL, DEFAULT_REVISION
 from coficot.records import Constraint
 from tests.local.models import TEMPLATE, answers, ask, byte_tokenizer
 
@@ -25,12 +25,12 @@ def switch(on):
 @pytest.fixture(scope="module")
 def rendered():
     """With SmolLM3's own template."""
-    tokenizer = AutoTokenizer.from_pretrained(SMOLLM3, revision=SMOLLM3_REVISION)
+    tokenizer = AutoTokenizer.from_pretrained(DEFAULT_MODEL, revision=DEFAULT_REVISION)
     fix_template_date(tokenizer)
     encoder = PromptEncoder(tokenizer, 9999)
 
     def render(request, **settings):
-        form = reply_form(request, LocalSettings(**settings).for_model(SMOLLM3).thinking)
+        form = reply_form(request, LocalSettings(**settings).for_model(DEFAULT_MODEL).thinking)
         return tokenizer.decode(encoder.prompt(request, form).tokens)
 
     return render

@@ -8,12 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coficot.backends.base import Identity
+from coficot.backends.local.settings import FIRST_DEFAULT_MODEL
 from coficot.batch.database import FILE, connect_to_write, explained, pack, read_meta, unpack
 from coficot.batch.jobs import JobResult, digest
 from coficot.records import FREE, LOST, Call, Paid, Usage
-
-FIRST_DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-"""A store that has replies and names no model was made when this was the default."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from coficot.backends.adapters import UserGenerator, UserScorer
 from coficot.backends.base import Backend, Capabilities, ScoringBackend
 from coficot.backends.local import DEFAULT_MODEL, LocalGenerator, LocalSettings
+from coficot.backends.local.settings import FIRST_DEFAULT_MODEL, FIRST_DEFAULT_REVISION
 from coficot.backends.metering import LanguageModel
 from coficot.backends.prices import Prices
 from coficot.backends.probe import SHIPPED, Probe, ProbedGenerator
@@ -21,6 +22,7 @@ from coficot.solver.settings import Settings
 
 ScorerRole = Literal["orm", "prm"]
 
+_SHORT_HASH = 7
 _BUILT_IN = {"confidence": TokenConfidence.capabilities, "probe": ProbeScorer.capabilities}
 
 
@@ -38,8 +40,11 @@ class ModelSet:
         models, server, local = settings.models, settings.server, settings.local
         self.probe = _find_probe(settings) if generator is None else None
         """Attached whatever the strategy, so that all strategies share their samples."""
+        self._name_of_writer = (
+            models.model if server.base_url else embedded_model(settings, self.probe)
+        )
         self.writer = (
-            _language_model(models.model, server, local, settings.prices, self.probe)
+            _language_model(self._name_of_writer, server, local, settings.prices, self.probe)
             if generator is None
             else LanguageModel(
                 _as_backend(generator, server), settings.prices, server.retries, server.extra_body
@@ -136,8 +141,19 @@ class ModelSet:
         server = other.server(settings.server)
         # `revision` names a commit of the first model.
         local = settings.local.model_copy(update={"revision": None})
-        name = other.model or (settings.models.model if other.base_url is None else None)
+        name = other.model or (self._name_of_writer if other.base_url is None else None)
         return _language_model(name, server, local, other)
+
+
+def embedded_model(settings: Settings, probe: Probe | None = None) -> str:
+    """With no model named, a probe or a revision keeps the model that it belongs to."""
+    if settings.models.model:
+        return settings.models.model
+    if probe:
+        return probe.scope.model
+    revision = settings.local.revision or ""
+    is_first = len(revision) >= _SHORT_HASH and FIRST_DEFAULT_REVISION.startswith(revision)
+    return FIRST_DEFAULT_MODEL if is_first else DEFAULT_MODEL
 
 
 def _language_model(
@@ -167,14 +183,14 @@ def _as_backend(generator: Generator, server: ServerSettings) -> Backend:
 
 
 def _find_probe(settings: Settings) -> Probe | None:
-    """The named file, else the default model's own, if a scorer may come to use it."""
+    """The named file, else the shipped one, if a scorer may come to use it."""
     models = settings.models
     scorers = {models.orm, models.prm}
     if settings.server.base_url or not scorers & {"probe", "auto"}:
         return None
     if models.probe:
         probe = Probe.read(Path(models.probe).expanduser())
-    elif models.model in (None, DEFAULT_MODEL) and SHIPPED.exists():
+    elif models.model == FIRST_DEFAULT_MODEL or (not models.model and "probe" in scorers):
         probe = Probe.read(SHIPPED)
     else:
         return None

@@ -34,7 +34,8 @@ class ModelSettings(SettingsGroup):
     """The language models and the scorers."""
 
     model: str | None = None
-    """The server's name for the model, or in process a Hugging Face id or a folder."""
+    """The server's name for the model, or in process a Hugging Face id or a folder. The
+    default in process is `HuggingFaceTB/SmolLM3-3B`."""
     orm: str = "auto"
     """Scores chains: a reward model's id or folder, your own as `file.py:name` or `module:name`,
     `self`, `confidence`, `probe`, `none` or `auto`."""
@@ -43,7 +44,8 @@ class ModelSettings(SettingsGroup):
     extract: str | None = None
     """Your own function that finds a chain's answer, as `file.py:name` or `module:name`."""
     probe: str | None = None
-    """The file of the scorer `probe`, from `coficot calibrate`. The default model has its own."""
+    """The file of the scorer `probe`, from `coficot calibrate`. With no `model`,
+    the model is the one that the probe was fitted on. SmolLM2-1.7B-Instruct has its own."""
     judge: OtherModel | None = None
     """The model behind the scorer `self`, if not `model`: a name, or a table with `model` and any
     server settings and prices."""

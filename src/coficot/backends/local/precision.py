@@ -22,12 +22,12 @@ from coficot.backends.local.loading import (
 from coficot.backends.local.matmul import KERNELS, can_pack, int_kernels
 from coficot.backends.local.model_runners import attention_shape
 from coficot.backends.local.prompt_encoder import fix_template_date
-from coficot.backends.local.settings import LocalSettings, Precision
+from coficot.backends.local.settings import FIRST_DEFAULT_MODEL, LocalSettings, Precision
 from coficot.backends.local.weight_cache import WeightCache
 from coficot.errors import InputError
 
 _SMALLER_MODELS = (
-    ("HuggingFaceTB/SmolLM2-1.7B-Instruct", 1.72e9),
+    (FIRST_DEFAULT_MODEL, 1.72e9),
     ("HuggingFaceTB/SmolLM2-360M-Instruct", 0.37e9),
     ("HuggingFaceTB/SmolLM2-135M-Instruct", 0.14e9),
 )

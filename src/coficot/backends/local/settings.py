@@ -10,9 +10,11 @@ from coficot.config import SettingsGroup
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
-SMOLLM3_REVISION = "fcdab600285a1a9288ed2b08a38e2499bb9cca79"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+DEFAULT_REVISION = "fcdab600285a1a9288ed2b08a38e2499bb9cca79"
+FIRST_DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+"""The default of release 0.1, which that release's stores and settings mean when they name none."""
+FIRST_DEFAULT_REVISION = "31b70e2e869a7173562077fd711b654946d38674"
 
 REQUEST_FIELDS = frozenset(
     ("chat_template_kwargs", "response_format", "tools", "tool_choice", "parallel_tool_calls")
@@ -44,9 +46,9 @@ class LocalSettings(SettingsGroup):
 
     def for_model(self, name: str) -> "LocalSettings":
         """With the defaults that belong to this model."""
-        if name != SMOLLM3:
+        if name != DEFAULT_MODEL:
             return self
-        own = {"revision": self.revision or SMOLLM3_REVISION, "thinking": bool(self.thinking)}
+        own = {"revision": self.revision or DEFAULT_REVISION, "thinking": bool(self.thinking)}
         return self.model_copy(update=own)
 
 

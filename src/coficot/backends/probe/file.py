@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 FORMAT = "1"
 LARGEST_FILE = 1 << 24
 SHIPPED = Path(__file__).with_name("default.safetensors")
-"""The default model's probe."""
+"""The probe of SmolLM2-1.7B-Instruct, the default model of release 0.1."""
 
 
 class _Header(BaseModel):

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from coficot.backends.local import DEFAULT_MODEL
 from coficot.backends.probe import StateRecorder
 from coficot.batch.jobs import Strategies, variants_of
 from coficot.batch.runner import ProgressDisplay
@@ -17,7 +16,7 @@ from coficot.evaluation.calibration.labelled_questions import check_size
 from coficot.evaluation.data import Dataset
 from coficot.evaluation.evaluate import evaluate
 from coficot.solver import Settings
-from coficot.solver.model_set import ModelSet
+from coficot.solver.model_set import ModelSet, embedded_model
 from coficot.solver.user_code import names_code
 
 
@@ -27,7 +26,7 @@ async def sample_chains(
     """Returns the reason if some questions are not finished."""
 
     async def state_recorder(settings: Settings) -> StateRecorder:
-        return await StateRecorder.of(settings.models.model or DEFAULT_MODEL, settings.local, out)
+        return await StateRecorder.of(embedded_model(settings), settings.local, out)
 
     settings = workers.settings[0]
     if not settings.server.base_url:
