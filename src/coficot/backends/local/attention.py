@@ -123,7 +123,7 @@ class _InPlaceAttention(_SpanGroup, ABC):
         scores = self._score_keys(query, keys)
         if cap is not None:
             scores.div_(cap).tanh_().mul_(cap)
-        weights = scores.add_(self.mask(window, scores.dtype)).softmax(-1)
+        weights = torch.softmax(scores.add_(self.mask(window, scores.dtype)), -1, out=scores)
         return self._sum_values(weights, values).view(query.shape)
 
     @abstractmethod
@@ -170,7 +170,7 @@ class _CAttention(_InPlaceAttention):
         return self._call("score_keys", query.contiguous(), keys, scores)
 
     def _sum_values(self, weights: Tensor, values: Tensor) -> Tensor:
-        output = torch.empty(*weights.shape[:2], self.shape.width)
+        output = torch.zeros(*weights.shape[:2], self.shape.width)
         return self._call("sum_values", weights, values, output)
 
     def _call(self, name: str, factors: Tensor, cached: Tensor, output: Tensor) -> Tensor:

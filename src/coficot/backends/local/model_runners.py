@@ -45,6 +45,8 @@ class ModelOutput(NamedTuple):
 
 class ModelRunner(Protocol):
     max_rows: int
+    pass_tokens: int
+    """The most tokens that a pass should read."""
     capacity: int
     """The longest sequence that the cache can hold."""
 
@@ -130,7 +132,9 @@ class PagedRunner:
         self._layers = layers
         self._kv_cache = kv_cache
         self._tree = PageTree(kv_cache.keys.shape[1], kv_cache.fill)
-        self.max_rows = 64 if model.device.type == "cpu" else 256
+        # On a CPU, more tokens multiply no faster, and their tensors outgrow what malloc keeps,
+        # so that each layer would take its memory from the system anew.
+        self.max_rows, self.pass_tokens = (64, 120) if model.device.type == "cpu" else (256, 1024)
         self.capacity = kv_cache.keys.shape[1] * PAGE
 
     def admit(self, row: TokenSequence, spare: int) -> bool:
@@ -172,7 +176,7 @@ class PagedRunner:
 class SequentialRunner:
     """One row at a time, for models with recurrent layers or an attention of their own."""
 
-    max_rows = 1
+    max_rows = pass_tokens = 1
     capacity = 2**31
 
     def __init__(self, model: Any, layers: tuple[int, ...]) -> None:

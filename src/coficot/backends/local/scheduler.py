@@ -23,7 +23,7 @@ class Scheduler:
     def __init__(self, runner: ModelRunner, device_type: str) -> None:
         self._device_lock = device_lock(device_type)
         self._runner = runner
-        self._pass_tokens = max(4 * runner.max_rows, 256)
+        self._pass_tokens = runner.pass_tokens
         self._lock = threading.Lock()
         self._arrived: list[Job] = []
         self._busy = False
