@@ -11,6 +11,7 @@ from email.utils import formatdate
 import pytest
 
 from coficot.backends.remote.errors import HttpError
+from coficot.backends.remote.settings import CHAT_PATH
 from coficot.errors import BackendError
 from coficot.records import Completion, Failure
 from tests.remote.support import ask, ask_once, connect, own_texts, paid, say_seed, texts, wave
@@ -151,7 +152,7 @@ async def test_a_servers_words_reach_the_terminal_short_and_without_escapes():
 
 async def test_samples_and_forwarded_calls_share_one_limit_and_closing_frees_it():
     async def forward(generator):
-        async with generator.forward(BODY) as response:
+        async with generator.connection.stream(CHAT_PATH, BODY) as response:
             return response.status_code
 
     with MockServer(dialect="ollama", faults=["hang"] * 3) as server:
@@ -176,15 +177,19 @@ async def test_samples_arrive_as_they_finish_and_closing_cancels_the_rest():
             await until(lambda: server.in_flight == 0)
 
 
-async def test_forward_sends_the_body_as_it_is_once():
+async def test_a_stream_sends_the_body_as_it_is_once_and_ends_at_the_timeout():
     body = {**BODY, "stream": True, "tools": [], "n": 1}
+
+    async def read(pause=0):
+        async with generator.connection.stream(CHAT_PATH, body) as response:
+            await asyncio.sleep(pause)
+            return await response.aread()
+
     with MockServer(faults=[None, LIMITED, "cut"]) as server:
-        async with connect(server.url) as generator:
-            async with generator.forward(body) as response:
-                assert (await response.aread()).endswith(b"data: [DONE]\n\n")
-            async with generator.forward(body) as response:
-                assert (response.status_code, response.headers["retry-after-ms"]) == (429, "1")
-            with pytest.raises(BackendError, match="did not reply"):
-                async with generator.forward(body) as response:
-                    await response.aread()
-    assert server.bodies == [{"model": "mock", **body}] * 3
+        async with connect(server.url, timeout=1) as generator:
+            assert (await read()).endswith(b"data: [DONE]\n\n")
+            for pause, field in [(0, "wait"), (0, "lost"), (60, "timed_out")]:
+                with pytest.raises(HttpError) as failed:
+                    await read(pause)
+                assert getattr(failed.value, field)
+    assert server.bodies == [body] * 4

@@ -1,6 +1,7 @@
 """Keys go to their own server, and nowhere else."""
 
 import logging
+import re
 import traceback
 from base64 import b64encode
 
@@ -18,6 +19,7 @@ PLACES = {
     "api_key": lambda url: {"url": url, "api_key": KEY},
     "header": lambda url: {"url": url, "headers": {"api-key": KEY}},
     "query": lambda url: {"url": f"{url}?key={KEY}"},
+    "path": lambda url: {"url": url},
     "login": lambda url: {"url": url.replace("//", f"//me:{KEY}@")},
 }
 
@@ -34,18 +36,26 @@ async def test_a_key_that_the_server_echoes_reaches_no_error_log_or_setting(plac
         return error(401, f"Refused {sent}")
 
     caplog.set_level(logging.DEBUG)
-    with MockServer(faults=echo) as server:
+    with MockServer(faults=echo, root=f"/{KEY}/v1" if place == "path" else "/v1") as server:
         async with connect(**PLACES[place](server.url)) as generator:
             (failure,) = await ask(generator, wave())
-            async with generator.forward({"messages": []}) as response:
-                forwarded = (await response.aread()).decode()
             identity = await generator.open()
     assert holds_key(str(echo({})))
     assert "***" in str(failure.error)
     assert "HTTP Request" in caplog.text
     settings = generator.settings
-    shown = [failure, identity, settings, settings.model_dump_json(), forwarded, caplog.text]
+    shown = [failure, identity, settings, settings.model_dump_json(), caplog.text]
     assert not holds_key(f"{shown} {traceback.format_exception(failure.error)}")
+
+
+@pytest.mark.parametrize(
+    "part", ["sk-made-***6789", "sk-mad…6789", "ending in '6789'", "up-01234567"]
+)
+async def test_a_part_of_a_key_is_hidden_too(part):
+    with MockServer(faults=[error(401, f"Wrong key: {part}.")]) as server:
+        (failure,) = await ask_once(server, wave(), api_key=KEY)
+    words = failure.error.http.message
+    assert words.startswith("Wrong key: ") and not re.search(r"mad|\d", words)
 
 
 @pytest.mark.parametrize(

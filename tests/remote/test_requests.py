@@ -53,7 +53,7 @@ async def test_a_reasoning_model_is_asked_without_the_fields_it_refuses():
         async with connect(server.url, logprobs=True, retries=0) as generator:
             (reply,) = await ask(generator, wave(top_p=0.9, stop=(" END",)))
     assert set(server.bodies[-1]) == {"model", "messages", "seed", "max_completion_tokens"}
-    assert generator.refused == {"temperature", "top_p", "logprobs", "stop"}
+    assert (await generator.quirks()).refused({}) == {"temperature", "top_p", "logprobs", "stop"}
     assert "The server refuses `temperature`, so it was left out." in generator.notes
     assert reply.text == "Four."
 
@@ -71,7 +71,7 @@ async def test_other_refusals_are_reported_and_teach_nothing(refusal):
         async with connect(server.url, reasoning_effort="low") as generator:
             (failure,) = await ask(generator, wave())
     assert failure.error.status == refusal.status
-    assert (len(server.calls), generator.refused) == (1, set())
+    assert (len(server.calls), (await generator.quirks()).refused({})) == (1, set())
 
 
 @pytest.mark.parametrize("name", ["vllm", "sglang", "llama-server"])

@@ -4,7 +4,7 @@ import pytest
 
 from coficot import BackendError, Solver
 from coficot.records import text_of
-from tests.support.mock_server import MockServer, error
+from tests.support.mock_server import MockServer, Say, by_seed, error
 
 KEY = "sk-made-up-0123456789"
 QUESTION = "What is 2 + 2?"
@@ -52,3 +52,27 @@ async def test_when_all_fail_the_error_names_the_server_and_the_cause():
         async with Solver(base_url=server.url) as solver:
             with pytest.raises(BackendError, match=rf"{server.url} answered 500 \(Out of memory"):
                 await solver.asolve(QUESTION)
+
+
+@pytest.mark.parametrize("budget", [{"budget_tokens": 50_000}, {"budget_money": 0.05}])
+def test_a_limit_that_only_the_budget_implies_is_raised_for_a_model_that_thinks_long(budget):
+    with (
+        MockServer(by_seed(Say("The answer is 4.", thinking="hm " * 6000)), "vllm") as server,
+        Solver(base_url=server.url, price_input=1, price_output=1, **budget) as solver,
+    ):
+        trace = solver.solve(QUESTION)
+        assert (trace.answer, trace.stop) == ("4", "settled")
+        assert [body["max_tokens"] for body in server.bodies] == [2048, 8192]
+        assert trace.usage.total_tokens == server.ledger.total_tokens <= 50_000
+        assert trace.charged.completion_tokens == trace.usage.completion_tokens
+        assert solver.solve(QUESTION, max_tokens=2048).answer is None
+
+
+def test_a_reply_that_is_all_thinking_ends_the_sampling_with_a_note():
+    with (
+        MockServer(by_seed(Say(None, thinking="The answer is 4."))) as server,
+        Solver(base_url=server.url) as solver,
+    ):
+        trace = solver.solve(QUESTION)
+    assert (trace.answer, trace.stop, len(server.calls)) == (None, "hopeless", 1)
+    assert any("reasoning_content" in note for note in trace.notes)

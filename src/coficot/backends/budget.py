@@ -20,6 +20,8 @@ MEDIA_TOKENS = 50_000
 
 LONGEST_DEFAULT_CHAIN = 2048
 FEWEST_CHAINS = 4
+LIMIT_STEP = 4
+"""By this factor a token limit that no user chose is raised, or lowered, when it does not fit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +81,16 @@ class Budget(SettingsGroup):
         if self.budget_money and prices.price_output:
             affordable = min(affordable, self.budget_money / prices.price_output * 1e6)
         return max(int(min(affordable / FEWEST_CHAINS, LONGEST_DEFAULT_CHAIN)), 1)
+
+    def longest_reply(self, spent: Spend, prompt: Usage, prices: Prices) -> int | None:
+        """The most tokens that one more call may write, if a budget limits them."""
+        taken, limits = spent + Spend.of(prompt, prices), []
+        if self.budget_tokens:
+            limits.append(self.budget_tokens - taken.tokens)
+        if self.budget_money and prices.price_output:
+            # One fewer, so that rounding cannot take the call over the budget.
+            limits.append((self.budget_money - taken.money) / prices.price_output * 1e6 - 1)
+        return int(min(limits)) if limits else None
 
 
 UNLIMITED = Budget()

@@ -142,8 +142,9 @@ def load_verdicts(value: str) -> tuple[list[Verdict], float]:
 
 
 def _dump_usage(usage: Usage) -> list[int]:
-    return [getattr(usage, name) for name in _USAGE_FIELDS]
+    counts = [getattr(usage, name) for name in _USAGE_FIELDS]
+    return [*counts, usage.cache_write_tokens] if usage.cache_write_tokens else counts
 
 
 def _load_usage(counts: Sequence[int]) -> Usage:
-    return Usage(**dict(zip(_USAGE_FIELDS, counts, strict=True)))
+    return Usage(**dict(zip((*_USAGE_FIELDS, "cache_write_tokens"), counts, strict=False)))

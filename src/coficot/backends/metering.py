@@ -5,10 +5,15 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from coficot.backends.base import Backend, Identity, ScoringBackend
-from coficot.backends.budget import LONGEST_DEFAULT_CHAIN, scoring_worst_case, worst_case
+from coficot.backends.budget import (
+    LIMIT_STEP,
+    LONGEST_DEFAULT_CHAIN,
+    scoring_worst_case,
+    worst_case,
+)
 from coficot.backends.cache import CachedBackend, dump_verdicts, load_verdicts, verdicts_key
 from coficot.backends.ledger import Ledger, Wave
 from coficot.backends.prices import UNPRICED, Prices
@@ -29,6 +34,7 @@ from coficot.records import (
     WaveStarted,
 )
 
+R = TypeVar("R", Completion, Failure)
 Replies = AsyncGenerator[Completion | Failure, None]
 Review = Sequence[Verdict]
 """One chain's verdicts: a single one from an outcome scorer, or one a step."""
@@ -49,8 +55,8 @@ class LanguageModel:
     """The backend again, if it is a server: requests can then be relayed to it."""
     longest_reply: int = field(default=0, init=False)
 
-    def metered(self, ledger: Ledger) -> "MeteredGenerator":
-        return MeteredGenerator(self, ledger)
+    def metered(self, ledger: Ledger, implied_limit: int | None = None) -> "MeteredGenerator":
+        return MeteredGenerator(self, ledger, implied_limit)
 
     def worst_case(self, request: Request, samples: int = 1) -> Usage:
         """With no token limit there is no true bound, so the replies so far suggest one."""
@@ -58,10 +64,13 @@ class LanguageModel:
         return worst_case(request, self.extra_body, samples * limit)
 
 
-@dataclass(frozen=True)
+@dataclass
 class MeteredGenerator:
     model: LanguageModel
     ledger: Ledger
+    implied_limit: int | None = None
+    """The requests' `max_tokens`, if it is only the budget that implies one."""
+    _raised_limit: int = field(default=0, init=False)
 
     async def generate(self, requests: Sequence[Request]) -> Replies:
         role, prompts_seen = requests[0].role, list[object]()
@@ -84,14 +93,37 @@ class MeteredGenerator:
         self, backend: Backend | CachedBackend, wave: Wave, requests: Sequence[Request]
     ) -> Replies:
         """Sends as many requests as fit, and then more with what those did not use."""
-        waiting = list(map(self._with_token_limit, requests))
-        originals = dict(zip(map(id, waiting), requests, strict=True))
+        originals: dict[int, Request] = {}
+
+        def limited(request: Request) -> Request:
+            originals[id(sent := self._with_token_limit(request))] = request
+            return sent
+
+        def as_asked(reply: R) -> R:
+            request = originals[id(reply.request)]
+            return reply if request is reply.request else replace(reply, request=request)
+
+        waiting = list(map(limited, requests))
         while waiting and (count := await wave.reserve(waiting, self.model.worst_case)):
+            cut: list[Completion] = []
             async with aclosing(self._send(backend, wave, waiting[:count])) as replies:
                 async for reply in replies:
-                    request = originals[id(reply.request)]
-                    yield reply if request is reply.request else replace(reply, request=request)
+                    if isinstance(reply, Failure):
+                        yield as_asked(reply)
+                    elif _ended_in_thought(reply) and self._may_raise(originals[id(reply.request)]):
+                        cut.append(reply)
+                    else:
+                        yield as_asked(reply)
             waiting = waiting[count:]
+            if cut and self._raise_limit(cut[0].request):
+                prompts_seen: list[object] = []
+                for sample in cut:
+                    wave.attribute(_prompt_once(sample, prompts_seen))
+                again = [*sorted((c.request for c in cut), key=lambda r: r.seed), *waiting]
+                waiting = [limited(originals[id(request)]) for request in again]
+            else:
+                for sample in cut:
+                    yield as_asked(sample)
         for request in waiting:
             assert self.ledger.refused
             yield Failure(originals[id(request)], self.ledger.refused)
@@ -139,12 +171,29 @@ class MeteredGenerator:
 
     def _with_token_limit(self, request: Request) -> Request:
         """By this model's own prices: a costly judge must not shorten a cheap model's chains."""
-        if request.sampling.max_tokens:
-            return request
-        limit = self.ledger.budget.reply_limit(self.model.prices)
-        if limit is None:
+        limit = request.sampling.max_tokens or self.ledger.budget.reply_limit(self.model.prices)
+        if self._raised_limit and self._may_raise(request):
+            limit = self._raised_limit
+        if limit == request.sampling.max_tokens:
             return request
         return replace(request, sampling=replace(request.sampling, max_tokens=limit))
+
+    def _may_raise(self, request: Request) -> bool:
+        return request.sampling.max_tokens in (None, self.implied_limit)
+
+    def _raise_limit(self, cut: Request) -> bool:
+        """Whether the budget has room for a longer reply than this request allowed."""
+        ledger, prompt = self.ledger, worst_case(cut, self.model.extra_body, 0)
+        room = ledger.budget.longest_reply(ledger.spent, prompt, self.model.prices)
+        limit = cut.sampling.max_tokens
+        if not (room and limit and room > limit):
+            return False
+        self._raised_limit = min(LIMIT_STEP * limit, room)
+        return True
+
+
+def _ended_in_thought(sample: Completion) -> bool:
+    return sample.truncated and bool(sample.thinking_tokens or not sample.text)
 
 
 def _prompt_once(sample: Completion, seen: list[object]) -> Usage:

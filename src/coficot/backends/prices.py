@@ -9,6 +9,8 @@ from coficot.records import Usage
 
 USUAL_PROMPT_PRICE = 0.25
 """Hosted models commonly ask about a quarter as much for a prompt token as for a written one."""
+CACHE_WRITE_SURCHARGE = 0.25
+"""OpenAI bills a prompt token that it writes to its cache at 1.25 times the price."""
 
 
 class Prices(SettingsGroup):
@@ -44,6 +46,7 @@ class Prices(SettingsGroup):
         return (
             (usage.prompt_tokens - usage.cached_tokens) * self.price_input
             + usage.cached_tokens * cached
+            + usage.cache_write_tokens * self.price_input * CACHE_WRITE_SURCHARGE
             + usage.completion_tokens * self.price_output
         ) / 1e6
 

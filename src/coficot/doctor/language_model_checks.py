@@ -80,7 +80,7 @@ class _FeatureChecks:
                 "check that the server samples and does not cache replies."
             )
             return FeatureSupport(None, "every seed gives the same sample")
-        if self.quirks and "seed" in self.quirks.refused:
+        if self.quirks and "seed" in self.quirks.refused({}):
             return FeatureSupport(False, "the server refuses them, so a run cannot be repeated")
         (once,), (twice,) = await self._sample(seeds=[3]), await self._sample(seeds=[3])
         if once.text == twice.text:

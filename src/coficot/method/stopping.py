@@ -50,7 +50,7 @@ class ExpectedGain:
     def __call__(self, progress: Progress) -> Decision:
         drawn, left = len(progress.pool), progress.left
         votes = support(progress.pool)
-        if not votes and drawn >= MOST_UNANSWERED:
+        if not votes and (drawn >= MOST_UNANSWERED or _are_only_thought(progress.pool)):
             return "hopeless"
         top, runner_up, *_ = [*sorted(votes.values(), reverse=True), 0.0, 0.0]
 
@@ -66,6 +66,10 @@ class ExpectedGain:
         if leader is not None and chance_of_winning(leader, votes) >= self.confidence:
             return "settled"
         return "hopeless" if left else "all_sampled"
+
+
+def _are_only_thought(pool: Sequence[Chain]) -> bool:
+    return len(pool) > 1 and all(chain.is_only_thought for chain in pool)
 
 
 def _wave_size(needed: int, progress: Progress) -> Decision:

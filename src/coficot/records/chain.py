@@ -57,6 +57,11 @@ class Chain:
     def text(self) -> str:
         return "".join(step.text for step in self.steps)
 
+    @property
+    def is_only_thought(self) -> bool:
+        """The model ended of its own accord, and all that it wrote was taken for thinking."""
+        return bool(self.thinking_tokens) and not (self.truncated or self.text.strip())
+
     def with_score(self, score: float | None) -> "Chain":
         # `dataclasses.replace` takes twice as long, and a replay scores millions of chains.
         return Chain(

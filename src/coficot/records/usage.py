@@ -25,6 +25,8 @@ class Usage:
     """Calls whose tokens were estimated from length, because the server reported none."""
     unconfirmed_tokens: int = field(default=0, kw_only=True)
     """The most that the unconfirmed calls can have used. It is in no other count."""
+    cache_write_tokens: int = field(default=0, kw_only=True)
+    """The part of `prompt_tokens` that was written to a prefix cache, at a higher price."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -37,6 +39,7 @@ class Usage:
             self.unconfirmed_calls + other.unconfirmed_calls,
             self.estimated_calls + other.estimated_calls,
             unconfirmed_tokens=self.unconfirmed_tokens + other.unconfirmed_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
         )
 
     @property

@@ -140,11 +140,11 @@ class Vote:
         assert self.route.task
         ledger = self.context.ledger
         ledger.budget, self.context.listener = self.settings.budget, listener
-        self._check_no_field_is_dropped()
+        await self._check_no_field_is_dropped()
         task = as_task(self.route.task)
         trace = await Question(task, self.settings, self.models, self.route.extract).answer(ledger)
         # Again, since this may be the first request to have had a field refused.
-        self._check_no_field_is_dropped()
+        await self._check_no_field_is_dropped()
         outcome = {"strategy": trace.strategy, "label": trace.label, "stop": trace.stop}
         self.context.outcome |= outcome
         return replace(trace, notes=tuple(map(without_address, trace.notes)))
@@ -175,7 +175,7 @@ class Vote:
         bare = json_key(chain.text) if self.request.json_mode else None
         return Choice(bare.text if bare else chain.text, chain.truncated)
 
-    def _check_no_field_is_dropped(self) -> None:
+    async def _check_no_field_is_dropped(self) -> None:
         """`stop` needs no check: if the server refuses it, samples are cut here."""
         upstream, sampling = self.models.writer.remote, self.request.sampling
         given = {
@@ -185,7 +185,7 @@ class Vote:
         }
         if upstream:
             for name, value in given.items():
-                if value is not None and name in upstream.refused:
+                if value is not None and name in (await upstream.quirks()).refused(sampling.extra):
                     raise unsupported(name, "the upstream server refuses it")
 
 

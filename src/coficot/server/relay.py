@@ -11,6 +11,7 @@ from coficot.backends.remote import RemoteGenerator
 from coficot.backends.remote.chat_response import ChatResponse, Sample, call_usage
 from coficot.backends.remote.errors import HttpError, ServerError
 from coficot.backends.remote.quirks import ServerQuirks
+from coficot.backends.remote.settings import CHAT_PATH
 from coficot.records import FREE, LOST, Usage, estimate_tokens, text_of
 from coficot.server.adapter import ApiRequest, Json
 from coficot.server.errors import ApiError, unsupported
@@ -51,22 +52,23 @@ class Relay:
 
     async def _call(self, quirks: ServerQuirks, max_tokens: int | None) -> Json:
         body = self._body(quirks, max_tokens)
-        async with self.upstream.forward(body) as response:
-            if response.is_success:
+        try:
+            async with self.upstream.connection.stream(CHAT_PATH, body) as response:
                 return await self._receive(response)
-            http = HttpError.from_reply(response.status_code, response.text, response.headers)
+        except HttpError as error:
+            http = error
         # If we added the token limit, the caller cannot fix its name, so try the other name.
         if "max_tokens" in body.keys() - self.body.keys():
             quirks.learn(http, {"max_tokens": max_tokens})
             if self._body(quirks, max_tokens) != body:
                 return await self._call(quirks, max_tokens)
-        self._billable = False
+        self._billable = http.lost
         raise self._api_error(http)
 
     def _body(self, quirks: ServerQuirks, max_tokens: int | None) -> Json:
         request, server = self.request, self.settings.server
         effort = {"reasoning_effort": server.reasoning_effort} if server.reasoning_effort else {}
-        body = {**server.extra_body, **effort, **self.body}
+        body = {"model": quirks.server.model, **server.extra_body, **effort, **self.body}
         # Ollama ignores `max_completion_tokens`.
         if max_tokens and (not request.sampling.max_tokens or quirks.server.software == "Ollama"):
             body[quirks.limit_field] = max_tokens
@@ -120,7 +122,7 @@ class Relay:
         return call_usage(reported, samples, prompt)
 
     def _api_error(self, http: HttpError) -> ApiError:
-        return ApiError.of(self.upstream.explain(http))
+        return ApiError.of(self.upstream.connection.explain(http))
 
 
 def _length(message: Json) -> int:

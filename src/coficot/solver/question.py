@@ -93,7 +93,9 @@ class Question:
 
     def writer(self, model: LanguageModel, ledger: Ledger) -> ChainWriter:
         skips_thinking = model.backend.capabilities.logits
-        return ChainWriter(model.metered(ledger), self.prompts, self._reader, skips_thinking)
+        chosen = self.task.sampling.max_tokens or self.settings.method.max_tokens
+        generator = model.metered(ledger, None if chosen else self._method.max_tokens)
+        return ChainWriter(generator, self.prompts, self._reader, skips_thinking)
 
     async def scorer(self, role: ScorerRole, name: str, ledger: Ledger) -> Any:
         models = self.models
@@ -206,6 +208,11 @@ class Question:
         notes += [note for model in self.models.language_models for note in model.backend.notes]
         if state.rounds[0].triage and len(state.rounds[0].pool) < 5:
             notes.append("The triage says little about fewer than 5 chains.")
+        if hidden := sum(chain.is_only_thought for chain in chains):
+            notes.append(
+                f"In {hidden} chains the whole reply came as thinking (`reasoning_content`), "
+                "where no answer is read; check that the server's reasoning parser fits the model."
+            )
         if cut := sum(chain.truncated and not chain.answer for chain in chains):
             notes.append(
                 f"The token limit cut off {cut} of the chains before their answer; "

@@ -28,6 +28,15 @@ CHARACTERS_PER_TOKEN = 4
 UNKNOWN_LOGPROB = -9999.0
 """OpenAI's placeholder."""
 
+# Finish reasons, in lower case. Any other means that the server broke the reply off.
+FINISHED = {
+    *("", "stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence"),
+    *("end_turn", "tool_use", "complete"),
+}
+TRUNCATED = {"length", "repetition", "max_tokens", "model_length", "model_context_window_exceeded"}
+FILTERED = ("content_filter", "safety", "recitation", "refusal", "prohibited", "sensitive")
+"""How such a reason starts: Gemini adds the filter's name."""
+
 # Escaped backslashes and whole surrogate pairs are matched only so that they are skipped.
 _HALF_PAIR = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 
@@ -73,6 +82,7 @@ class Choice(BaseModel):
 
 class TokenDetails(BaseModel):
     cached_tokens: Lenient[NonNegativeInt] = None
+    cache_write_tokens: Lenient[NonNegativeInt] = None
     reasoning_tokens: Lenient[NonNegativeInt] = None
 
 
@@ -117,7 +127,8 @@ class Sample:
     def read(cls, choice: Choice, prefill: str, stop: Sequence[str]) -> "Sample":
         message = choice.message
         if message is None:
-            return cls(finish="error")
+            finished = (choice.finish_reason or "").lower() in FINISHED
+            return cls(finish="error" if finished else choice.finish_reason)
         content = message.content or ""
         if not isinstance(content, str):
             content = "".join(part.text for part in content)
@@ -184,8 +195,9 @@ def call_usage(reply: ChatResponse, samples: Sequence[Sample], prompt_estimate: 
         completion = max(
             counts.completion_tokens, (counts.total_tokens or 0) - counts.prompt_tokens
         )
-        cached = counts.prompt_tokens_details and counts.prompt_tokens_details.cached_tokens
-        usage = Usage(counts.prompt_tokens, cached or 0, completion, calls=1)
+        cache = counts.prompt_tokens_details or TokenDetails()
+        read, written = cache.cached_tokens or 0, cache.cache_write_tokens or 0
+        usage = Usage(counts.prompt_tokens, read, completion, calls=1, cache_write_tokens=written)
         if details := counts.completion_tokens_details:
             reasoning = details.reasoning_tokens
         if counts_first_choice_only(reply):

@@ -11,15 +11,16 @@ import logging
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import replace
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from functools import cache
 from ssl import SSLContext
 from typing import TYPE_CHECKING, Any
 
 from coficot.backends.concurrency import PerLoop, SharedSemaphore
 from coficot.backends.remote.credentials import Credentials
-from coficot.backends.remote.errors import HttpError, PromptTooLong, ServerError
-from coficot.backends.remote.settings import CHAT_PATH, Address, ServerSettings
+from coficot.backends.remote.errors import HttpError, Moderated, PromptTooLong, ServerError
+from coficot.backends.remote.settings import Address, ServerSettings, shown
 from coficot.backends.retry import LONGEST_RETRY_AFTER
 from coficot.errors import CoficotError
 
@@ -31,7 +32,6 @@ CONNECT_SECONDS = 10.0
 KEEP_ALIVE_SECONDS = 4.0
 LONGEST_QUOTE = 400
 
-_FORWARDED_HEADERS = ("content-type", "retry-after", "retry-after-ms")
 _HEADERS = {
     "Accept": "application/json",
     "Accept-Encoding": "gzip",
@@ -41,12 +41,25 @@ _HEADERS = {
 _HTTP_LOG = logging.getLogger("httpx2")
 
 
+@dataclass
+class CallHeaders:
+    """Headers for all the calls that one request to the endpoint causes, and those of replies."""
+
+    sent: Mapping[str, str]
+    received: dict[Connection, Mapping[str, str]] = field(default_factory=dict)
+    """Of each server's latest reply."""
+
+
+CALL_HEADERS: ContextVar[CallHeaders | None] = ContextVar("call_headers", default=None)
+
+
 class Connection:
     def __init__(self, settings: ServerSettings, base_url: str) -> None:
         self.address = address = Address.parse(base_url)
         self.root = address.roots[0]
         self._settings = settings
         self._query = f"?{address.query}" if address.query else ""
+        self._url_has_secrets = bool(address.query or address.path_secrets)
         self._credentials = Credentials(settings, address)
         self._headers = {**_HEADERS, **self._credentials.headers}
         self._idle: PerLoop[list[httpx2.AsyncClient]] = PerLoop(list)
@@ -77,17 +90,18 @@ class Connection:
         return response.text
 
     @asynccontextmanager
-    async def stream(self, body: Mapping[str, Any]) -> AsyncIterator[httpx2.Response]:
-        try:
-            async with self.slot():
-                with _transport_errors(self._settings.timeout), self._client() as client:
-                    response = await self._send(client, self.root + CHAT_PATH, body, stream=True)
+    async def stream(self, path: str, body: Mapping[str, Any]) -> AsyncIterator[httpx2.Response]:
+        """Raises `HttpError`. The time limit covers the caller's block, however slowly it reads."""
+        async with self.slot():
+            with _transport_errors(self._settings.timeout), self._client() as client:
+                async with asyncio.timeout(self._settings.timeout):
+                    response = await self._send(client, self.root + path, body, stream=True)
                     try:
-                        yield response if response.is_success else self._scrubbed(response)
+                        if not response.is_success:
+                            raise _http_error(response)
+                        yield response
                     finally:
                         await response.aclose()
-        except HttpError as error:
-            raise self.explain(error) from None
 
     def explain(self, http: HttpError) -> CoficotError:
         """The error that a user sees."""
@@ -96,14 +110,15 @@ class Connection:
             what = f"answered {http.status}"
         words = self.quote(http.message).rstrip(".")
         message = f"{self.name} {what}{f' ({words})' if words else ''}. {http.advice}"
-        error = PromptTooLong(message) if http.is_overflow else ServerError(message, http.status)
+        kind = Moderated if http.moderated else ServerError
+        error = PromptTooLong(message) if http.is_overflow else kind(message, http.status)
         param = http.param and self.quote(http.param)
         error.http = replace(http, message=words, code=self.quote(http.code), param=param)
         return error
 
     @property
     def name(self) -> str:
-        return f"The server at {self.root}"
+        return f"The server at {shown(self.root)}"
 
     def quote(self, words: str) -> str:
         """A server's words on one short line, without keys or terminal escapes."""
@@ -121,7 +136,7 @@ class Connection:
     def _client(self) -> Iterator[httpx2.AsyncClient]:
         """One client for each call in flight. A shared pool would scan all its connections on
         every call, which at a few hundred takes longer than the server does."""
-        if self._query:
+        if self._url_has_secrets:
             _HTTP_LOG.addFilter(self._credentials)
         idle = self._idle.get()
         client = idle.pop() if idle else self._connect()
@@ -147,21 +162,18 @@ class Connection:
         import httpx2
 
         method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
-        request = httpx2.Request(method, url + self._query, headers=self._headers, content=content)
+        call = CALL_HEADERS.get()
+        headers = {**call.sent, **self._headers} if call else self._headers
+        request = httpx2.Request(method, url + self._query, headers=headers, content=content)
         response = await client.send(request, stream=stream)
+        if call:
+            call.received[self] = response.headers
         if not response.is_success:
             await response.aread()
             wait = _http_error(response).retry_after
             if wait and wait <= LONGEST_RETRY_AFTER:
                 self._resume_at = max(self._resume_at, time.monotonic() + wait)
         return response
-
-    def _scrubbed(self, response: httpx2.Response) -> httpx2.Response:
-        import httpx2
-
-        headers = {k: v for k, v in response.headers.items() if k in _FORWARDED_HEADERS}
-        text = self._credentials.scrub(response.text)
-        return httpx2.Response(response.status_code, headers=headers, content=text.encode())
 
 
 @cache

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from coficot.errors import BackendError, InputError, PicklableError
+from coficot.errors import BackendError, Filtered, InputError, PicklableError
 
 _TRANSIENT = (408, 409, 429)
 _OUT_OF_QUOTA = re.compile(
@@ -20,6 +20,9 @@ _OVERFLOW = re.compile(
     r"|(exceeds|longer than) the \S* ?(context|maximum (model|allowed) length)",
     re.IGNORECASE,
 )
+_OUT_OF_TOKENS = re.compile(r"max_tokens or model output limit was reached")
+_RETRY_DELAY = re.compile(r'"retryDelay": ?"(\d{1,9}(?:\.\d+)?)s"')
+"""Google gives its wait in the error's body."""
 
 
 @dataclass
@@ -37,23 +40,27 @@ class HttpError(PicklableError):
     lost: bool = False
     """The request may have arrived, and been billed."""
     timed_out: bool = False
+    moderated: bool = False
+    """The request was refused for what it says."""
 
     @classmethod
     def from_reply(cls, status: int, text: str, headers: Mapping[str, str]) -> "HttpError":
-        error: object = text
-        with suppress(ValueError, RecursionError):
-            error = json.loads(text)
-        # vLLM, llama-server and Ollama wrap the error as OpenAI does; SGLang does not.
-        fields: Any = error.get("error", error) if isinstance(error, dict) else text
-        if not isinstance(fields, dict):
-            fields = {"message": fields}
-        message = fields.get("message") or fields.get("detail") or ""
+        fields = _error_fields(text)
+        message = _message(fields)
+        # OpenRouter's own message is only "Provider returned error".
+        metadata = fields.get("metadata")
+        metadata = metadata if isinstance(metadata, dict) else {}
+        if raw := metadata.get("raw"):
+            inner = _error_fields(raw if isinstance(raw, str) else json.dumps(raw))
+            fields, message = {**fields, **inner}, _message(inner) or message
+        delay = _RETRY_DELAY.search(text)
         return cls(
-            message if isinstance(message, str) else json.dumps(message),
+            message,
             status,
             code=f"{fields.get('type')} {fields.get('code')}",
             param=str(fields.get("param") or "") or None,
-            wait=_requested_wait(headers),
+            wait=_requested_wait(headers) or (float(delay[1]) if delay else 0.0),
+            moderated=status == 403 and bool({"reasons", "flagged_input"} & metadata.keys()),
         )
 
     @property
@@ -63,6 +70,11 @@ class HttpError(PicklableError):
     @property
     def is_overflow(self) -> bool:
         return self.status != 429 and bool(_OVERFLOW.search(f"{self.code} {self.message}"))
+
+    @property
+    def is_out_of_tokens(self) -> bool:
+        """OpenAI's reasoning models may answer so when thinking has used up the token limit."""
+        return self.status == 400 and bool(_OUT_OF_TOKENS.search(self.message))
 
     @property
     def is_out_of_quota(self) -> bool:
@@ -84,6 +96,8 @@ class HttpError(PicklableError):
             return "Shorten the question, lower --max-tokens or give the server a longer context."
         if self.is_out_of_quota:
             return "The account's quota is spent: add credit or raise its limit."
+        if self.moderated:
+            return "Its moderation refused the prompt; rephrase it."
         if self.status in (401, 403):
             return "Set OPENAI_API_KEY or the `api_key` setting to a key that it accepts."
         if self.status in (404, 405) or 300 <= self.status < 400:
@@ -105,6 +119,28 @@ class PromptTooLong(InputError):
     """As `ServerError`, for a prompt that does not fit the server's context."""
 
     http: HttpError
+
+
+class Moderated(Filtered):
+    """As `ServerError`, for a prompt that the server's moderation refused."""
+
+    http: HttpError
+
+
+def _error_fields(text: str) -> dict[str, Any]:
+    error: Any = text
+    with suppress(ValueError, RecursionError):
+        error = json.loads(text)
+    if isinstance(error, list) and error:  # Gemini
+        error = error[0]
+    # vLLM, llama-server and Ollama wrap the error as OpenAI does; SGLang does not.
+    fields = error.get("error", error) if isinstance(error, dict) else text
+    return fields if isinstance(fields, dict) else {"message": fields}
+
+
+def _message(fields: Mapping[str, Any]) -> str:
+    message = fields.get("message") or fields.get("detail") or ""
+    return message if isinstance(message, str) else json.dumps(message)
 
 
 def _requested_wait(headers: Mapping[str, str]) -> float:

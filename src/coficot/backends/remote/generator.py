@@ -1,12 +1,9 @@
 """Samples from an OpenAI-compatible server."""
 
-from __future__ import annotations
-
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from coficot.backends.base import BeforeCall, Capabilities, Identity, unrecorded
 from coficot.backends.concurrency import Once, PerLoop
@@ -14,13 +11,10 @@ from coficot.backends.remote.connection import Connection
 from coficot.backends.remote.discovery import discover
 from coficot.backends.remote.errors import HttpError
 from coficot.backends.remote.quirks import CanaryGate, ServerQuirks
-from coficot.backends.remote.response_handler import LOST, ResponseHandler, fail_all
-from coficot.backends.remote.settings import CHAT_PATH, ServerSettings
+from coficot.backends.remote.response_handler import ResponseHandler, cut_off, fail_all
+from coficot.backends.remote.settings import CHAT_PATH, ServerSettings, shown
 from coficot.errors import CoficotError, InputError
-from coficot.records import FREE, Completion, Failure, Request
-
-if TYPE_CHECKING:
-    import httpx2
+from coficot.records import FREE, LOST, Completion, Failure, Request
 
 SeedGroup = Sequence[Request]
 """Requests that differ only in their consecutive seeds, and so can share a call."""
@@ -42,7 +36,7 @@ class RemoteGenerator:
             raise InputError("No server is named; pass --base-url or set OPENAI_BASE_URL.")
         self.settings = settings
         self._model = model
-        self._connection = Connection(settings, settings.base_url)
+        self.connection = Connection(settings, settings.base_url)
         self._handler: Once[ResponseHandler] = Once()
         self._gates = PerLoop(CanaryGate)
 
@@ -58,11 +52,6 @@ class RemoteGenerator:
     def notes(self) -> Sequence[str]:
         return self._handler.value.quirks.notes if self._handler.value else ()
 
-    @property
-    def refused(self) -> frozenset[str]:
-        """The sampling fields that have had to be left out."""
-        return self._handler.value.quirks.refused if self._handler.value else frozenset()
-
     async def quirks(self) -> ServerQuirks:
         """All that is known about the server so far."""
         return (await self._open()).quirks
@@ -70,10 +59,10 @@ class RemoteGenerator:
     async def open(self) -> Identity:
         model = (await self.quirks()).server.model
         shaping = self.settings.model_dump(include=_SHAPING_SETTINGS, exclude_defaults=True)
-        return Identity(model, settings=shaping, server=self._connection.root)
+        return Identity(model, settings=shaping, server=shown(self.connection.root))
 
     async def aclose(self) -> None:
-        await self._connection.aclose()
+        await self.connection.aclose()
 
     async def generate(
         self, requests: Sequence[Request], before_call: BeforeCall = unrecorded
@@ -111,27 +100,12 @@ class RemoteGenerator:
                 call.cancel()
             await asyncio.gather(*calls, return_exceptions=True)
 
-    @asynccontextmanager
-    async def forward(self, body: dict[str, Any]) -> AsyncIterator[httpx2.Response]:
-        """Send a chat completion as it is, once, under the same concurrency limit.
-
-        The response may have any status, and is read with `aiter_bytes` or `aread`. An error's
-        body is cleared of keys. A broken connection is a `BackendError`.
-        """
-        model = (await self.quirks()).server.model
-        async with self._connection.stream({"model": model, **body}) as response:
-            yield response
-
-    def explain(self, http: HttpError) -> CoficotError:
-        """A forwarded call's failure, cleared of keys."""
-        return self._connection.explain(http)
-
     async def _open(self) -> ResponseHandler:
         return await self._handler.get(self._discover)
 
     async def _discover(self) -> ResponseHandler:
-        server = await discover(self._connection, self._model, self.settings.retries)
-        return ResponseHandler(self._connection, ServerQuirks(server, self.settings))
+        server = await discover(self.connection, self._model, self.settings.retries)
+        return ResponseHandler(self.connection, ServerQuirks(server, self.settings))
 
     async def _call(
         self,
@@ -140,7 +114,7 @@ class RemoteGenerator:
         start: Callable[[SeedGroup], None],
         before_call: BeforeCall,
     ) -> Replies:
-        connection, quirks, gate = self._connection, handler.quirks, self._gates.get()
+        connection, quirks, gate = self.connection, handler.quirks, self._gates.get()
 
         def build_body() -> Any:
             return quirks.body(group[: quirks.choices(group[0])])
@@ -157,6 +131,8 @@ class RemoteGenerator:
                 text = await connection.call(connection.root + CHAT_PATH, body)
                 return await handler.read(text, body, group[:size])
             except HttpError as http:
+                if http.is_out_of_tokens:
+                    return cut_off(group[:size])
                 adapted = quirks.learn(http, body)
                 paid = LOST if http.lost else FREE
                 error = connection.explain(http)

@@ -1,6 +1,7 @@
 """What one server refuses or ignores, learned from its replies, and request bodies that fit it."""
 
 import asyncio
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -15,6 +16,12 @@ from coficot.records import Request
 Body = Mapping[str, Any]
 
 DROPPABLE = ("temperature", "top_p", "stop", "seed", "logprobs")
+THINKING_SWITCHES = (
+    *("reasoning_effort", "reasoning", "thinking", "think", "enable_thinking", "thinking_budget"),
+    *("thinking_token_budget", "chat_template_kwargs"),
+)
+"""A model may refuse a field only while it thinks, so refusals are kept by these fields."""
+MOST_THINKING_SETTINGS = 256
 # OpenAI's and SGLang's limit, and far above any wave.
 MOST_CHOICES = 128
 # vLLM refuses `n` under this temperature.
@@ -34,7 +41,8 @@ _TOO_MANY = re.compile(r"greater|exceed|above|maximum|too (large|many|high)", re
 _NAMES = {
     **{field: field for field in (*DROPPABLE, "max_tokens", "n")},
     "top_logprobs": "logprobs",
-    **dict.fromkeys(("n_cmpl", "completion choice", "candidates", "candidatecount"), "n"),
+    **dict.fromkeys(("n_cmpl", "completion choice"), "n"),
+    **dict.fromkeys(("candidate", "candidates", "candidatecount", "candidate_count"), "n"),
     **dict.fromkeys((*PREFILL_FIELDS, "prefill"), "continue_final_message"),
 }
 _NAME = re.compile(rf"(?<![\w\\])({'|'.join(_NAMES)})(?!\w)", re.IGNORECASE)
@@ -64,9 +72,9 @@ class ServerQuirks:
     def __init__(self, server: ServerInfo, settings: ServerSettings) -> None:
         self.server = server
         self.limit_field = "max_tokens"
-        self.refused: frozenset[str] = frozenset()
         self.notes: tuple[str, ...] = ()
         self._settings = settings
+        self._refused: dict[str, frozenset[str]] = {}
         # Ollama ignores `n`. llama-server honours it, but then reports the tokens of the first
         # choice alone; its prompt cache makes separate calls nearly as cheap.
         self.n_is_usable = server.software not in ("Ollama", "llama-server")
@@ -86,6 +94,10 @@ class ServerQuirks:
         wanted = self._settings.prefill
         known = wanted == "on" or (wanted == "auto" and self.server.prefills)
         return known and not self._no_prefill.holds
+
+    def refused(self, fields: Body) -> frozenset[str]:
+        """The sampling fields that have to be left out of a request with these further fields."""
+        return self._refused.get(self._thinking(fields), frozenset())
 
     def choices(self, request: Request) -> int:
         """How many samples like this one a call may ask for."""
@@ -129,8 +141,9 @@ class ServerQuirks:
         elif field == "max_tokens":
             self.limit_field = "max_completion_tokens"
         else:
-            self.refused |= {field}
-            self.note(f"The server refuses `{field}`, so it was left out.")
+            # Anthropic takes only one of the two, and a vote depends more on the temperature.
+            either = "cannot both" in message and {"temperature", "top_p"} <= body.keys() & named
+            self._refuse("top_p" if either else field, body)
         return True
 
     def saw_choices(self, asked: int, given: int) -> None:
@@ -156,6 +169,19 @@ class ServerQuirks:
         if note not in self.notes:
             self.notes += (note,)
 
+    def _refuse(self, field: str, body: Body) -> None:
+        thinking, refused = self._thinking(body), self.refused(body)
+        if len(self._refused) >= MOST_THINKING_SETTINGS:
+            self._refused.clear()
+        self._refused[thinking] = refused | {field}
+        where = "" if thinking == self._thinking({}) else " where a request has the model think"
+        self.note(f"The server refuses `{field}`{where}, so it was left out.")
+
+    def _thinking(self, fields: Body) -> str:
+        effort = self._settings.reasoning_effort
+        given = {**self._settings.extra_body, **({"reasoning_effort": effort} if effort else {})}
+        return json.dumps([fields.get(name, given.get(name)) for name in THINKING_SWITCHES])
+
     def _limit_choices(self, most: int) -> None:
         self._n_limit = min(self.most_choices, most)
         self._n_limited.impose()
@@ -180,7 +206,8 @@ class ServerQuirks:
                 name: value for name, value in sampling.extra.items() if name not in RESERVED_FIELDS
             },
         }
-        return {k: v for k, v in fields.items() if _NAMES.get(k) not in self.refused}
+        refused = self.refused(fields) if self._refused else ()
+        return {k: v for k, v in fields.items() if _NAMES.get(k) not in refused}
 
 
 class CanaryGate:

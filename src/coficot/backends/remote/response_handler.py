@@ -1,6 +1,7 @@
 """From a server's reply to one completion or failure for each request."""
 
 import math
+import re
 import time
 from collections.abc import Sequence
 
@@ -8,6 +9,9 @@ from pydantic import ValidationError
 
 from coficot.backends.concurrency import SharedSemaphore
 from coficot.backends.remote.chat_response import (
+    FILTERED,
+    FINISHED,
+    TRUNCATED,
     ChatResponse,
     Sample,
     call_usage,
@@ -19,14 +23,26 @@ from coficot.backends.remote.discovery import ollama_context
 from coficot.backends.remote.errors import HttpError
 from coficot.backends.remote.quirks import Body, ServerQuirks
 from coficot.errors import BackendError, CoficotError, Filtered, InputError
-from coficot.records import FREE, Completion, Failure, Request, Usage, estimate_tokens, text_of
+from coficot.records import (
+    FREE,
+    LOST,
+    Completion,
+    Failure,
+    Request,
+    Usage,
+    estimate_tokens,
+    text_of,
+)
 
-LOST = Usage(calls=1, unconfirmed_calls=1)
 OLLAMA_DEFAULT_CONTEXT = 4096
 # Ollama may be restarted with another context, so a known one is trusted only for this long.
 OLLAMA_CONTEXT_SECONDS = 60.0
 # A count this far under the estimate means over six characters a token, so some text was cut.
 TRUNCATED_RATIO = 0.6
+# Ollama cuts a prompt to half its context plus half of `num_keep`, which is commonly 4 or 24.
+MOST_OVER_HALF = 13
+
+_SHORT_TOKEN = re.compile(r"[A-Za-z]{1,3}|\S")
 
 
 class ResponseHandler:
@@ -47,15 +63,15 @@ class ResponseHandler:
         prefill = body["messages"][-1]["content"] if "continue_final_message" in body else ""
         choices = sorted(reply.choices or (), key=lambda choice: choice.index or 0)
         samples = [Sample.read(choice, prefill, requests[0].sampling.stop) for choice in choices]
-        estimate = sum(estimate_tokens(text_of(message)) for message in body["messages"])
-        usage = call_usage(reply, samples, estimate)
+        prompt = [text_of(message) for message in body["messages"]]
+        usage = call_usage(reply, samples, sum(map(estimate_tokens, prompt)))
         if not samples:
             words = self._connection.quote(HttpError.from_reply(200, text, {}).message)
             error = self._unusable(f"no choices ({words})" if words else "no choices")
             return fail_all(requests, error, 0.0, usage if reply.usage else LOST)
 
         ollama = self.quirks.server.software == "Ollama" or reply.system_fingerprint == "fp_ollama"
-        if ollama and (overflow := await self._check_ollama_context(usage, estimate)):
+        if ollama and (overflow := await self._check_ollama_context(usage, prompt)):
             return fail_all(requests, overflow, None, usage)
 
         answered, unanswered = requests[: len(samples)], requests[len(samples) :]
@@ -74,19 +90,23 @@ class ResponseHandler:
     def _outcome(
         self, request: Request, sample: Sample, share: Usage, prompt_tokens: int
     ) -> Completion | Failure:
-        if sample.finish == "content_filter":
+        finish = (sample.finish or "").lower()
+        if finish.startswith(FILTERED):
             name = self._connection.name
-            error = Filtered(f"{name} withheld its reply by a content filter; rephrase.", 200)
+            error: BackendError = Filtered(
+                f"{name} withheld its reply by a content filter; rephrase.", 200
+            )
             return Failure(request, error, paid=share)
-        if sample.finish in ("abort", "error"):
-            return Failure(request, self._unusable("a reply that it broke off"), 0.0, paid=share)
+        if finish not in FINISHED and finish not in TRUNCATED:
+            error = self._unusable(f"a reply that it broke off ({self._connection.quote(finish)})")
+            return Failure(request, error, 0.0, paid=share)
         return Completion(
             request,
             sample.text,
             prompt_tokens,
             share.completion_tokens,
             share.thinking_tokens,
-            truncated=sample.finish in ("length", "repetition"),
+            truncated=finish in TRUNCATED,
             tokens=sample.tokens,
             share=share,
         )
@@ -105,13 +125,18 @@ class ResponseHandler:
         if body.get("logprobs") and written and not any(sample.tokens for sample in samples):
             self.quirks.note("The server gave no log-probabilities, though asked for them.")
 
-    async def _check_ollama_context(self, usage: Usage, estimate: int) -> InputError | None:
+    async def _check_ollama_context(self, usage: Usage, prompt: list[str]) -> InputError | None:
         """Ollama drops whole messages, then tokens, from a long prompt, and answers the rest."""
+        estimate = sum(map(estimate_tokens, prompt))
 
         def is_cut(context: int) -> bool:
             is_full = context - 1 <= usage.prompt_tokens <= context
             has_shrunk = usage.prompt_tokens < TRUNCATED_RATIO * estimate
-            return is_full or (estimate > context / 2 and has_shrunk)
+            is_halved = 0 <= usage.prompt_tokens - context // 2 <= MOST_OVER_HALF and (
+                # Digits and other scripts take far more tokens than the estimate.
+                sum(len(_SHORT_TOKEN.findall(text)) for text in prompt) >= context
+            )
+            return is_full or is_halved or (estimate > context / 2 and has_shrunk)
 
         now = time.monotonic()
         context = await self._ollama_context(read_after=now - OLLAMA_CONTEXT_SECONDS)
@@ -137,6 +162,14 @@ class ResponseHandler:
     def _unusable(self, what: str) -> BackendError:
         name = self._connection.name
         return BackendError(f"{name} sent {what}. Check the server's log, and --base-url.", 200)
+
+
+def cut_off(requests: Sequence[Request]) -> list[Completion | Failure]:
+    """For a call that ran out of tokens before any text, and did not say how many it used."""
+    return [
+        Completion(request, "", truncated=True, share=FREE if index else LOST)
+        for index, request in enumerate(requests)
+    ]
 
 
 def fail_all(

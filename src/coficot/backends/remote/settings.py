@@ -19,13 +19,15 @@ RESERVED_FIELDS = frozenset(
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _LOCAL_HOST = re.compile(r"[^.]+|[\d.]+")
 _VERSIONED = re.compile(r"/v\d+$")
+_SHORTEST_KEY = 8
+_PATH_WORDS = {"deployments", "inference", "compatible-mode", "endpoints", "projects", "locations"}
 
 
 @dataclass(frozen=True, slots=True)
 class Address:
-    """A base URL, split into the part that may be shown and the parts that may hold a key."""
+    """A base URL, split into the API's root and the other parts that may hold a key."""
 
-    roots: tuple[str, ...]
+    roots: tuple[str, ...] = field(repr=False)
     """Where the API may be, likeliest first. Users often leave out `/v1`, and some servers do."""
     login: str = field(repr=False)
     """`user:password`, percent-encoded."""
@@ -53,6 +55,21 @@ class Address:
         else:
             roots = (given, f"{given}/v1") if path else (f"{given}/v1", given)
         return cls(roots, login, parts.query)
+
+    @property
+    def path_secrets(self) -> list[str]:
+        """Some gateways take a key as a part of the path."""
+        return [part for part in self.roots[0].split("/")[3:] if _may_be_key(part)]
+
+
+def shown(root: str) -> str:
+    """A root without what may be a key."""
+    parts = root.split("/")
+    return "/".join([*parts[:3], *("***" if _may_be_key(part) else part for part in parts[3:])])
+
+
+def _may_be_key(part: str) -> bool:
+    return len(part) >= _SHORTEST_KEY and part not in _PATH_WORDS
 
 
 class ServerSettings(SettingsGroup):
@@ -95,7 +112,7 @@ class ServerSettings(SettingsGroup):
 
     @field_serializer("base_url", when_used="json-unless-none")
     def _hide_credentials(self, url: str) -> str:
-        return Address.parse(url).roots[0]
+        return shown(Address.parse(url).roots[0])
 
     @field_validator("api_key")
     @classmethod

@@ -12,6 +12,7 @@ from coficot.backends.concurrency import Once
 from coficot.backends.remote import ServerSettings
 from coficot.backends.remote.connection import Connection
 from coficot.backends.remote.errors import HttpError
+from coficot.backends.remote.settings import shown
 from coficot.backends.retry import retried_call
 from coficot.backends.rewards.checkpoint import Checkpoint, RewardModelSpec
 from coficot.backends.rewards.encoding import EncodedChain
@@ -65,7 +66,7 @@ class RewardClient:
             raise self.error(f"did not answer {path} in JSON. Check its address.") from None
 
     def error(self, problem: str, status: int | None = None) -> BackendError:
-        return BackendError(f"The reward server at {self.url} {problem}", status)
+        return BackendError(f"The reward server at {shown(self.url)} {problem}", status)
 
     def quote(self, words: str) -> str:
         return self._connection.quote(words).rstrip(".")
@@ -82,7 +83,7 @@ class RewardClient:
             what += f" ({words})"
         # SGLang has a second limit, a few tokens short of the context that it lists.
         if http.is_overflow or "exceeds the maximum allowed length" in http.message:
-            return InputTooLong(f"The reward server at {self.url} {what}.", http.status)
+            return InputTooLong(f"The reward server at {shown(self.url)} {what}.", http.status)
         return self.error(f"{what}. {_advice(http)}", http.status)
 
 
