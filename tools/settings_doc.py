@@ -17,12 +17,13 @@ MARKER = "<!-- The rest of this page is written by tools/settings_doc.py. -->\n"
 
 _TITLES = {
     "ModelSettings": "Models",
+    "AnswerSettings": "Answer type",
     "MethodSettings": "Method",
     "ServerSettings": "Server",
     "LocalSettings": "Embedded model",
     "RewardSettings": "Reward models",
 }
-_TYPES = {"boolean": "true or false", "string": "text", "object": "table"}
+_TYPES = {"boolean": "true or false", "string": "text", "object": "table", "array": "list"}
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 
 

@@ -7,11 +7,11 @@ from functools import reduce
 import pytest
 import torch
 
-from coficot.backends.base import TOOL_CALLS, Identity
+from coficot.backends.base import Identity
 from coficot.backends.cache import _request_keys
 from coficot.backends.local import LocalGenerator, LocalSettings
 from coficot.errors import InputError
-from coficot.records import Completion, Constraint
+from coficot.records import TOOL_CALLS, Completion, Constraint
 from tests.local.models import SMALL_MODEL, answers, ask, byte_tokenizer, plain_model
 
 BOOKING = {

@@ -111,3 +111,18 @@ def test_the_method_page_names_real_functions_strategies_and_ablations():
     for ablation in ablations:
         Solver(strategy="paper", **parse_assignment(ablation))
     assert all(f"`{strategy}`" in text for strategy in STRATEGIES)
+
+
+def test_the_typed_examples_run(capsys):
+    def reply(body, seed):
+        prompt = body["messages"][-1]["content"]
+        if "A table" in prompt:
+            return 'Answer: {"people": 4, "time": "7 pm"}'
+        return "billing" if "charged" in prompt else "A" if "A:\nFive" in prompt else "B"
+
+    with MockServer(reply) as server:
+        names = {}
+        for example in blocks("types.md", "python"):
+            exec(example.replace("http://localhost:8000/v1", server.url), names)
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[0] for line in lines] == ["billing", "people=4", "people", "time", "B"]

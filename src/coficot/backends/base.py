@@ -7,9 +7,6 @@ from typing import Any, Protocol, runtime_checkable
 from coficot.method.protocols import ScorerCapabilities
 from coficot.records import Chain, Completion, Failure, Request, Role, Task, Verdict
 
-TOOL_CALLS = "\x00tool_calls "
-"""The text of a sample that calls tools is this prefix, then its whole message as JSON."""
-
 BeforeCall = Callable[[Sequence[Request]], Awaitable[None]]
 """Awaited just before a call goes out, with the requests that share it."""
 
@@ -40,11 +37,13 @@ class Capabilities:
     logprobs: bool = False
     """Its completions carry their tokens' log-probabilities."""
     logits: bool = False
-    """It can score given text without writing any: `choices`, `candidates` and a `Dictation`."""
+    """It can score given text without writing any: a request's `choices`, and a `Dictation`."""
+    candidates: bool = False
+    """It may give the probabilities of a request's `candidates`."""
     constrained_output: bool = False
     """It takes `response_format` and a forced tool."""
     constraints: bool = False
-    """It obeys a request's `constraint`. Any other backend ignores it."""
+    """It obeys a request's `constraint`, or asks its server to. Any other ignores it."""
 
 
 @runtime_checkable

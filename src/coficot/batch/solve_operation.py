@@ -82,6 +82,7 @@ class SolveOperation:
             prices |= _prices("escalate.", models.stronger.prices)
         shown = {
             **method.model_dump(mode="json", exclude={"seed"}),
+            **settings.answer.shown,
             **settings.budget.model_dump(exclude_none=True),
             **{str(role): name for role, name in scorers.items()},
             **({"extract": code.name} if (code := settings.code.get("extract")) else {}),

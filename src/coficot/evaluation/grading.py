@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from coficot.answers import AnswerReader, infer_kind
+from coficot.answers.declared import AnswerType, DeclaredReader
 from coficot.batch.jobs import digest
 from coficot.batch.solve_operation import TraceSummary
 from coficot.errors import InputError
@@ -46,14 +47,17 @@ class Outcome:
         return None if gold_key is None or self.summary is None else self.summary.key == gold_key
 
 
-async def questions_of(dataset: Dataset, kind: Kind | None) -> Sequence[EvalQuestion]:
-    """A `kind` that the user gave wins over the data's."""
+async def questions_of(
+    dataset: Dataset, kind: Kind | None, declared: AnswerType | None = None
+) -> Sequence[EvalQuestion]:
+    """A `kind` or a type that the user gave wins over the data's."""
     questions = []
     for problem in dataset.problems:
         asked = kind or problem.kind or infer_kind(problem.question)
         key = None
         if problem.answer is not None:
-            key = await AnswerReader(asked, problem.question).key(problem.answer)
+            reader = DeclaredReader(declared) if declared else AnswerReader(asked, problem.question)
+            key = await reader.key(problem.answer)
             if key is None:
                 raise InputError(
                     f"In {dataset.name}, question {problem.id!r:.60} has the gold answer "

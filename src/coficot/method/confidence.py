@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from statistics import NormalDist
 
-from coficot.method.state import RunState
+from coficot.method.state import DIRECT, RunState
 from coficot.method.voting import ranked, weights
 from coficot.records import Chain
 
@@ -67,28 +67,18 @@ def chance_of_winning(key: str, votes: dict[str, float]) -> float:
     return 1 / (1 + math.fsum(_NORMAL.cdf(-gap) / max(_NORMAL.cdf(gap), _EDGE) for gap in gaps))
 
 
-def answer_confidence(state: RunState, line: tuple[float, float] | None = None) -> float | None:
-    """Of the last round's winner. `None` where the vote is no evidence: with no answer, with
-    greedy sampling, and for the stronger model's answer."""
-    votes = state.rounds[-1].votes
-    if not votes or state.greedy or state.escalated:
-        return None
-    return recalibrated(chance_of_winning(votes[0].key, support(_independent_chains(state))), line)
-
-
-def _independent_chains(state: RunState) -> list[Chain]:
+def independent_chains(state: RunState) -> list[Chain]:
     """One chain for each sample: its best descendant in the pool, or else the sample itself.
 
     Selection fills the pool with the repairs of a few samples, whose agreement is no new evidence.
     """
     chains = state.chains
     voters = {name: chain for name, chain in chains.items() if not chain.origin}
+    for name in [name for name in voters if name[0] == DIRECT and name not in state.pool]:
+        del voters[name]
     if len(voters) < len(chains):
         for descendant in reversed(ranked([chains[name] for name in state.rounds[-1].pool])):
-            sample = descendant
-            while sample.origin:
-                sample = chains[sample.origin.parent]
-            voters[sample.id] = descendant
+            voters[state.sample_of(descendant).id] = descendant
     return list(voters.values())
 
 

@@ -50,7 +50,7 @@ async def escalate(run: Run, state: RunState, stronger: ChainWriter, chains: int
     with suppress(RunEnded):
         written = await run.write_fresh([None] * chains, run.next_round, "escalation", stronger)
     if any(chain.answer for chain in written):
-        run.pool, state.escalated = written, True
+        run.pool, state.escalated, state.probabilities = written, True, []
         run.end_round()
     else:
         run.note("The stronger model gave no answer, so the first model's stands.")

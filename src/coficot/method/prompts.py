@@ -5,14 +5,16 @@ Each one follows the user's question, so that all of a question's calls share a 
 
 import hashlib
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pydantic import ValidationInfo, field_validator
 
 from coficot.answers import ENGLISH, language_of
+from coficot.answers.declared import MARKER, AnswerType
 from coficot.config import SettingsGroup
-from coficot.records import Kind, Message, Sampling, Task, estimate_tokens, text_of
+from coficot.records import Kind, Message, Request, Role, Sampling, Task, estimate_tokens, text_of
 
 _PLACEHOLDER = re.compile(r"\{(question|form|solution|number|score|feedback)\}")
 
@@ -37,6 +39,10 @@ class Prompts(SettingsGroup):
         'Solve it in a few short steps, each on its own line: "Step 1:", "Step 2:" and so on. '
         'Then end with "The answer is" and {form}.'
     )
+    reason: str = (
+        'Reason in at most three short sentences. Then end with a line of "Answer:" and {form}.'
+    )
+    direct: str = "Reply with {form}, and nothing else."
     predict_steps: str = (
         "Do not solve it. How many reasoning steps does a solution need? "
         "Reply with one whole number."
@@ -98,6 +104,8 @@ class PromptBuilder:
     templates: Prompts = field(default_factory=Prompts)
     system_prompt: str | None = None
     run_seed: int = 0
+    declared: AnswerType | None = None
+    direct: bool = False
 
     @cached_property
     def sampling(self) -> Sampling:
@@ -110,11 +118,20 @@ class PromptBuilder:
             own.extra,
         )
 
+    @property
+    def asks_for_steps(self) -> bool:
+        return not (self.task.fixed_format or self.task.swapped or self.direct)
+
     @cached_property
     def problem(self) -> tuple[Message, ...]:
         """The conversation that asks for a chain."""
         if self.task.fixed_format:
             return self._conversation
+        if self.declared or self.direct:
+            form = self.declared.form if self.declared else ANSWER_FORMS[self.kind]
+            return self.about(
+                self.templates.direct if self.direct else self.templates.reason, form=form
+            )
         template, language = self.templates.solve, language_of(self.task.question)
         if language is not ENGLISH and template == Prompts.model_fields["solve"].default:
             template += OTHER_LANGUAGE.format(language=language.name or "the question's language")
@@ -125,10 +142,40 @@ class PromptBuilder:
         """About how long `problem` is."""
         return sum(estimate_tokens(text_of(message)) for message in self.problem)
 
+    def requests(self, role: Role, round_number: int, indices: Sequence[int]) -> dict[int, Request]:
+        """By index. Of a pair, the odd ones have the swapped order, and come last so that each
+        order's seeds count up and can share a call."""
+        seed, orders = self.seed("chain", round_number), self._orders
+        constraint = None
+        if self.declared and not self.task.fixed_format:
+            constraint = replace(self.declared.constraint, after="" if self.direct else MARKER)
+        return {
+            i: Request(role, problem, self.sampling, seed + i // len(orders), constraint=constraint)
+            for order, problem in enumerate(orders)
+            for i in indices
+            if i % len(orders) == order
+        }
+
+    def candidate_requests(self) -> list[Request]:
+        """For each possible answer's probability, which a server gives along a greedy reply."""
+        assert self.declared
+        greedy, candidates = replace(self.sampling, temperature=0), self.declared.candidates
+        seed = self.seed("candidates")
+        return [Request("sampling", p, greedy, seed, candidates=candidates) for p in self._orders]
+
+    def unswapped(self, label: str, index: int) -> str:
+        """What the sample of this index means by a label, in the order that the caller gave."""
+        if not (self.task.swapped and self.declared and index % 2):
+            return label
+        first, second, *_ = self.declared.candidates
+        return {first: second, second: first}.get(label, label)
+
     def about(self, template: str, **values: object) -> tuple[Message, ...]:
         """The question with a prompt after it, or inside it where the prompt has `{question}`."""
         text = self.fill(template, **values)
-        return extended(self._conversation, text, replace="{question}" in template)
+        if "{question}" in template and self.declared:
+            text = f"{self.declared.description}\n\n{text}".lstrip()
+        return extended(self._conversation, text, instead="{question}" in template)
 
     def fill(self, template: str, **values: object) -> str:
         """One pass over the template alone, so that LaTeX's braces and a model's stay intact."""
@@ -143,8 +190,19 @@ class PromptBuilder:
 
     @property
     def _conversation(self) -> tuple[Message, ...]:
-        system = self.system_prompt
-        return (*([{"role": "system", "content": system}] if system else []), *self.task.messages)
+        system, messages = self.system_prompt, self.task.messages
+        if self.declared and self.declared.description and not self.task.fixed_format:
+            messages = _introduced(messages, self.declared.description)
+        return (*([{"role": "system", "content": system}] if system else []), *messages)
+
+    @cached_property
+    def _orders(self) -> list[tuple[Message, ...]]:
+        if not self.task.swapped:
+            return [self.problem]
+        return [
+            self.problem,
+            replace(self, task=replace(self.task, messages=self.task.swapped)).problem,
+        ]
 
 
 def user(text: str) -> Message:
@@ -155,15 +213,25 @@ def assistant(text: str) -> Message:
     return {"role": "assistant", "content": text}
 
 
-def extended(messages: tuple[Message, ...], text: str, replace: bool) -> tuple[Message, ...]:
+def extended(messages: tuple[Message, ...], text: str, instead: bool) -> tuple[Message, ...]:
     """The conversation with `text` after its last question, or in the question's place."""
     *earlier, last = messages
     if last.get("role") != "user":
         return (*messages, user(text))
     content = last["content"]
     if isinstance(content, str):
-        content = text if replace else f"{content}\n\n{text}"
+        content = text if instead else f"{content}\n\n{text}"
     else:
-        kept = [part for part in content if not (replace and part.get("type") == "text")]
+        kept = [part for part in content if not (instead and part.get("type") == "text")]
         content = [*kept, {"type": "text", "text": text}]
+    return (*earlier, {**last, "content": content})
+
+
+def _introduced(messages: tuple[Message, ...], text: str) -> tuple[Message, ...]:
+    """The conversation with `text` before its last question."""
+    *earlier, last = messages
+    if last.get("role") != "user":
+        return (*messages, user(text))
+    own = last["content"]
+    content = f"{text}\n\n{own}" if isinstance(own, str) else [{"type": "text", "text": text}, *own]
     return (*earlier, {**last, "content": content})

@@ -144,7 +144,7 @@ def _continuation(prompts: PromptBuilder, draft: Draft, seed: int) -> Request:
     if not draft.text:
         return Request("repair", prompts.problem, prompts.sampling, seed + draft.index)
     quoted = prompts.fill(prompts.templates.continue_solution, solution=draft.text.rstrip())
-    messages = extended(prompts.problem, quoted, replace=False)
+    messages = extended(prompts.problem, quoted, instead=False)
     prefill = Prefill(prompts.problem, draft.text)
     return Request("repair", messages, prompts.sampling, seed + draft.index, prefill)
 

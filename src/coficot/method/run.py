@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from coficot.errors import BudgetSpent, InputError
+from coficot.method.consensus import Consensus
 from coficot.method.prompts import PromptBuilder
 from coficot.method.sampling import ChainWriter, ModelSampler, Sampler, collect
 from coficot.method.scoring import Scorers
 from coficot.method.state import RunState, position
-from coficot.method.stopping import Progress
+from coficot.method.stopping import Decision, Progress, StoppingRule
 from coficot.method.voting import Aggregator, weighted_vote
 from coficot.records import (
     Answer,
@@ -52,6 +53,7 @@ class Run:
         scorers: Scorers,
         *,
         aggregate: Aggregator = weighted_vote,
+        consensus: Consensus | None = None,
         writer: ChainWriter | None = None,
         listener: Listener | None = None,
         prompt_cost: float = 0.0,
@@ -61,6 +63,7 @@ class Run:
         `time.monotonic`'s clock. A replay has no `writer`."""
         self.prompts, self.aggregate = prompts, aggregate
         self._state, self._sampler, self._scorers = state, sampler, scorers
+        self._consensus = consensus or Consensus()
         self._writer, self._listener = writer, listener
         self._prompt_cost, self._deadline = prompt_cost, deadline
         self._receiving = asyncio.Lock()
@@ -104,6 +107,10 @@ class Run:
         tokens = sum([chain.tokens for chain in pool])
         in_samples = self._prompt_cost / (tokens / len(pool)) if tokens else 0.0
         return Progress(pool, self.remaining, in_samples, waves_left)
+
+    def decide(self, rule: StoppingRule) -> Decision:
+        """How many more samples `rule` wants, or why none. It sees an object field by field."""
+        return self._consensus.decide(rule, self.progress)
 
     def note(self, text: str) -> None:
         """Tell the user something, in the trace."""
@@ -195,8 +202,8 @@ class Run:
 
     @property
     def can_refine(self) -> bool:
-        """Not in a replay, nor for a task with a fixed format, nor after a scorer has failed."""
-        blocked = self.prompts.task.fixed_format or self._state.scorer_failed
+        """Not in a replay, nor for replies without steps, nor after a scorer has failed."""
+        blocked = not self.prompts.asks_for_steps or self._state.scorer_failed
         return self._writer is not None and not blocked
 
     @property

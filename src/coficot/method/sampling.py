@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from coficot.answers import AnswerReader
+from coficot.answers.declared import DeclaredReader
 from coficot.method import steps
 from coficot.method.prompts import PromptBuilder
 from coficot.method.protocols import Generator
 from coficot.method.state import position
-from coficot.records import Chain, Completion, Failure, Origin, Request, Role, Step
+from coficot.records import Answer, Chain, Completion, Failure, Origin, Request, Role, Step
 
 
 class Sampler(Protocol):
@@ -40,7 +41,7 @@ class ChainWriter:
 
     generator: Generator
     prompts: PromptBuilder
-    reader: AnswerReader
+    reader: AnswerReader | DeclaredReader
     skips_thinking: bool = False
     """It answers a `triage` request without thinking first."""
 
@@ -53,10 +54,14 @@ class ChainWriter:
     ) -> Chain:
         truncated = replies[-1].truncated
         text = "".join(part.text for part in parts)
+        answer = await self.reader.read(text, finished=not truncated)
+        if answer and self.prompts.task.swapped:
+            label = self.prompts.unswapped(answer.key, position(chain_id)[1])
+            answer = Answer(label, label)
         return Chain(
             id=chain_id,
             steps=parts,
-            answer=await self.reader.read(text, finished=not truncated),
+            answer=answer,
             tokens=sum(reply.completion_tokens for reply in replies),
             thinking_tokens=sum(reply.thinking_tokens for reply in replies),
             truncated=truncated,
@@ -71,14 +76,15 @@ class ModelSampler:
 
     def __init__(self, writer: ChainWriter, role: Role = "sampling", round_number: int = 0) -> None:
         self._writer, self._role, self._round = writer, role, round_number
-        self._seed = writer.prompts.seed("chain", round_number)
+        self._indices: dict[int, int] = {}
+        """By the request's `id`."""
         self._waves: set[asyncio.Task[None]] = set()
         self._ended: asyncio.Queue[Completion | Failure | asyncio.Task[None]] = asyncio.Queue()
 
     def start(self, indices: range) -> None:
-        problem, sampling = self._writer.prompts.problem, self._writer.prompts.sampling
-        requests = [Request(self._role, problem, sampling, self._seed + i) for i in indices]
-        wave = asyncio.create_task(self._generate(requests))
+        requests = self._writer.prompts.requests(self._role, self._round, indices)
+        self._indices |= {id(request): index for index, request in requests.items()}
+        wave = asyncio.create_task(self._generate([*requests.values()]))
         wave.add_done_callback(self._ended.put_nowait)
         self._waves.add(wave)
 
@@ -86,7 +92,7 @@ class ModelSampler:
         while self._waves:
             ended = await self._ended.get()
             if isinstance(ended, Completion):
-                chain_id = f"{self._round}.{ended.request.seed - self._seed}"
+                chain_id = f"{self._round}.{self._indices[id(ended.request)]}"
                 return await self._writer.chain(chain_id, steps.of(ended), [ended])
             if isinstance(ended, Failure):
                 return ended

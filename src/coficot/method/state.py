@@ -6,6 +6,9 @@ from functools import lru_cache
 from coficot.errors import CoficotError
 from coficot.records import Chain, Round
 
+DIRECT = "d"
+"""In place of a round's number, in the id of a direct reply that came before the samples."""
+
 
 @dataclass(slots=True)
 class RunState:
@@ -24,6 +27,8 @@ class RunState:
     scored: set[str] = field(default_factory=set)
     step_scored: set[str] = field(default_factory=set)
     rounds: list[Round] = field(default_factory=list)
+    probabilities: list[dict[str, float]] = field(default_factory=list)
+    """The model's, by answer, where they stand for the vote. A pair has one for each order."""
     escalated: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -40,6 +45,17 @@ class RunState:
         if text not in self.notes:
             self.notes.append(text)
 
+    def sample_of(self, chain: Chain) -> Chain:
+        """The sample that a refined chain descends from."""
+        while chain.origin:
+            chain = self.chains[chain.origin.parent]
+        return chain
+
+    def one_for_each_sample(self) -> list[Chain]:
+        """The pool without second descendants of one sample, whose agreement is no evidence."""
+        pool = [self.chains[chain_id] for chain_id in self.pool]
+        return list({self.sample_of(chain).id: chain for chain in pool}.values())
+
     def in_order(self) -> list[Chain]:
         """Every chain by round and index, since the order of arrival is chance."""
         return sorted(self.chains.values(), key=lambda chain: position(chain.id))
@@ -49,4 +65,4 @@ class RunState:
 def position(chain_id: str) -> tuple[int, int]:
     """A chain's round, and its index in the round."""
     round_number, _, index = chain_id.partition(".")
-    return int(round_number), int(index)
+    return -1 if round_number == DIRECT else int(round_number), int(index)

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from coficot.method.refiners import Refiner, Repair, Rewrite
 from coficot.method.run import Run
-from coficot.method.stopping import ExpectedGain, StoppingRule, UnanimousWindow, decide
+from coficot.method.stopping import ExpectedGain, StoppingRule, UnanimousWindow
 from coficot.method.triage import DifficultyClassifier
 from coficot.method.voting import Merge, keep_newer, keep_top_k
 from coficot.records import StopReason
@@ -23,10 +23,10 @@ async def adaptive(
     run: Run, rule: StoppingRule = ExpectedGain(), score_agreement: bool = False
 ) -> StopReason:
     """Sample in waves until `rule` stops."""
-    while isinstance(decision := decide(rule, run.progress), int):
+    while isinstance(decision := run.decide(rule), int):
         await run.sample(decision)
         # Scores may cost calls, so they wait until counting has failed to settle the question.
-        if run.can_score and (score_agreement or decide(rule, run.progress) != "settled"):
+        if run.can_score and (score_agreement or run.decide(rule) != "settled"):
             await run.score()
     if decision == "budget":
         run.note("Stopped by budget_seconds: another wave would not have finished in time.")

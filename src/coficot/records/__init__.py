@@ -1,6 +1,7 @@
 """The frozen records that every other layer passes around."""
 
 from coficot.records.calls import (
+    TOOL_CALLS,
     Completion,
     Constraint,
     Dictation,
@@ -12,13 +13,14 @@ from coficot.records.calls import (
 )
 from coficot.records.chain import Answer, Chain, Origin, Step
 from coficot.records.events import ChainWritten, Event, Listener, Paid, RoundFinished, WaveStarted
-from coficot.records.task import Kind, Message, Sampling, Task, text_of
-from coficot.records.trace import Label, Round, StopReason, Trace, Triage, Vote
+from coficot.records.task import DeclaredKind, Kind, Message, Sampling, Task, text_of
+from coficot.records.trace import FieldVote, Label, Round, StopReason, Trace, Triage, Vote
 from coficot.records.usage import FREE, LOST, Bill, Call, Role, Usage, estimate_tokens
 
 __all__ = [
     "FREE",
     "LOST",
+    "TOOL_CALLS",
     "Answer",
     "Bill",
     "Call",
@@ -26,9 +28,11 @@ __all__ = [
     "ChainWritten",
     "Completion",
     "Constraint",
+    "DeclaredKind",
     "Dictation",
     "Event",
     "Failure",
+    "FieldVote",
     "Kind",
     "Label",
     "Listener",

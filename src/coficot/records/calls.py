@@ -8,6 +8,9 @@ from coficot.errors import CoficotError
 from coficot.records.task import Message, Sampling
 from coficot.records.usage import FREE, Role, Usage
 
+TOOL_CALLS = "\x00tool_calls "
+"""The text of a sample that calls tools is this prefix, then its whole message as JSON."""
+
 
 @dataclass(frozen=True, slots=True)
 class Prefill:

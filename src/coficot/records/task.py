@@ -5,9 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Kind = Literal["number", "math", "choice", "date", "text"]
+DeclaredKind = Literal["label", "labels", "rating", "object"]
 
 Message = Mapping[str, Any]
 """A chat message in OpenAI's shape: a `role`, and `content` as text or as a list of parts."""
+
+_WHICH_IS_BETTER = (
+    "Request:\n{}\n\nReply A:\n{}\n\nReply B:\n{}\n\n"
+    "Which reply follows the request more exactly and truthfully? Neither its length nor its "
+    "position counts."
+)
 
 
 def text_of(message: Message) -> str:
@@ -40,10 +47,23 @@ class Task:
     """Inferred from the question when not given."""
     fixed_format: bool = False
     """The messages already say how to reply, so no instructions are added, nor steps repaired."""
+    swapped: tuple[Message, ...] = ()
+    """For judging two replies: `messages` with the two exchanged. Both orders are then asked."""
+    row: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """The caller's own data for this question. No model sees it."""
 
     @classmethod
     def ask(cls, question: str, kind: Kind | None = None) -> "Task":
         return cls(({"role": "user", "content": question},), kind=kind)
+
+    @classmethod
+    def pair(cls, question: str, first: str, second: str) -> "Task":
+        """Which of two replies to `question` is better: the labels are `A` and `B`."""
+        given, swapped = (
+            cls.ask(_WHICH_IS_BETTER.format(question, *replies)).messages
+            for replies in ((first, second), (second, first))
+        )
+        return cls(given, swapped=swapped)
 
     @property
     def question(self) -> str:

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from coficot.errors import InputError
 from coficot.records.chain import Chain
-from coficot.records.task import Kind
+from coficot.records.task import DeclaredKind, Kind
 from coficot.records.usage import Bill
 
 Label = Literal["easy", "medium", "hard"]
@@ -25,6 +25,7 @@ StopReason = Literal[
     "budget",
     "backend_failed",
     "returned",
+    "probabilities",
 ]
 
 
@@ -55,6 +56,19 @@ class Vote:
 
 
 @dataclass(frozen=True, slots=True)
+class FieldVote:
+    """One field of an object. A list counts as one field."""
+
+    path: str
+    """Its name, after its parents' names and a dot each."""
+    value: Any
+    confidence: float | None
+    runner_up: Any = None
+    voted: bool = True
+    """False for free text, which is the closest sample's."""
+
+
+@dataclass(frozen=True, slots=True)
 class Round:
     """The pool after sampling (round 0), or after a round of refinement."""
 
@@ -69,13 +83,20 @@ class Round:
 class Trace:
     format: Literal[1] = 1
     question: str
-    kind: Kind
+    kind: Kind | DeclaredKind
+    kind_guessed: bool = False
+    """Nothing declared the kind, so it was inferred from the question's words."""
     strategy: str
     answer: str | None
     """`None` when no chain gave one."""
+    value: Any = field(default=None, compare=False)
+    """The answer in its declared type. Read back from JSON, it is a plain JSON value."""
+    fields: tuple[FieldVote, ...] = ()
     confidence: float | None = None
     """The estimated probability of whatever `confidence_of` names."""
-    confidence_of: Literal["matching_full_vote", "being_right"] = "matching_full_vote"
+    confidence_of: Literal["matching_full_vote", "being_right", "model_probability"] = (
+        "matching_full_vote"
+    )
     unsettled: bool = False
     """The vote was still in doubt when the work stopped."""
     escalated: bool = False
@@ -109,15 +130,19 @@ class Trace:
         return self.rounds[-1].votes if self.rounds else ()
 
     @property
+    def runner_up(self) -> str | None:
+        return self.votes[1].answer if len(self.votes) > 1 else None
+
+    @property
     def best(self) -> Chain | None:
-        """The best chain among those that gave the winning answer."""
+        """The best chain among those that gave the winning answer, or else the closest to it."""
         return self.chain(self.votes[0].chains[0]) if self.votes else None
 
     def chain(self, chain_id: str) -> Chain:
         return {chain.id: chain for chain in self.chains}[chain_id]
 
     def to_json(self, indent: int | None = None) -> str:
-        return _adapter().dump_json(self, indent=indent).decode()
+        return _adapter().dump_json(self, indent=indent, by_alias=True).decode()
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Trace":

@@ -13,6 +13,7 @@ STOP_REASONS: dict[StopReason, str] = {
     "budget": "a budget was reached",
     "backend_failed": "a model or scorer failed, so the chains so far decided",
     "returned": "the strategy was done",
+    "probabilities": "the model's probabilities stood for the whole vote",
 }
 
 ROLES: dict[Role, str] = {
@@ -27,4 +28,5 @@ ROLES: dict[Role, str] = {
 CONFIDENCE_OF = {
     "matching_full_vote": "to match an endless vote",
     "being_right": "to be right",
+    "model_probability": "by the model's own probabilities",
 }

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from coficot.answers import json_key
-from coficot.backends.base import TOOL_CALLS
-from coficot.records import Answer
+from coficot.records import TOOL_CALLS, Answer
 
 PROSE_FIELDS = {
     "reasoning",

@@ -1,5 +1,6 @@
 """Settings in a TOML file."""
 
+import json
 import os
 import tomllib
 from collections.abc import Mapping
@@ -36,6 +37,22 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     return settings
 
 
+def read_schema(path: str | os.PathLike[str]) -> Any:
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            content = file.read(LARGEST_FILE + 1)
+        if len(content) > LARGEST_FILE:
+            raise InputError(f"The schema {path} is over 1 MiB; is it the right file?")
+        schema = json.loads(content)
+    except OSError as error:
+        raise InputError(f"Cannot read the schema {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The schema {path} is not valid JSON: {error}.") from error
+    if not isinstance(schema, dict):
+        raise InputError(f"{path} holds no JSON Schema, which is an object.")
+    return schema
+
+
 def setting_name(spelled: str) -> str:
     """People copy names from the command line, where they have hyphens."""
     return spelled.strip().lower().replace("-", "_")
@@ -59,7 +76,7 @@ def layered(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]
         below = merged.get(name)
         if name in OTHER_MODELS:
             below, value = ({"model": v} if isinstance(v, str) else v for v in (below, value))
-        if isinstance(below, Mapping) and isinstance(value, Mapping):
+        if isinstance(below, Mapping) and isinstance(value, Mapping) and name != "schema":
             value = layered(below, value)
         merged[name] = value
     return merged

@@ -1,10 +1,16 @@
 """The named strategies, and the one place where flat settings become a strategy and its parts."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from coficot import strategies as parts
+from coficot.answers.declared import AnswerType, Scale, Schema, SeveralLabels
+from coficot.method.consensus import Consensus
+from coficot.method.field_consensus import FieldConsensus
+from coficot.method.pair_consensus import BothOrders
 from coficot.method.prompts import PromptBuilder
+from coficot.method.rating_consensus import MeanRating
 from coficot.method.refiners import Refiner
 from coficot.method.strategies import Strategy, refine_unsettled
 from coficot.method.voting import Aggregator, Merge
@@ -69,9 +75,31 @@ def build_strategy(method: MethodSettings) -> Strategy:
     return sample or refine or parts.vote
 
 
-def build_prompts(method: MethodSettings, task: Task, kind: Kind) -> PromptBuilder:
+def build_prompts(
+    method: MethodSettings,
+    task: Task,
+    kind: Kind,
+    declared: AnswerType | None = None,
+    direct: bool = False,
+) -> PromptBuilder:
     defaults = Sampling(method.temperature, method.top_p, method.max_tokens)
-    return PromptBuilder(task, kind, defaults, method.prompts, method.system_prompt, method.seed)
+    return PromptBuilder(
+        task, kind, defaults, method.prompts, method.system_prompt, method.seed, declared, direct
+    )
+
+
+def build_consensus(
+    method: MethodSettings, task: Task, declared: AnswerType | None, vote_on: Sequence[str] = ()
+) -> Consensus:
+    if declared and task.swapped:
+        _, _, tie, *_ = (*declared.candidates, "tie")
+        return BothOrders(tie)
+    if isinstance(declared, Scale):
+        return MeanRating(declared, method.settled_confidence)
+    if isinstance(declared, Schema | SeveralLabels):
+        merges = method.selection != "best"
+        return FieldConsensus(declared, vote_on, method.settled_confidence, merges)
+    return Consensus()
 
 
 def build_classifier(method: MethodSettings) -> parts.DifficultyClassifier:

@@ -1,30 +1,33 @@
 """One question: a run on the live models, its strategy, and its trace."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from coficot.answers import AnswerReader, infer_kind, timeout_excluding_loading
+from coficot.answers import timeout_excluding_loading
 from coficot.answers.reader import Extractor
 from coficot.backends.base import Identity
 from coficot.backends.ledger import Ledger
 from coficot.backends.metering import LanguageModel, MeteredScorer
 from coficot.errors import InputError
-from coficot.method.confidence import answer_confidence
+from coficot.method.consensus import Consensus, Result, conclude
+from coficot.method.direct import DirectStage
 from coficot.method.execution import escalate, execute, vote_at_deadline
 from coficot.method.prompts import PromptBuilder
 from coficot.method.run import Run
 from coficot.method.sampling import ChainWriter, ModelSampler
 from coficot.method.scoring import STEP_AGGREGATES, Scorers
 from coficot.method.state import RunState
+from coficot.method.strategies import Strategy
 from coficot.method.token_scorers import ProbeScorer, TokenConfidence
 from coficot.method.verifier import CritiqueVerifier, LogitVerifier
 from coficot.records import Label, StopReason, Task, Trace
+from coficot.solver.answer_format import AnswerFormat
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_set import ModelSet, ScorerChoice, ScorerRole
 from coficot.solver.model_settings import BUILT_IN_SCORERS
-from coficot.solver.presets import AGGREGATORS, build_prompts, build_strategy
+from coficot.solver.presets import AGGREGATORS, build_consensus, build_prompts, build_strategy
 from coficot.solver.settings import PER_QUESTION, Settings
 from coficot.solver.user_code import errors_explained
 
@@ -45,7 +48,8 @@ class Question:
         identity = await self.models.writer.backend.open()
         probe_off = self.probe_warning(identity)
         choice = self.models.choose_scorers(self._method, probe_fits=not probe_off)
-        state = RunState(1 if self._is_greedy else choice.method.k, greedy=self._is_greedy)
+        k = max(1 if self._is_greedy else choice.method.k, 2 if self.task.swapped else 1)
+        state = RunState(k, greedy=self._is_greedy)
         if probe_off:
             state.note(probe_off)
         scorers = await self._scorers(choice, ledger)
@@ -56,24 +60,32 @@ class Question:
         seconds = time.monotonic() - started
         if ledger.refused:
             stop = "budget"
-        for note in self._closing_notes(state, choice, ledger):
+        result = self._result(state, choice.method)
+        for note in (*result.notes, *self._closing_notes(state, choice, ledger)):
             state.note(note)
 
-        method, first, votes = choice.method, state.rounds[0], state.rounds[-1].votes
+        method, first, declared = choice.method, state.rounds[0], self._format.declared
         # Triage is not reached where the samples settle the question, which makes it Easy.
         label: Label | None = "easy" if method.triage and stop == "settled" else None
         return Trace(
             question=self.task.question,
-            kind=self.prompts.kind,
+            kind=declared.kind if declared else self._format.kind,
+            kind_guessed=self._format.guessed,
             strategy=method.strategy,
-            answer=votes[0].answer if votes else None,
-            confidence=answer_confidence(state, method.confidence_map),
-            confidence_of="being_right" if method.confidence_map else "matching_full_vote",
-            unsettled=_is_unsettled(state, method),
+            answer=result.answer,
+            value=self._format.value(result),
+            fields=result.fields,
+            confidence=result.confidence,
+            confidence_of="model_probability"
+            if state.probabilities
+            else "being_right"
+            if method.confidence_map
+            else "matching_full_vote",
+            unsettled=not result.is_settled(method.settled_confidence),
             escalated=state.escalated,
             label=first.triage.label if first.triage else label,
             stop=stop,
-            rounds=tuple(state.rounds),
+            rounds=(*state.rounds[:-1], replace(state.rounds[-1], votes=result.votes)),
             chains=tuple(state.in_order()),
             failed_chains=state.failed_calls,
             notes=tuple(state.notes),
@@ -88,14 +100,15 @@ class Question:
 
     @cached_property
     def prompts(self) -> PromptBuilder:
-        kind = self.task.kind or self._method.kind or infer_kind(self.task.question)
-        return build_prompts(self._method, self.task, kind)
+        own, answer = self._format, self.settings.answer
+        direct = answer.direct and not answer.direct_first
+        return build_prompts(self._method, own.task, own.kind, own.declared, direct)
 
     def writer(self, model: LanguageModel, ledger: Ledger) -> ChainWriter:
         skips_thinking = model.backend.capabilities.logits
         chosen = self.task.sampling.max_tokens or self.settings.method.max_tokens
         generator = model.metered(ledger, None if chosen else self._method.max_tokens)
-        return ChainWriter(generator, self.prompts, self._reader, skips_thinking)
+        return ChainWriter(generator, self.prompts, self._format.reader, skips_thinking)
 
     async def scorer(self, role: ScorerRole, name: str, ledger: Ledger) -> Any:
         models = self.models
@@ -129,7 +142,7 @@ class Question:
     async def _run(
         self, state: RunState, method: MethodSettings, scorers: Scorers, ledger: Ledger
     ) -> StopReason:
-        own, limit = self.settings.code.get("strategy"), self.settings.budget.budget_seconds
+        limit = self.settings.budget.budget_seconds
         writer = self.writer(self.models.writer, ledger)
         sampler = ModelSampler(writer)
         run = Run(
@@ -138,6 +151,7 @@ class Question:
             sampler,
             scorers,
             aggregate=AGGREGATORS[method.selection],
+            consensus=self._consensus,
             writer=writer,
             listener=ledger.emit,
             prompt_cost=self.settings.prices.prompt_price * self.prompts.prompt_tokens,
@@ -145,10 +159,16 @@ class Question:
         )
         try:
             async with timeout_excluding_loading(limit) as timer:
-                stop = await execute(own.value if own else build_strategy(method), run, state)
-                if self.models.stronger and stop != "budget" and _is_unsettled(state, method):
+                stop = await execute(self._strategy(state, method, writer, ledger), run, state)
+                if (
+                    self.models.stronger
+                    and stop != "budget"
+                    and not self._result(state, method).is_settled(method.settled_confidence)
+                ):
                     stronger = self.writer(self.models.stronger, ledger)
-                    await escalate(run, state, stronger, method.escalate_k)
+                    await escalate(
+                        run, state, stronger, max(method.escalate_k, 2 * bool(self.task.swapped))
+                    )
                 return stop
         except TimeoutError:
             if not timer.expired():
@@ -158,6 +178,31 @@ class Question:
         run.note(f"Stopped by budget_seconds = {limit:g}.")
         vote_at_deadline(run, state)
         return "budget"
+
+    def _strategy(
+        self, state: RunState, method: MethodSettings, writer: ChainWriter, ledger: Ledger
+    ) -> Strategy:
+        own, answer, declared = (
+            self.settings.code.get("strategy"),
+            self.settings.answer,
+            self._format.declared,
+        )
+        strategy: Strategy = own.value if own else build_strategy(method)
+        if not (answer.direct_first or (answer.direct and not own)):
+            return strategy
+        capabilities = self.models.writer.backend.capabilities
+        return DirectStage(
+            state,
+            replace(writer, prompts=replace(self.prompts, direct=True)),
+            ledger.emit,
+            self._consensus,
+            otherwise=strategy,
+            has_probabilities=bool(declared and declared.candidates and capabilities.candidates),
+            least_confidence=method.settled_confidence if answer.direct_first else None,
+        )
+
+    def _result(self, state: RunState, method: MethodSettings) -> Result:
+        return conclude(self._consensus, state, method.confidence_map)
 
     async def _scorers(self, choice: ScorerChoice, ledger: Ledger) -> Scorers:
         made = {role: await self.scorer(role, name, ledger) for role, name in choice.names.items()}
@@ -177,10 +222,13 @@ class Question:
         return method.model_copy(update={"max_tokens": limit})
 
     @cached_property
-    def _reader(self) -> AnswerReader:
-        own = self.settings.code.get("extract")
-        extract = self.extract or (own.value if own else self._method.answer_pattern)
-        return AnswerReader(self.prompts.kind, self.task.question, extract)
+    def _format(self) -> AnswerFormat:
+        return AnswerFormat.of(self.task, self.settings, self.extract)
+
+    @cached_property
+    def _consensus(self) -> Consensus:
+        vote_on = self.settings.answer.vote_on
+        return build_consensus(self._method, self.task, self._format.declared, vote_on)
 
     @cached_property
     def _is_greedy(self) -> bool:
@@ -191,7 +239,7 @@ class Question:
 
     def _closing_notes(self, state: RunState, choice: ScorerChoice, ledger: Ledger) -> list[str]:
         notes, method, chains = [], choice.method, state.chains.values()
-        if state.greedy:
+        if state.greedy and not state.probabilities:
             notes.append(
                 "Sampling is greedy, so every chain would be the same: one was drawn, and it has "
                 "no confidence. Raise the temperature for a vote."
@@ -218,6 +266,10 @@ class Question:
                 f"The token limit cut off {cut} of the chains before their answer; "
                 "raise max_tokens."
             )
+        if self._format.declared and (
+            invalid := sum(not (c.answer or c.truncated) for c in chains)
+        ):
+            notes.append(f"{invalid} of the replies had no valid value, and cast no vote.")
         return notes
 
     def _shown_settings(self, choice: ScorerChoice) -> dict[str, Any]:
@@ -230,10 +282,6 @@ class Question:
             **choice.method.model_dump(
                 mode="json", include=given - {"strategy"}, exclude_none=True
             ),
+            **self.settings.answer.shown,
             **self.settings.budget.model_dump(exclude_none=True),
         }
-
-
-def _is_unsettled(state: RunState, method: MethodSettings) -> bool:
-    confidence = answer_confidence(state, method.confidence_map)
-    return confidence is None or confidence < method.settled_confidence

@@ -17,7 +17,8 @@ from coficot.backends.remote import ServerSettings
 from coficot.backends.rewards import RewardSettings
 from coficot.config import SettingsGroup
 from coficot.errors import InputError
-from coficot.solver.config_file import layered
+from coficot.solver.answer_settings import TYPES, AnswerSettings
+from coficot.solver.config_file import layered, read_schema
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_settings import ModelSettings
 from coficot.solver.presets import DEFAULT_STRATEGY, STRATEGIES, with_preset
@@ -27,6 +28,7 @@ G = TypeVar("G", bound=SettingsGroup)
 
 GROUPS = (
     ModelSettings,
+    AnswerSettings,
     MethodSettings,
     Budget,
     Prices,
@@ -35,13 +37,15 @@ GROUPS = (
     RewardSettings,
 )
 NAMES = frozenset(name for group in GROUPS for name in group.model_fields)
-PER_QUESTION = frozenset([*MethodSettings.model_fields, *Budget.model_fields])
+PER_QUESTION = frozenset(
+    [*AnswerSettings.model_fields, *MethodSettings.model_fields, *Budget.model_fields]
+)
 """The settings that can change from one question to the next, as they open no backend."""
 _OPTIONAL = frozenset(
     name
     for group in GROUPS
     for name, field in group.model_fields.items()
-    if type(None) in get_args(field.annotation)
+    if type(None) in get_args(field.annotation) or name in TYPES
 )
 
 
@@ -50,6 +54,7 @@ class Settings:
     given: Mapping[str, Any]
     """As the user gave them, but with their code loaded. It holds keys: never show or store it."""
     models: ModelSettings
+    answer: AnswerSettings
     method: MethodSettings
     budget: Budget
     prices: Prices
@@ -63,6 +68,7 @@ class Settings:
         return cls(
             given,
             _group(ModelSettings, {k: v for k, v in given.items() if not isinstance(v, UserCode)}),
+            _answer(given),
             _method(given),
             _group(Budget, given),
             _group(Prices, given),
@@ -92,8 +98,13 @@ class Settings:
                 f"`{fixed[0]}` cannot change from one question or strategy to the next; "
                 "set it once, for the whole solver or run."
             )
-        given = layered(self.given, changes)
+        # A question's own type takes the place of the solver's.
+        retyped = any(changes.get(name) is not None for name in TYPES)
+        replaced = (*TYPES, "multi_label") if retyped else ()
+        given = layered({k: v for k, v in self.given.items() if k not in replaced}, changes)
         changed = replace(self, given=given, method=_method(given), budget=_group(Budget, given))
+        if changes.keys() & AnswerSettings.model_fields.keys():
+            changed = replace(changed, answer=_answer(given))
         return changed._checked()
 
     def _checked(self) -> "Settings":
@@ -126,6 +137,14 @@ def load_code(given: Mapping[str, Any]) -> dict[str, Any]:
             if not (isinstance(value, UserCode) and fits(value.value)):
                 raise InputError(f"`{name}` must be {expected}.")
         loaded[name] = value
+    if names_code(labels := given.get("labels")) and ".py:" in str(labels):
+        loaded["labels"] = UserCode.load(str(labels), instantiate=False)
+    if names_code(schema := given.get("schema")):
+        loaded["schema"] = UserCode.load(str(schema), instantiate=False)
+    elif isinstance(schema, os.PathLike) or (
+        isinstance(schema, str) and schema.lstrip()[:1] != "{"
+    ):
+        loaded["schema"] = read_schema(schema)
     return loaded
 
 
@@ -166,6 +185,11 @@ def strategy_named(name: object) -> str:
     return spelled
 
 
+def _answer(given: Mapping[str, Any]) -> AnswerSettings:
+    values = {name: v.value if isinstance(v, UserCode) else v for name, v in given.items()}
+    return _group(AnswerSettings, values)
+
+
 def _method(given: Mapping[str, Any]) -> MethodSettings:
     strategy = given.get("strategy", DEFAULT_STRATEGY)
     if isinstance(strategy, UserCode):
@@ -173,9 +197,8 @@ def _method(given: Mapping[str, Any]) -> MethodSettings:
         return _group(MethodSettings, {**with_preset("", dict(given)), "strategy": strategy.name})
     strategy = strategy_named(strategy)
     if "k" in given and "k" in STRATEGIES[strategy]:
-        _group(
-            MethodSettings, {"k": given["k"]}
-        )  # A bad k is an error even where the preset ignores it.
+        # A bad k is an error even where the preset ignores it.
+        _group(MethodSettings, {"k": given["k"]})
     return _group(MethodSettings, with_preset(strategy, dict(given)))
 
 

@@ -43,9 +43,10 @@ class UserCode:
         return cls(getattr(value, "__name__", type(value).__name__), value)
 
     @classmethod
-    def load(cls, reference: str) -> "UserCode":
+    def load(cls, reference: str, instantiate: bool = True) -> "UserCode":
+        """A class stands for an object of it, unless it is a type that is wanted."""
         reference = reference.strip()
-        return _load(reference, reference.rpartition(":")[0], Path.cwd())
+        return _load(reference, reference.rpartition(":")[0], Path.cwd(), instantiate)
 
     @cached_property
     def digest(self) -> str | None:
@@ -60,9 +61,10 @@ class UserCode:
         """With its sources, so that a worker on another machine runs the very same code."""
         if self.root is None:
             return UserCode, (self.name, self.value)
+        instantiate = not inspect.isclass(self.value)
         if _is_installed(self.root):
-            return UserCode.load, (self.name,)
-        return _from_sources, (self.name, tuple(self.sources.items()))
+            return UserCode.load, (self.name, instantiate)
+        return _from_sources, (self.name, tuple(self.sources.items()), instantiate)
 
 
 @contextmanager
@@ -85,7 +87,7 @@ def errors_explained(named: Collection[UserCode]) -> Iterator[None]:
         raise
 
 
-def _load(reference: str, place: str, folder: Path) -> UserCode:
+def _load(reference: str, place: str, folder: Path, instantiate: bool) -> UserCode:
     attribute = reference.rpartition(":")[2]
     try:
         if place.endswith(".py"):
@@ -99,7 +101,7 @@ def _load(reference: str, place: str, folder: Path) -> UserCode:
         if not hasattr(module, attribute.partition(".")[0]):
             raise InputError(f"{place} defines no `{attribute}`; check the name in {reference}.")
         value = attrgetter(attribute)(module)
-        value = value() if inspect.isclass(value) else value
+        value = value() if instantiate and inspect.isclass(value) else value
         # An installed package's neighbours are libraries, not the user's own files.
         within = root / file.relative_to(root).parts[0] if _is_installed(root) else root
         return UserCode(reference, value, root, _sources(file, root, within, {}))
@@ -157,10 +159,12 @@ def _imported_files(source: bytes, file: Path, root: Path) -> Iterator[Path]:
             yield from (Path(f"{module}.py"), module / "__init__.py")
 
 
-def _from_sources(reference: str, sources: tuple[tuple[str, bytes], ...]) -> UserCode:
+def _from_sources(
+    reference: str, sources: tuple[tuple[str, bytes], ...], instantiate: bool
+) -> UserCode:
     place = reference.rpartition(":")[0]
     folder = Path(_unpacked(sources).name)
-    return _load(reference, sources[0][0] if place.endswith(".py") else place, folder)
+    return _load(reference, sources[0][0] if place.endswith(".py") else place, folder, instantiate)
 
 
 @cache

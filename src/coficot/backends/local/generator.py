@@ -25,7 +25,12 @@ class LocalGenerator:
     """A Hugging Face causal model in this process. Any number of loops and threads may share it."""
 
     capabilities = Capabilities(
-        prefill=True, logprobs=True, logits=True, constrained_output=True, constraints=True
+        prefill=True,
+        logprobs=True,
+        logits=True,
+        candidates=True,
+        constrained_output=True,
+        constraints=True,
     )
     notes: Sequence[str] = ()
 

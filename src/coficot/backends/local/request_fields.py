@@ -8,11 +8,10 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, StrictBool, TypeAdapter, ValidationError
 
-from coficot.backends.base import TOOL_CALLS
 from coficot.backends.local.grammar import call_start, constraint_grammar, schema_text, tool_grammar
 from coficot.backends.local.settings import REQUEST_FIELDS
 from coficot.errors import InputError
-from coficot.records import Constraint, Request
+from coficot.records import TOOL_CALLS, Constraint, Request
 
 T = TypeVar("T")
 

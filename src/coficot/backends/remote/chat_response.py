@@ -19,8 +19,7 @@ from pydantic import (
 )
 
 from coficot.answers import visible
-from coficot.backends.base import TOOL_CALLS
-from coficot.records import Token, Usage
+from coficot.records import TOOL_CALLS, Token, Usage
 
 T = TypeVar("T")
 
@@ -52,9 +51,13 @@ def _or_none(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
 Lenient = Annotated[T | None, WrapValidator(_or_none)]
 
 
-class Logprob(BaseModel):
+class Alternative(BaseModel):
     token: str
     logprob: float | None = None
+
+
+class Logprob(Alternative):
+    top_logprobs: Lenient[list[Alternative]] = None
     bytes: list[Annotated[int, Field(ge=0, le=255)]] | None = None
 
 

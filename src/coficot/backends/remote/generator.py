@@ -42,11 +42,21 @@ class RemoteGenerator:
 
     @property
     def capabilities(self) -> Capabilities:
-        known = Capabilities(logprobs=self.settings.logprobs, constrained_output=True)
+        known = Capabilities(
+            logprobs=self.settings.logprobs,
+            candidates=True,
+            constrained_output=True,
+            constraints=True,
+        )
         if self._handler.value is None:
             return known
         quirks = self._handler.value.quirks
-        return replace(known, n=quirks.most_choices, prefill=quirks.prefill)
+        return replace(
+            known,
+            n=quirks.most_choices,
+            prefill=quirks.prefill,
+            candidates=quirks.gives_alternatives,
+        )
 
     @property
     def notes(self) -> Sequence[str]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from coficot.backends.remote import constraints
 from coficot.backends.remote.discovery import PREFILL_FIELDS, ServerInfo
 from coficot.backends.remote.errors import HttpError
 from coficot.backends.remote.settings import RESERVED_FIELDS, ServerSettings
@@ -38,6 +39,7 @@ _UNSUPPORTED = re.compile(
     re.IGNORECASE,
 )
 _TOO_MANY = re.compile(r"greater|exceed|above|maximum|too (large|many|high)", re.IGNORECASE)
+_ABOUT_SCHEMA = re.compile(r"response.?format|schema|grammar|guided|structured", re.IGNORECASE)
 _NAMES = {
     **{field: field for field in (*DROPPABLE, "max_tokens", "n")},
     "top_logprobs": "logprobs",
@@ -80,6 +82,7 @@ class ServerQuirks:
         self.n_is_usable = server.software not in ("Ollama", "llama-server")
         self._n_limit = MOST_CHOICES
         self._n_limited, self._no_prefill = _Restriction(), _Restriction()
+        self._no_schema, self._no_alternatives = _Restriction(), _Restriction()
         self._short_reply = 0
         """The choices in the last reply that had too few, unless a larger reply has come since."""
 
@@ -99,6 +102,11 @@ class ServerQuirks:
         """The sampling fields that have to be left out of a request with these further fields."""
         return self._refused.get(self._thinking(fields), frozenset())
 
+    @property
+    def gives_alternatives(self) -> bool:
+        """The likeliest tokens at each place, from which candidates' probabilities are read."""
+        return not (self._no_alternatives.holds or "logprobs" in self.refused({}))
+
     def choices(self, request: Request) -> int:
         """How many samples like this one a call may ask for."""
         temperature = self._sampling(request).get("temperature")
@@ -116,6 +124,11 @@ class ServerQuirks:
                 body |= {"messages": (*request.prefill.messages, start), **PREFILL_FIELDS}
         if request.sampling.max_tokens is not None:
             body[self.limit_field] = request.sampling.max_tokens
+        if request.candidates and self.gives_alternatives:
+            body |= {"logprobs": True, "top_logprobs": constraints.MOST_ALTERNATIVES}
+        wanted = request.constraint and constraints.response_format(request.constraint)
+        if wanted and not self._no_schema.holds:
+            body.setdefault("response_format", wanted)
         if len(requests) > 1:
             body["n"] = len(requests)
         return body
@@ -126,6 +139,13 @@ class ServerQuirks:
             return False
         # Validation errors end by quoting the request, and so name every field.
         message = re.split(r"""['"]input['"]:""", error.message)[0]
+        if constraints.is_ours(body) and _ABOUT_SCHEMA.search(f"{error.param} {message}"):
+            self._no_schema.impose()
+            self.note("The server refuses to enforce the answer's type, so the prompt alone asks.")
+            return True
+        if body.get("top_logprobs") == constraints.MOST_ALTERNATIVES and "logprobs" in message:
+            self.saw_no_alternatives()
+            return True
         named = [_NAMES[name.lower()] for name in _NAME.findall(error.param or message)]
         field = next((name for name in named if name in body), None)
         unsupported = bool(_UNSUPPORTED.search(f"{error.code} {message}"))
@@ -161,8 +181,17 @@ class ServerQuirks:
         if self._settings.prefill == "auto":
             self._no_prefill.impose()
 
+    def saw_no_alternatives(self) -> None:
+        self._no_alternatives.impose()
+        self.note("The server gives no log-probabilities of labels, so direct replies are sampled.")
+
     def count_call(self) -> None:
-        for restriction in (self._n_limited, self._no_prefill):
+        for restriction in (
+            self._n_limited,
+            self._no_prefill,
+            self._no_schema,
+            self._no_alternatives,
+        ):
             restriction.calls_left -= 1
 
     def note(self, note: str) -> None:

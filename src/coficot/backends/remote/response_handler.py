@@ -4,15 +4,18 @@ import math
 import re
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pydantic import ValidationError
 
 from coficot.backends.concurrency import SharedSemaphore
+from coficot.backends.remote import constraints
 from coficot.backends.remote.chat_response import (
     FILTERED,
     FINISHED,
     TRUNCATED,
     ChatResponse,
+    Choice,
     Sample,
     call_usage,
     counts_first_choice_only,
@@ -83,6 +86,10 @@ class ResponseHandler:
                 answered, samples, split_usage(usage, samples), strict=True
             )
         ]
+        if requests[0].constraint and constraints.is_ours(body):
+            replies = [_unwrapped(own) if isinstance(own, Completion) else own for own in replies]
+        if requests[0].candidates and isinstance(first := replies[0], Completion):
+            replies[0] = self._with_probabilities(first, choices[0])
         if unanswered:
             replies += fail_all(unanswered, self._unusable("too few choices"), None, adapted=True)
         return replies
@@ -111,6 +118,15 @@ class ResponseHandler:
             share=share,
         )
 
+    def _with_probabilities(self, reply: Completion, choice: Choice) -> Completion:
+        written = choice.logprobs.content if choice.logprobs else []
+        # After a thought, the label's probability only says that the thought has been copied.
+        if reply.thinking_tokens or not any(token.top_logprobs for token in written):
+            self.quirks.saw_no_alternatives()
+            return reply
+        found = constraints.candidate_probabilities(reply.request.candidates, written)
+        return replace(reply, probabilities=found)
+
     def _learn(
         self, reply: ChatResponse, body: Body, samples: Sequence[Sample], usage: Usage
     ) -> None:
@@ -122,7 +138,8 @@ class ResponseHandler:
         if usage.estimated_calls:
             self.quirks.note("The server left tokens uncounted, so they are estimated from length.")
         written = any(sample.text for sample in samples)
-        if body.get("logprobs") and written and not any(sample.tokens for sample in samples):
+        for_tokens = body.get("logprobs") and body.get("top_logprobs", 1) == 1
+        if for_tokens and written and not any(sample.tokens for sample in samples):
             self.quirks.note("The server gave no log-probabilities, though asked for them.")
 
     async def _check_ollama_context(self, usage: Usage, prompt: list[str]) -> InputError | None:
@@ -170,6 +187,13 @@ def cut_off(requests: Sequence[Request]) -> list[Completion | Failure]:
         Completion(request, "", truncated=True, share=FREE if index else LOST)
         for index, request in enumerate(requests)
     ]
+
+
+def _unwrapped(reply: Completion) -> Completion:
+    assert reply.request.constraint
+    text = constraints.unwrapped(reply.text, reply.request.constraint)
+    tokens = tuple(token._replace(end=min(token.end, len(text))) for token in reply.tokens)
+    return replace(reply, text=text, tokens=tokens)
 
 
 def fail_all(

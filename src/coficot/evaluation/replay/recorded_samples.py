@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from coficot.answers import AnswerReader, infer_kind
 from coficot.backends.adapters import UserScorer
 from coficot.errors import InputError
 from coficot.evaluation.data import PoolEntry, Sample
 from coficot.method import steps
 from coficot.records import Answer, Chain, Task, Verdict, estimate_tokens
 from coficot.solver import Settings
+from coficot.solver.answer_format import AnswerFormat
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +31,8 @@ async def read_question(
 ) -> RecordedQuestion:
     """Cutting text into steps takes time, and only users' code needs `with_text`."""
     problem, samples, method, code = entry.problem, entry.samples, settings.method, settings.code
-    kind = method.kind or problem.kind or infer_kind(problem.question)
-    extract = code["extract"].value if "extract" in code else method.answer_pattern
-    reader = AnswerReader(kind, problem.question, extract)
+    asked = AnswerFormat.of(Task.ask(problem.question, method.kind or problem.kind), settings)
+    kind, extract, reader = asked.kind, asked.extract, asked.reader
     gold_key = problem.answer and await reader.key(problem.answer)
     if not gold_key:
         raise InputError(

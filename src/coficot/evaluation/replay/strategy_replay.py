@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from coficot.backends.prices import USUAL_PROMPT_PRICE
@@ -13,7 +13,7 @@ from coficot.evaluation.replay.recorded_samples import (
     RecordedSampler,
     RecordedScorer,
 )
-from coficot.method.confidence import answer_confidence
+from coficot.method.consensus import conclude
 from coficot.method.execution import execute
 from coficot.method.run import Run
 from coficot.method.scoring import Scorers
@@ -21,8 +21,9 @@ from coficot.method.state import RunState
 from coficot.method.strategies import Strategy
 from coficot.records import Chain, StopReason, Verdict
 from coficot.solver import Settings
+from coficot.solver.answer_settings import AnswerSettings
 from coficot.solver.method_settings import MethodSettings
-from coficot.solver.presets import AGGREGATORS, build_prompts, build_strategy
+from coficot.solver.presets import AGGREGATORS, build_consensus, build_prompts, build_strategy
 
 Scores = Literal["auto", "confidence", "none"]
 """`auto` is the recorded scores, or token confidence on a question that has none."""
@@ -37,6 +38,7 @@ class ReplaySettings:
     prompt_tokens: int | None = None
     """Unset: estimated from the question and the instructions."""
     prompt_price: float = USUAL_PROMPT_PRICE
+    answer: AnswerSettings = field(default_factory=AnswerSettings)
 
     @classmethod
     def of(cls, settings: Settings, prompt_tokens: int | None = None) -> "ReplaySettings":
@@ -51,7 +53,14 @@ class ReplaySettings:
             "confidence" if orm == "confidence" else "none" if orm == "none" else "auto"
         )
         price = settings.prices.prompt_price
-        return cls(settings.method, own.value if own else None, scores, prompt_tokens, price)
+        return cls(
+            settings.method,
+            own.value if own else None,
+            scores,
+            prompt_tokens,
+            price,
+            settings.answer,
+        )
 
 
 class ReplayResult(NamedTuple):
@@ -88,19 +97,29 @@ async def replay(
     aggregate, prompt_cost = AGGREGATORS[method.selection], settings.prompt_price * prompt
     unscored = [chain if chain.score is None else chain.with_score(None) for chain in chains]
 
+    consensus = build_consensus(method, task, settings.answer.declared, settings.answer.vote_on)
     results = []
     shuffler = random.Random(f"{seed}\n{task.question}".encode(errors="replace"))
     for _ in range(shuffles or 1):
         sampler = RecordedSampler(shuffler.sample(unscored, len(chains)) if shuffles else unscored)
         state = RunState(min(method.k, len(chains)))
-        run = Run(state, prompts, sampler, scorers, aggregate=aggregate, prompt_cost=prompt_cost)
+        run = Run(
+            state,
+            prompts,
+            sampler,
+            scorers,
+            aggregate=aggregate,
+            consensus=consensus,
+            prompt_cost=prompt_cost,
+        )
         stop = await execute(strategy, run, state)
-        key = next((vote.key for vote in state.rounds[-1].votes), None)
+        result = conclude(consensus, state, method.confidence_map)
+        key = result.votes[0].key if result.votes else None
         results.append(
             ReplayResult(
                 key=key,
                 correct=key == question.gold_key,
-                confidence=answer_confidence(state, method.confidence_map),
+                confidence=result.confidence,
                 stop=stop,
                 samples=state.drawn,
                 scored=len(state.scored),

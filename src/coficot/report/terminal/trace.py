@@ -1,5 +1,6 @@
 """A trace, for a person at a terminal. The answer comes last, where the eye is."""
 
+import json
 from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
@@ -42,6 +43,8 @@ def _parts(trace: Trace) -> Iterator[RenderableType]:
     if trace.best:
         yield _heading(f"Best chain: {trace.best.id}")
         yield _text(trace.best.text)
+    if trace.fields:
+        yield from (_heading("Fields"), _fields(trace))
     yield _heading("Usage")
     yield _usage(trace)
     yield _heading("Result")
@@ -85,6 +88,16 @@ def _votes(finished: Round) -> Table:
         table.add_row(f"{len(rest)} others", str(sum(len(v.chains) for v in rest)), style="dim")
     if silent := len(finished.pool) - sum(len(vote.chains) for vote in finished.votes):
         table.add_row("no answer", str(silent), style="dim")
+    return table
+
+
+def _fields(trace: Trace) -> Table:
+    table = _table("field", "value", "confidence", "runner-up")
+    for own in trace.fields:
+        sure = "" if own.confidence is None else f"{min(own.confidence, 0.99):.0%}"
+        value, other = (json.dumps(v, ensure_ascii=False) for v in (own.value, own.runner_up))
+        cells = own.path, value, sure if own.voted else "not voted", other.removeprefix("null")
+        table.add_row(*map(_text, cells))
     return table
 
 

@@ -1,0 +1,93 @@
+"""What every declared type can do, and where in a reply its value is looked for."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from coficot.answers.reader import MAX_TEXT, AnswerReader
+from coficot.answers.thinking import visible
+from coficot.records import Answer, Constraint, DeclaredKind
+
+MARKER = "Answer:"
+"""The prompts ask for this between the reasoning and the value."""
+
+_NAMES = r"labels?|categor(?:y|ies)|class(?:ification)?|intent|sentiment|verdict|rating|score"
+# The value may be on the next line, as it is under a heading.
+_SAYS = r"\b(?:%s)(?:[*_]{0,3} ?[:=]|[*_]{0,3} (?:is|are|would be|of)\b:?|[*_]{0,3}(?=\n))[\s*_]*"
+_STATEMENTS = [re.compile(_SAYS % names, re.IGNORECASE) for names in ("answer", _NAMES)]
+_FIELD = re.compile(rf"(?:final_)?answer|{_NAMES}|value|result", re.IGNORECASE)
+_FENCE = re.compile(r"\A```\w*\n|\n?```\Z")
+
+
+class AnswerType(ABC):
+    """How to ask for a value, and how to read one. A value that is not valid is no answer."""
+
+    kind: ClassVar[DeclaredKind]
+    form: str
+    """What the prompt asks for, such as "one of the labels"."""
+    description: str = ""
+    """Goes before the question, so that all the rows of a table share it as a prefix."""
+    constraint: Constraint
+    candidates: tuple[str, ...] = ()
+    """Every possible reply, where they are few enough to compare by their probabilities."""
+
+    @abstractmethod
+    def parse(self, bare: str) -> Answer | None:
+        """A value with nothing around it, such as a gold one."""
+
+    @abstractmethod
+    def find(self, reply: str, finished: bool) -> Answer | None:
+        """The value that a model's reply gives."""
+
+    @abstractmethod
+    def value(self, text: str) -> Any:
+        """An answer's text as the caller's own type."""
+
+    def __repr__(self) -> str:
+        return f"{self.kind}: {self.description or self.form}"
+
+
+@dataclass(frozen=True)
+class DeclaredReader:
+    declared: AnswerType
+    extractor: AnswerReader | None = None
+    """The user's own pattern or function. What it finds must still be valid."""
+
+    async def read(self, text: str, *, finished: bool = True) -> Answer | None:
+        if self.extractor is None:
+            return self.declared.find(text, finished)
+        found = await self.extractor.read(text, finished=finished)
+        return found and self.declared.parse(found.text)
+
+    async def key(self, answer: str) -> str | None:
+        """Of a bare answer, such as a gold one."""
+        parsed = self.declared.parse(answer)
+        return parsed.key if parsed else None
+
+
+def stated_values(reply: str, finished: bool) -> Iterator[tuple[str, bool]]:
+    """Where a short value may stand, best place first, and whether the reply calls it its answer.
+
+    Nothing follows a place that it does call so: if that value is not valid, one that it merely
+    mentions elsewhere must not take its place.
+    """
+    text = _FENCE.sub("", visible(reply)[-MAX_TEXT:].lstrip().removesuffix("```\n"))
+    with suppress(ValueError, RecursionError):
+        if isinstance(whole := json.loads(text), dict):
+            named = [value for name, value in whole.items() if _FIELD.fullmatch(name)]
+            if len(whole) == 1 or named:
+                value = (named or [*whole.values()])[-1]
+                yield value if isinstance(value, str) else json.dumps(value), True
+            return
+    for statement in _STATEMENTS:
+        if matches := list(statement.finditer(text)):
+            rest = text[matches[-1].end() :]
+            if finished or "\n" in rest:
+                yield rest, True
+            return
+    if finished and (lines := [line for line in text.splitlines() if line.strip()]):
+        yield from ((line, False) for line in dict.fromkeys((lines[-1], lines[0])))

@@ -1,0 +1,64 @@
+"""A rating: a number between two ends."""
+
+import re
+
+from coficot.answers.declared.base import AnswerType, stated_values
+from coficot.answers.declared.labels import folded
+from coficot.records import Answer, Constraint
+
+MOST_POINTS = 101
+"""A scale with more whole numbers than this is sampled, and never listed."""
+
+_NUMBER = r"[-−]?\d{1,15}(?:[.,]\d{1,15})?"
+_RATING = rf"\(?({_NUMBER})\)?(?: ?(?:stars?|points?))?(?: ?(?:/|out of|of) ?({_NUMBER}))?"
+_ALONE = re.compile(rf"{_RATING}(?: stars?| points?)?[.!]?")
+# "3 or 4", "3-4" and "80%" are no single point of the scale.
+_FIRST = re.compile(rf"(?:an? )?(?>{_RATING})(?![\w%/]| ?(?:[-–~]|or|to|and) ?\d)")
+_LAST = re.compile(rf"\b(?:it|this|rate|give|as|is) (?:an? )?{_RATING}(?: stars?| points?)?[.!]?$")
+
+
+class Scale(AnswerType):
+    kind = "rating"
+
+    def __init__(self, low: float, high: float) -> None:
+        self.low, self.high = low, high
+        # From 0 to 1, people mean a fraction.
+        whole = low.is_integer() and high.is_integer() and high - low > 1
+        self.form = f"one {'whole ' * whole}number from {shown(low)} to {shown(high)}"
+        bounds = {"minimum": int(low), "maximum": int(high)} if whole else {}
+        self.constraint = Constraint(
+            {"type": "integer" if whole else "number", "minimum": low, "maximum": high, **bounds}
+        )
+        if whole and high - low < MOST_POINTS:
+            self.candidates = tuple(map(str, range(int(low), int(high) + 1)))
+
+    def parse(self, bare: str) -> Answer | None:
+        return self._rating(_ALONE.fullmatch(folded(bare)))
+
+    def find(self, reply: str, finished: bool) -> Answer | None:
+        for place, is_stated in stated_values(reply, finished):
+            line = folded(place.partition("\n")[0])
+            found = _FIRST.match(line) if is_stated else _LAST.search(line[-100:])
+            if answer := self._rating(_ALONE.fullmatch(line) or found):
+                return answer
+        return None
+
+    def value(self, text: str) -> float:
+        return float(text)
+
+    def _rating(self, match: re.Match[str] | None) -> Answer | None:
+        """`7/10` is 7 on a scale to 10. On any other it is none: the model used another scale."""
+        if match is None:
+            return None
+        rating, top = (text and _number(text) for text in match.groups())
+        if top not in (None, self.high) or not self.low <= float(rating) <= self.high:
+            return None
+        return Answer(shown(float(rating)), shown(float(rating)))
+
+
+def shown(number: float) -> str:
+    return f"{number + 0.0:.15g}"
+
+
+def _number(text: str) -> float:
+    return float(text.replace("−", "-").replace(",", "."))

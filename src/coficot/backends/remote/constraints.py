@@ -1,0 +1,127 @@
+"""A request's `constraint` and `candidates` on a server: as a schema, and as log-probabilities."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from coficot.backends.remote.chat_response import Logprob
+from coficot.records import Constraint
+
+SCHEMA_NAME = "coficot_answer"
+MOST_ALTERNATIVES = 20
+"""The largest `top_logprobs` that OpenAI and vLLM allow."""
+
+_DECORATION = " \n\t\"'`*"
+
+
+def response_format(constraint: Constraint) -> dict[str, Any] | None:
+    """Servers constrain only whole objects, so reasoning and a bare value each get a field."""
+    schema = dict(constraint.schema or {"type": "string", "enum": constraint.labels})
+    # Strict mode refuses most users' schemas, and a server that is not strict does its best.
+    strict = "properties" not in schema and schema.get("type") != "object" and "$defs" not in schema
+    if _is_wrapped(constraint):
+        if '"$ref": "#"' in json.dumps(schema):
+            return None
+        definitions: dict[str, Any] = {
+            name: schema.pop(name) for name in ("$defs", "definitions") if name in schema
+        }
+        fields = {"reasoning": {"type": "string"}} if constraint.after else {}
+        fields["answer"] = schema
+        schema = {"type": "object", "properties": fields, "required": [*fields], **definitions}
+        schema["additionalProperties"] = False
+    named = {"name": SCHEMA_NAME, "schema": schema, "strict": strict}
+    return {"type": "json_schema", "json_schema": named}
+
+
+def is_ours(body: Mapping[str, Any]) -> bool:
+    """Whether the body's `response_format` stands for a constraint, and is not the caller's."""
+    match body.get("response_format"):
+        case {"json_schema": {"name": name}}:
+            return bool(name == SCHEMA_NAME)
+    return False
+
+
+def unwrapped(text: str, constraint: Constraint) -> str:
+    """The reply as the prompt asked for it. A server may have ignored the schema."""
+    try:
+        reply = json.loads(text, strict=False) if _is_wrapped(constraint) else None
+    except (ValueError, RecursionError):
+        return text
+    fields = {"reasoning", "answer"} if constraint.after else {"answer"}
+    if not (isinstance(reply, dict) and reply.keys() == fields):
+        return text
+    value = (
+        reply["answer"] if constraint.labels else json.dumps(reply["answer"], ensure_ascii=False)
+    )
+    lead = f"{reply['reasoning']}\n{constraint.after} " if constraint.after else ""
+    return f"{lead}{value}".encode(errors="replace").decode()
+
+
+def _is_wrapped(constraint: Constraint) -> bool:
+    return bool(constraint.after) or (constraint.schema or {}).get("type") != "object"
+
+
+def candidate_probabilities(
+    candidates: Sequence[str], written: Sequence[Logprob]
+) -> tuple[float, ...]:
+    """From the tokens of one reply, each with the likeliest tokens that could have stood there.
+
+    An alternative that begins several candidates is not followed, so they share it equally. If
+    that leaves the winner open, there are no probabilities.
+    """
+    folded = [_folded(candidate) for candidate in candidates]
+    known, shared = [0.0] * len(folded), [0.0] * len(folded)
+    at_most = [0.0] * len(folded)
+
+    def fitting(start: str, token: str) -> list[int]:
+        text = _folded(start + token)
+        going_on = [i for i, own in enumerate(folded) if own.startswith(text)]
+        if going_on and token:
+            return going_on
+        # A candidate is complete where a token ends the reply or its word.
+        return [
+            i
+            for i, own in enumerate(folded)
+            if text.startswith(own) and not text[len(own) : len(own) + 1].isalnum()
+            if len(own) >= len(_folded(start))
+        ][:1]
+
+    def credit(matches: Sequence[int], mass: float) -> None:
+        for index in matches:
+            (known if len(matches) == 1 else shared)[index] += mass / len(matches)
+            at_most[index] += mass
+
+    start, mass = "", 1.0
+    for entry in written:
+        token, alternatives = entry.token, [*(entry.top_logprobs or ()), entry]
+        chances = {
+            a.token: math.exp(min(a.logprob, 0))
+            for a in alternatives
+            if a.logprob is not None and a.logprob < math.inf
+        }
+        if token not in chances:
+            return ()
+        for other, chance in chances.items():
+            if other != token and _folded(start + other):
+                credit(fitting(start, "" if _ends_reply(other) else other), mass * chance)
+        matches = fitting(start, "" if _ends_reply(token) else token)
+        start, mass = start + token, mass * chances[token]
+        if len(matches) < 2:
+            credit(matches, mass)
+            break
+    else:
+        credit(fitting(start, ""), mass)
+    best = max(range(len(known)), key=known.__getitem__)
+    if any(most > known[best] for index, most in enumerate(at_most) if index != best):
+        return ()
+    return tuple(map(sum, zip(known, shared, strict=True))) if known[best] else ()
+
+
+def _ends_reply(token: str) -> bool:
+    """Servers show the end token as nothing, or by its name."""
+    return not token or (token.startswith("<") and token.endswith(">") and len(token) > 3)
+
+
+def _folded(text: str) -> str:
+    return text.lstrip(_DECORATION).casefold().replace("_", " ")

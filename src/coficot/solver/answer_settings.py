@@ -1,0 +1,127 @@
+"""The settings that declare the answer's type, as people write them in Python, flags and files."""
+
+import json
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from enum import Enum, EnumType
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
+
+from pydantic import BeforeValidator, WithJsonSchema, field_validator, model_validator
+
+from coficot.answers.declared import AnswerType, Labels, Scale, Schema, SeveralLabels
+from coficot.config import SettingsGroup
+
+TYPES = ("labels", "scale", "schema")
+
+
+def _split(text: Any) -> Any:
+    return (
+        [part.strip() for part in text.split(",") if part.strip()]
+        if isinstance(text, str)
+        else text
+    )
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
+
+with warnings.catch_warnings():
+    # Pydantic's models have an obsolete method of this name.
+    warnings.filterwarnings("ignore", 'Field name "schema"')
+
+    class AnswerSettings(SettingsGroup):
+        labels: Annotated[Any, WithJsonSchema({"type": "list"})] = None
+        """The answer is one of these: `a,b,c`, a list, or in Python an `Enum` or a `Literal`."""
+        multi_label: bool = False
+        """The answer is a list of all the `labels` that apply."""
+        scale: tuple[float, float] | None = None
+        """The answer is a rating between these two, as `1:5` or a pair. The result is the mean."""
+        schema: Annotated[Any, WithJsonSchema({"type": "object"})] = None
+        """The answer is JSON that fits this: a JSON Schema or its file, or a Pydantic model, which
+        can be named as `file.py:name` or `module:name`."""
+        vote_on: Names = ()
+        """The fields that must settle, as dotted paths. Unset: all but free text."""
+        direct: bool = False
+        """Ask for the bare value, with no reasoning."""
+        direct_first: bool = False
+        """Ask for the bare value, and then for reasoning only if that is in doubt."""
+        swap: Names = ()
+        """For `coficot run`: the two columns whose replies are judged, in both orders."""
+
+        @field_validator("labels")
+        @classmethod
+        def _by_text(cls, labels: Any) -> dict[str, Any] | None:
+            if labels is None:
+                return None
+            listed = get_args(labels) if get_origin(labels) is Literal else _split(labels)
+            if not isinstance(listed, Iterable) or isinstance(listed, bytes):
+                raise ValueError("it should be a list, an Enum, or text such as a,b,c")
+            # A set's order would change the prompt from one process to the next.
+            listed = sorted(listed, key=str) if isinstance(listed, set | frozenset) else listed
+            if isinstance(listed, Mapping) and not isinstance(listed, EnumType):
+                raise ValueError("it should be a list; describe the labels in the prompt")
+            return {_label_text(label): label for label in listed}
+
+        @field_validator("scale", mode="before")
+        @classmethod
+        def _ends(cls, scale: Any) -> Any:
+            if isinstance(scale, range):
+                return scale.start, scale.stop - 1
+            return (
+                re.split(r":|\.\.|,| to |(?<=\d)-", scale, maxsplit=1)
+                if isinstance(scale, str)
+                else scale
+            )
+
+        @field_validator("schema")
+        @classmethod
+        def _parsed(cls, schema: Any) -> Any:
+            """A file or code has been loaded before this, where the caller may name one."""
+            if not isinstance(schema, str):
+                return schema
+            try:
+                return json.loads(schema)
+            except (ValueError, RecursionError):
+                raise ValueError("it should be a JSON Schema") from None
+
+        @model_validator(mode="after")
+        def _fit_together(self) -> Self:
+            if len(given := [name for name in TYPES if getattr(self, name) is not None]) > 1:
+                raise ValueError(f"an answer has one type, so give `{given[0]}` or `{given[1]}`")
+            if self.multi_label and self.labels is None:
+                raise ValueError("`multi_label` needs `labels`")
+            if self.scale and not 1e-6 <= self.scale[1] - self.scale[0] <= 1e12:
+                raise ValueError("a `scale` goes from its lower end to its higher, as in 1:5")
+            if len(self.swap) not in (0, 2) or len(set(self.swap)) < len(self.swap):
+                raise ValueError("`swap` names two different columns")
+            _ = self.declared  # So that a bad type is an error now, and is built only once.
+            return self
+
+        @cached_property
+        def declared(self) -> AnswerType | None:
+            if self.labels is not None:
+                return (SeveralLabels if self.multi_label else Labels)(self.labels)
+            if self.scale:
+                return Scale(*self.scale)
+            return None if self.schema is None else Schema(self.schema)
+
+        @cached_property
+        def shown(self) -> dict[str, Any]:
+            """What is set, as JSON values."""
+            shown = self.model_dump(
+                mode="json", exclude={"labels", "schema"}, exclude_defaults=True
+            )
+            if self.labels is not None:
+                shown["labels"] = list(self.labels)
+            if isinstance(self.declared, Schema):
+                shown["schema"] = self.declared.constraint.schema
+            return shown
+
+
+def _label_text(label: Any) -> str:
+    if isinstance(label, Enum):
+        label = label.value if isinstance(label.value, str) else label.name
+    if not isinstance(label, str | int | float) or not (text := " ".join(str(label).split())):
+        raise ValueError("each label should be some text or a number")
+    return text.lower() if isinstance(label, bool) else text

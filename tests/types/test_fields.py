@@ -1,0 +1,168 @@
+"""Objects: a vote for each field."""
+
+import json
+import random
+
+import pytest
+from pydantic import BaseModel, model_validator
+
+from coficot import Sampling, Solver, Task, Trace
+from tests.support.mock_server import MockServer, Say, by_seed
+from tests.support.scripted import Scripted
+
+ANY_OBJECT = {"type": "object"}
+
+
+def solve(*samples, schema=ANY_OBJECT, **settings):
+    replies = [f"Answer: {json.dumps(sample)}" for sample in samples]
+    settings = settings or {"strategy": "vote", "k": len(samples)}
+    return Solver(generator=Scripted(replies), schema=schema, **settings).solve("Extract it.")
+
+
+def fields(trace):
+    return {field.path: field for field in trace.fields}
+
+
+@pytest.mark.parametrize("wrong_values", [3, 1000])
+def test_objects_of_25_unreliable_fields_come_out_whole_on_few_samples(wrong_values):
+    truth, whole, samples = {f"field{i}": 0 for i in range(25)}, 0, 0
+    for seed in range(25):
+        draw = random.Random(seed)
+        noisy = [
+            {name: 0 if draw.random() < 0.85 else draw.randint(1, wrong_values) for name in truth}
+            for _ in range(40)
+        ]
+        trace = solve(*noisy, strategy="adaptive")
+        whole, samples = whole + (trace.value == truth), samples + len(trace.chains)
+    assert whole >= 23 and samples / 25 <= 14
+
+
+def test_samples_that_agree_settle_at_once_however_many_fields_they_have():
+    trace = solve({f"field{i}": i for i in range(200)}, strategy="adaptive")
+    assert (len(trace.chains), trace.unsettled, len(trace.fields)) == (3, False, 200)
+
+
+def test_nested_fields_have_their_own_confidence_and_runner_up():
+    trace = solve(
+        {"to": {"name": "ACME  Ltd", "city": "Oslo"}, "total": 42},
+        {"to": {"name": "Acme Ltd", "city": "Bergen"}, "total": 42.0, "tax": None},
+        {"to": {"name": "Acme Ltd", "city": "Oslo"}, "total": 24, "tax": 3},
+    )
+    assert trace.value == {"to": {"name": "Acme Ltd", "city": "Oslo"}, "total": 42}
+    name, city = fields(trace)["to.name"], fields(trace)["to.city"]
+    assert (name.runner_up, city.runner_up) == (None, "Bergen")
+    assert trace.confidence < city.confidence < 0.85 < name.confidence
+    assert trace.best.id == "0.0" and Trace.from_json(trace.to_json()) == trace
+
+
+def test_a_lists_items_are_matched_in_any_order_and_then_voted_on():
+    def item(name, count, price):
+        return {"name": name, "count": count, "price": price}
+
+    trace = solve(
+        {"items": [item("bolt", 1, 5), item("nut", 9, 3)], "tags": ["a", "b", "b"]},
+        {"items": [item("nut", 2, 3), item("bolt", 1, 50), item("tip", 7, 1)], "tags": ["b", "a"]},
+        {"items": [item("Blot", 1, 5), item("nut", 2, 3)], "tags": ["a", "b", "c", "b"]},
+    )
+    items = [item("bolt", 1, 5), item("nut", 2, 3)]
+    assert trace.value == {"items": items, "tags": ["a", "b", "b"]}
+    assert [*fields(trace)] == ["items", "tags"] and trace.unsettled
+
+
+def long_text(number):
+    return f"This is text number {number}, and it goes on for well over a dozen words in all."
+
+
+def test_free_text_is_the_closest_samples_and_says_that_it_was_not_voted_on():
+    samples = [{"a": int(i == 0), "reasoning": f"So {i}.", "body": long_text(i)} for i in range(9)]
+    trace = solve(*samples, strategy="adaptive")
+    assert trace.value == samples[1] and not trace.unsettled
+    assert [(f.voted, f.confidence is None) for f in trace.fields[1:]] == [(False, True)] * 2
+    assert any("not voted on: reasoning, body" in note for note in trace.notes)
+
+
+@pytest.mark.parametrize(("name", "settings"), [("answer", {}), ("body", {"vote_on": "body"})])
+def test_a_long_result_is_voted_on_and_gives_no_false_consensus(name, settings):
+    samples = [{name: long_text(i), "language": "en"} for i in range(40)]
+    trace = solve(*samples, strategy="adaptive", **settings)
+    assert trace.unsettled and trace.confidence < 0.5 and fields(trace)[name].voted
+
+
+def test_nothing_but_free_text_has_no_confidence():
+    trace = solve(*({"summary": long_text(i)} for i in range(40)), strategy="adaptive")
+    assert (trace.confidence, len(trace.chains)) == (None, 3)
+
+
+def test_only_the_fields_that_matter_must_settle():
+    samples = [{"total": 42, "guess": i % 2} for i in range(40)]
+    assert len(solve(*samples, strategy="adaptive").chains) > 10
+    trace = solve(*samples, strategy="adaptive", vote_on=["total"])
+    assert (len(trace.chains), trace.unsettled) == (3, False)
+    assert fields(trace)["guess"].confidence < 0.85
+
+
+def test_a_misspelled_field_that_matters_gives_no_confidence():
+    trace = solve({"total": 42}, strategy="adaptive", vote_on="totl")
+    assert trace.confidence is None and "`vote_on`" in " ".join(trace.notes)
+
+
+class Sum(BaseModel):
+    a: int
+    b: int
+    total: int
+
+    @model_validator(mode="after")
+    def adds_up(self):
+        assert self.a + self.b == self.total
+        return self
+
+
+def test_winners_that_fail_the_validators_give_way_to_the_best_whole_sample():
+    sums = [(1, 1, 2), (1, 2, 3), (2, 1, 3), (1, 1, 3), (1, 1, 3)]
+    trace = solve(*(dict(zip(Sum.model_fields, s, strict=True)) for s in sums), schema=Sum)
+    assert trace.value == Sum(a=1, b=1, total=2)
+    assert (fields(trace)["total"].value, fields(trace)["total"].runner_up) == (2, 3)
+    assert trace.confidence < 0.5 and "not valid together" in trace.notes[0]
+    assert json.loads(trace.to_json())["value"] == {"a": 1, "b": 1, "total": 2}
+
+
+def test_best_of_k_keeps_its_best_sample_whole():
+    def likes_two(question, text):
+        return 0.9 if "2" in text else 0.8
+
+    trace = solve({"a": 1}, {"a": 1}, {"a": 2}, strategy="best-of-k", k=3, orm=likes_two)
+    assert trace.value == {"a": 2}
+
+
+def test_no_valid_sample_is_no_answer():
+    trace = solve({"a": "one"}, schema=Sum, strategy="adaptive")
+    assert (trace.answer, trace.value, trace.confidence, trace.fields) == (None, None, None, ())
+    assert "no valid value" in " ".join(trace.notes)
+
+
+BILLS = [{"note": "billed 42 EUR", "paid": paid} for paid in (True, True, False)]
+BILL = {"type": "object", "required": ["note", "paid"]}
+
+
+@pytest.mark.parametrize(
+    ("extra", "say"),
+    [
+        ({"response_format": {"type": "json_object"}}, json.dumps),
+        ({"response_format": {"type": "json_schema", "json_schema": {"schema": BILL}}}, json.dumps),
+        (
+            {
+                "tools": [{"type": "function", "function": {"name": "f", "parameters": BILL}}],
+                "tool_choice": {"type": "function", "function": {"name": "f"}},
+            },
+            lambda bill: Say(None, tools=(("f", bill),)),
+        ),
+    ],
+)
+def test_a_requests_own_format_declares_its_type(extra, say):
+    messages = ({"role": "user", "content": "Is invoice 17 paid?"},)
+    with MockServer(by_seed(*map(say, BILLS))) as server:
+        solver = Solver(base_url=server.url, strategy="vote", k=3)
+        trace = solver.solve(Task(messages, Sampling(extra=extra)))
+    assert (trace.kind, trace.value) == ("object", BILLS[0])
+    body = server.calls[0].body
+    assert body["messages"] == list(messages) and extra.items() <= body.items()

@@ -1,0 +1,174 @@
+"""A reply gives a valid value of the declared type, or none."""
+
+import json
+from datetime import date
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import BaseModel, field_validator
+
+from coficot import InputError
+from coficot.answers.declared import Labels, Scale, Schema, SeveralLabels
+
+NAMES = ("billing", "refund", "card_arrival", "card", "P1", "P10", "not spam", "spam", "C++", "C")
+LABELS = Labels({name: name for name in NAMES})
+POINT = Schema({"type": "object", "properties": {"x": {"type": "integer"}}, "required": ["x"]})
+
+
+def found(declared, reply, finished=True):
+    answer = declared.find(reply, finished)
+    return answer and answer.text
+
+
+@pytest.mark.parametrize(
+    ("reply", "label"),
+    [
+        ("billing", "billing"),
+        ("**Billing**.", "billing"),
+        ("Order 12 was charged twice, so no refund.\nAnswer: billing", "billing"),
+        ("**Answer:** `Card arrival`", "card_arrival"),
+        ("The answer is card-arrival, since it is late.", "card_arrival"),
+        ("## Answer\n\ncard", "card"),
+        ('The answer is "P10".', "P10"),
+        ("The answer is \\boxed{P1}", "P1"),
+        ("Answer: not spam", "not spam"),
+        ("Answer: C++", "C++"),
+        ("Category: refund (they want money back)", "refund"),
+        ("Answer: the label refund", "refund"),
+        ('```json\n{"reason": "a refund?", "label": "billing"}\n```', "billing"),
+        ("It mentions a card. This ticket is about billing.", "billing"),
+        ("refund\nThey want their money.", "refund"),
+        ("<think>Answer: spam</think>billing", "billing"),
+        ("Answer: refund\nOn second thought:\nFinal answer: billing", "billing"),
+        ("Answer: billing dispute", None),
+        ("Answer: billing or refund", None),
+        ("Answer: billing, refund", None),
+        ("Answer: billing/refund", None),
+        ("Answer: not billing", None),
+        ("Answer: P12", None),
+        ("billing\nAnswer: shipping", None),
+        ("I do not think that this is billing.", None),
+        ("The answer is 42.", None),
+        ("<think>Answer: spam", None),
+        ("", None),
+    ],
+)
+def test_a_label(reply, label):
+    assert found(LABELS, reply) == label
+
+
+def test_a_label_that_may_have_been_cut_short_is_none():
+    assert found(LABELS, "Answer: card", finished=False) is None
+    assert found(LABELS, "Answer: card\nBecause the", finished=False) == "card"
+
+
+def test_labels_that_differ_by_a_sign_stay_apart():
+    signed = Labels({name: name for name in ("-1", "0", "1", "1-2", "A", "A-", "A+")})
+    for name in signed.labels:
+        assert found(signed, f"Answer: {name}.") == name
+    with pytest.raises(InputError, match="differ only in case"):
+        Labels({"Spam": 1, "spam": 2})
+
+
+@pytest.mark.parametrize(
+    ("reply", "labels"),
+    [
+        ('Answer: ["refund", "billing"]', ["billing", "refund"]),
+        ("Answer: Refund, billing and spam.", ["billing", "refund", "spam"]),
+        ("Labels:\n- refund\n- spam\n\nThat is all.", ["refund", "spam"]),
+        ('{"labels": ["spam"]}', ["spam"]),
+        ("Answer: []", []),
+        ("Answer: none", []),
+        ("Answer: refund, shipping", None),
+        ("Answer:", None),
+    ],
+)
+def test_several_labels(reply, labels):
+    text = found(SeveralLabels({name: name for name in NAMES}), reply)
+    assert (text and json.loads(text)) == labels
+
+
+@pytest.mark.parametrize(
+    ("reply", "rating"),
+    [
+        ("7", "7"),
+        ("7/10", "7"),
+        ("It has 2 flaws.\nRating: **7.0** out of 10", "7"),
+        ("The answer is 7, as 3 facts are missing.", "7"),
+        ("Answer: 7,5", "7.5"),
+        ('{"score": 10}', "10"),
+        ("I would give it a 7/10.", "7"),
+        ("Answer: 4/5", None),
+        ("Answer: 11", None),
+        ("Answer: 6 or 7", None),
+        ("Answer: 6-7", None),
+        ("Answer: 7%", None),
+        ("It has 3 flaws, which I count as bad.", None),
+    ],
+)
+def test_a_rating(reply, rating):
+    assert found(Scale(1.0, 10.0), reply) == rating
+
+
+@pytest.mark.parametrize(
+    ("reply", "value"),
+    [
+        ('{"x": 1}', {"x": 1}),
+        ('A draft: {"x": 1}\nAnswer:\n```json\n{"x": 2}\n```\nSee [1].', {"x": 2}),
+        ('{"x": 1, "note": "</think>"}', {"x": 1, "note": "</think>"}),
+        ('{"x": 1} No: {"x": "two"}', None),
+        ('Answer: {"broken": , "inner": {"x": 1}}', None),
+        ('{"x": 1} No: {"x": 2,, }', None),
+        ('{"x": NaN}', None),
+        ('{"x": 1, "y": 1e999}', None),
+        ('{"x": 1, "y": "\\ud800"}', None),
+        ("[" * 100_000, None),
+    ],
+    ids=range(10),
+)
+def test_an_object(reply, value):
+    text = found(POINT, reply)
+    assert (text and json.loads(text)) == value
+
+
+def test_a_models_own_spelling_makes_equal_values_agree():
+    class Booking(BaseModel):
+        people: int
+        day: date
+        smoking: bool = False
+
+    replies = (
+        '{"people": "4", "day": "2026-01-02"}',
+        '{"day": "2026-01-02", "people": 4, "smoking": false}',
+    )
+    assert len({Schema(Booking).find(reply, True).key for reply in replies}) == 1
+
+
+def test_a_validator_that_changes_its_value_is_applied_once():
+    class Price(BaseModel):
+        cents: int
+
+        @field_validator("cents")
+        @classmethod
+        def from_euros(cls, euros):
+            return 100 * euros
+
+    price = Schema(Price)
+    assert price.value(found(price, '{"cents": 3}')).cents == 300
+
+
+def test_a_schema_reads_no_other_file(tmp_path):
+    (other := tmp_path / "other.json").write_text("{}")
+    with pytest.raises(InputError, match="stand alone"):
+        Schema({"$ref": other.as_uri()})
+
+
+WORDS = [*NAMES, "Answer:", "is", "7", "10", '"x"', *"/-{}[]:,.\n"]
+
+
+@given(st.lists(st.sampled_from(WORDS)))
+def test_whatever_is_found_is_valid(words):
+    for declared in (LABELS, SeveralLabels({n: n for n in NAMES}), Scale(1.0, 10.0), POINT):
+        answer = declared.find(" ".join(words), True)
+        assert answer is None or declared.parse(answer.text) == answer
