@@ -17,7 +17,7 @@ from pathlib import Path
 
 import math_verify
 
-from coficot.answers import AnswerReader
+from coficot.answers import AnswerReader, matches
 from coficot.records import Kind
 
 # The labels come from their authors' parsers. These were read, by a model, and found wrong.
@@ -61,7 +61,7 @@ def verify_cot(folder: Path, name: str, kind: Kind) -> Iterator[Case]:
 async def grade(case: Case) -> bool:
     reader = AnswerReader(case.kind, case.question)
     answer = await reader.read(case.text)
-    return answer is not None and answer.key == await reader.key(case.gold)
+    return matches(answer and answer.key, await reader.gold_key(case.gold))
 
 
 async def grade_all(cases: list[Case]) -> list[bool]:

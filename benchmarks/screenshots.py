@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 from urllib.parse import urlencode
 
+from coficot.answers import matches
 from coficot.evaluation.store import Result, open_run
 from coficot.report.html.page import write
 
@@ -23,11 +24,11 @@ WIDTH, TALLEST = 1280, 1500
 
 def interest(result: Result) -> tuple[bool, bool, bool, int]:
     trace = result.trace
-    right = {c.id for c in trace.chains if c.answer and c.answer.key == result.gold_key}
+    right = {c.id for c in trace.chains if c.answer and matches(c.answer.key, result.gold_key)}
     repairs = [chain for chain in trace.chains if chain.origin and chain.origin.rejected]
     fixes = [c for c in repairs if c.origin.kept and c.id in right and c.origin.parent not in right]
     first_votes = trace.rounds[0].votes
-    turned = result.correct and not (first_votes and first_votes[0].key == result.gold_key)
+    turned = result.correct and not (first_votes and matches(first_votes[0].key, result.gold_key))
     length = sum(len(chain.text) for chain in trace.chains)
     return bool(fixes and turned), bool(fixes), bool(repairs), -length
 

@@ -13,6 +13,7 @@ from markdown import gain, share, table
 from strategies import finished
 from trials import FRESH, Trial, show_chains
 
+from coficot.answers import matches
 from coficot.evaluation.store import Result
 from coficot.records import FREE, Chain
 from coficot.strategies import keep_top_k, weighted_vote
@@ -39,7 +40,7 @@ def chance_right(result: Result, treated: float) -> float:
     chance = 0.0
     for kept in product((False, True), repeat=len(children)):
         votes = weighted_vote(keep_top_k(pool, list(compress(children, kept))))
-        if votes and votes[0].key == result.gold_key:
+        if votes and matches(votes[0].key, result.gold_key):
             chance += treated ** sum(kept) * (1 - treated) ** kept.count(False)
     return chance
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from strategies import finished
 
+from coficot.answers import matches
 from coficot.evaluation.data import PoolEntry, Problem, write_pool
 from coficot.evaluation.exports import sample_of
 from coficot.evaluation.store import Result
@@ -23,7 +24,7 @@ NEVER_FOUND = "-999999999"
 def entry(result: Result) -> PoolEntry:
     assert result.trace
     chains = result.trace.chains
-    right = (c.answer.text for c in chains if c.answer and c.answer.key == result.gold_key)
+    right = (c.answer.text for c in chains if c.answer and matches(c.answer.key, result.gold_key))
     number = result.problem.id
     return PoolEntry(
         Problem(number, f"Question {number}", next(right, NEVER_FOUND), result.trace.kind),

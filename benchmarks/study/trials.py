@@ -7,6 +7,7 @@ from statistics import quantiles
 
 from markdown import table
 
+from coficot.answers import matches
 from coficot.records import Chain, Usage
 
 RESAMPLES = 5000
@@ -23,7 +24,7 @@ class Trial:
     usage: Usage
 
     def is_right(self, chain: Chain) -> bool:
-        return chain.answer is not None and chain.answer.key == self.gold_key
+        return chain.answer is not None and matches(chain.answer.key, self.gold_key)
 
     def flips(self, before: bool, after: bool) -> int:
         return sum((self.is_right(p), self.is_right(c)) == (before, after) for p, c in self.pairs)
@@ -32,7 +33,10 @@ class Trial:
     def repeats(self) -> int:
         """Wrong answers that were given again."""
         answered = [(p.answer, c.answer) for p, c in self.pairs if p.answer and c.answer]
-        return sum(before.key == after.key != self.gold_key for before, after in answered)
+        return sum(
+            before.key == after.key and not matches(after.key, self.gold_key)
+            for before, after in answered
+        )
 
 
 def fixes_a_thousand_tokens(trials: Sequence[Trial]) -> float:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from coficot.answers import AnswerReader
+from coficot.answers import AnswerReader, matches
 
 CASES = list(map(json.loads, Path(__file__).with_name("cases.jsonl").read_bytes().splitlines()))
 
@@ -14,4 +14,4 @@ CASES = list(map(json.loads, Path(__file__).with_name("cases.jsonl").read_bytes(
 async def test_grading(case):
     reader = AnswerReader(case["kind"])
     answer = await reader.read(case["text"])
-    assert (answer.key == await reader.key(case["answer"])) == case["correct"]
+    assert matches(answer.key, await reader.gold_key(case["answer"])) == case["correct"]

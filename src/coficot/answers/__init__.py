@@ -1,5 +1,6 @@
 """Find a chain's final answer, and give equal answers one key. See docs/answers.md."""
 
+from coficot.answers.gold import matches
 from coficot.answers.json_answers import json_key
 from coficot.answers.kind_guessing import infer_kind
 from coficot.answers.languages import ENGLISH, language_of
@@ -14,6 +15,7 @@ __all__ = [
     "json_key",
     "keep_spare_worker",
     "language_of",
+    "matches",
     "stop_worker",
     "timeout_excluding_loading",
     "visible",

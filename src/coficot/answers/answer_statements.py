@@ -4,7 +4,8 @@ import re
 from collections import deque
 from dataclasses import dataclass
 
-from coficot.answers.markup import plain
+from coficot.answers.languages import in_any_language
+from coficot.answers.markup import plain, symbols
 
 MAX_ANSWER = 1_000
 """Characters. With `MAX_STATEMENTS`, it bounds all the work that follows one pass over a text."""
@@ -12,7 +13,7 @@ MAX_STATEMENTS = 12
 
 _CUE = re.compile(
     r"""
-    (?=ans|best|c[lo]|right|[\#<答]|^)  # Only for speed: it spares most places the trials below.
+    (?=ans|best|c[lo]|right|[\#<]|^)  # Only for speed: it spares most places the trials below.
     (?: \banswer (?:\ (?:to|for)\ (?:the|this|your)\ (?:\w{1,12}\ )?(?:question|problem|puzzle))?
         [*_]{0,3} (?:,?\ (?:therefore|then|thus),?)?
         (?:\ (?:is|are|would\ be|will\ be|should\ be|must\ be)\b | "?\ ?[:：=]
@@ -22,9 +23,31 @@ _CUE = re.compile(
     | ^[\#*\ ]{0,8} (?:final\ )?answer [*\ \r]{0,4} $
     | ^[*\ ]{0,4} (?:(?-i:A)(?=:[^\n]{0,200}+\s{0,20}\Z) | ans) :
     | (?<!\#) \#{4} (?=\ ?[^\n]{1,80}+\s{0,20}\Z | \ ?-?\$?[\d,./]{1,40}+[\ \r]{0,4}$)
-    | <answer> | 答案[是为:：] )
+    | <answer> )
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+_CUE_PARTS = ("answer", "ans:", "a:", "option", "choice", "####")
+_OTHER_NOUN = re.compile(in_any_language("answer"))
+_WORD_END = "(?![A-Za-zÀ-ӿ]{2}|(?-i:[a-zà-ӿ]))"  # A lone capital is the option in 答案是B.
+# A noun for "answer", a few words such as "finale", and then a copula, a colon or the value.
+_OTHER_CUE = re.compile(
+    rf"""(?<![A-Za-zÀ-ӿ]) (?:{in_any_language("answer").replace(" ", "[ ]")}) {_WORD_END}
+    (?: (?:\ [^\s\d:.,]{{1,14}}){{0,3}}? [*_]{{0,3}} \s?
+        (?: (?:{in_any_language("copula")}) {_WORD_END} | [:—–] )
+      | (?=[\ *]{{0,3}} (?:[\d$]|\(?(?-i:[A-Z])(?![A-Za-zÀ-ӿ]))) )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_CLOSING_COPULA = re.compile(r" ?(?:です|だ|である|입니다|이다|है|हैं|होगा|است)$")
+_GUESS = re.compile(
+    r"\b(?:maybe|perhaps|might|may|guess|thought|think|first|initial\w*|probably|seems?|so far)\b",
+    re.IGNORECASE,
+)
+_SECOND_THOUGHT = re.compile(
+    r"\b(?:wait|but|however|hm+|actually|wrong|mistake|error|no|not|unless|instead|again|off|let"
+    r"|alternatively|check\w*|verify\w*|re(?:do|count|calc|check|think|consider)\w*)\b"
+    r"|n't|\?|\\boxed\{[^{}]*$|[^\x00-\u02ff\u2000-\u2bff]",
+    re.IGNORECASE,
 )
 _SUPPOSED = re.compile(
     r"\b(?:if|whether|suppose|assume|assuming|unless|check|verify|to get|to find)"
@@ -35,9 +58,11 @@ _LEAD = re.compile(r"(?:[\s:：]|[*_]{1,3}(?=[\s:])|-\s|\.{3})*+")
 _DISPLAY = re.compile(r"\\\[(.*?)\\\]|\$\$(.*?)\$\$|```\w*\n(.*?)```", re.DOTALL)
 _ABBREVIATIONS = "Mr Ms Dr St Mt Rs Jr vs sq Mrs Jan Feb Mar Apr Jun Jul Aug Sep Oct Nov Dec Sept"
 SENTENCE_END = re.compile(
-    r"\n|</answer>|<\||。|[?](?=\s|$)|(?<=[a-z]{2})!(?=\s|$)|(?<!\b[A-Z])(?<!\\right)(?<!approx)"
+    r"(?=[\n<。।！？؟?!.])"  # Only for speed.
+    r"(?:[\n。।！？؟]|</answer>|<\||[?](?=\s|$)|(?<=[a-z]{2})!(?=\s|$)"
+    r"|(?=\.[*$\"]{0,3}(?:\s|$))(?<!\b[A-Z])(?<!\\right)(?<!approx)"
     + "".join(rf"(?<!\b{word})" for word in _ABBREVIATIONS.split())
-    + r"\.(?=[*$\"]{0,3}(?:\s|$))"
+    + r"\.)"
 )
 _NO_ANSWER = re.compile(
     r"(?:as follows|(?:given |shown )?(?:above|below)|the following|the number)?[\W_]*+$"
@@ -57,6 +82,7 @@ _BARE = re.compile(r"[^a-z]*+(?:[a-z]{1,12} ?){0,2}+", re.IGNORECASE)
 class Statement:
     text: str
     start: int
+    end: int
     boxed: bool = False
     """The text is the answer and nothing else, where a sentence may hold more."""
     heading: bool = False
@@ -71,6 +97,10 @@ class Statement:
 def statements(text: str, finished: bool) -> list[Statement]:
     """The best first. Later beats earlier, but only a bare value overrides an earlier box."""
     boxes, sentences = _boxes(text), _sentences(text, finished)
+    if not finished and (boxes or sentences):
+        last = max(boxes + sentences, key=lambda statement: statement.end)
+        if _is_in_doubt(last, text):
+            return []
     sentences.sort(key=lambda sentence: sentence.remark)
     if not boxes:
         return sentences
@@ -78,18 +108,40 @@ def statements(text: str, finished: bool) -> list[Statement]:
     return corrections + boxes + [s for s in sentences if s not in corrections]
 
 
+def _is_in_doubt(statement: Statement, text: str) -> bool:
+    """Whether a text that was cut off had only guessed, or was about to think again."""
+    lead_in = SENTENCE_END.split(text[max(statement.start - 80, 0) : statement.start])[-1]
+    return bool(
+        _GUESS.search(lead_in) or _SECOND_THOUGHT.search(text[statement.end :].lstrip("。।"))
+    )
+
+
 def _is_bare(text: str) -> bool:
     text = plain(text)
     return bool(_BARE.fullmatch(text) and re.match(r"[-\d(]|[A-Z]\W*$", text))
 
 
+def _cues(text: str) -> deque[re.Match[str]]:
+    """The last few in English, or failing them in other languages."""
+    lower = text.replace("İ", "I").lower()  # That letter alone would change the length.
+    # Plain searches are far quicker, and most of a chain comes before its first cue.
+    places = [place for part in _CUE_PARTS if (place := lower.find(part)) >= 0]
+    start = text.rfind("\n", 0, min(places)) + 1 if places else len(text)
+    if cues := deque(_CUE.finditer(text, start), MAX_STATEMENTS):
+        return cues
+    noun = _OTHER_NOUN.search(lower)
+    return deque(_OTHER_CUE.finditer(text, noun.start()) if noun else (), MAX_STATEMENTS)
+
+
 def _sentences(text: str, finished: bool) -> list[Statement]:
     found = []
-    for cue in reversed(deque(_CUE.finditer(text), MAX_STATEMENTS)):
+    for cue in reversed(_cues(text)):
         if _SUPPOSED.search(text[max(cue.start() - 24, 0) : cue.start()]):
             continue
         rest = text[cue.end() : cue.end() + MAX_ANSWER]
+        start = cue.end() + len(rest)
         rest = _LEAD.sub("", rest, count=1)
+        start -= len(rest)
         if display := _DISPLAY.match(rest):
             said = display[display.lastindex or 0]
         elif end := SENTENCE_END.search(rest):
@@ -98,9 +150,11 @@ def _sentences(text: str, finished: bool) -> list[Statement]:
             said = rest
         else:
             continue  # Cut off: "1" may be the start of "18".
-        if not _BOX.search(said) and not _NO_ANSWER.match(plain(said)):
+        is_sign = symbols(said) and "\n" not in text[cue.end() : start]
+        if not _BOX.search(said) and (is_sign or not _NO_ANSWER.match(plain(said))):
             heading = cue[0].endswith(":") and bool(re.search(r"\d", rest[len(said) :]))
-            found.append(Statement(said.strip(), cue.start(), heading=heading))
+            value = said.strip() if cue.re is _CUE else _CLOSING_COPULA.sub("", said.strip())
+            found.append(Statement(value, cue.start(), start + len(said), heading=heading))
     return found
 
 
@@ -116,7 +170,7 @@ def _boxes(text: str) -> list[Statement]:
         previous_end = box.end() + len(content) + 1
         if found and len(gap) < 40 and _BETWEEN_BOXES.fullmatch(plain(gap)):
             content = f"{found.pop().text}, {content}"
-        found.append(Statement(content.strip(), box.start(), boxed=True))
+        found.append(Statement(content.strip(), box.start(), previous_end, boxed=True))
     return found[::-1]
 
 

@@ -3,10 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
-from coficot.answers import date, formula, number, words
+from coficot.answers import clock, date, formula, number, words
 from coficot.answers.answer_statements import MAX_ANSWER, Statement, last_sentences
-from coficot.answers.markup import bold, plain
+from coficot.answers.kind_guessing import asks_quantity
+from coficot.answers.languages import ENGLISH, language_of
+from coficot.answers.markup import bold, has_text_command, plain, symbols
+from coficot.answers.units import QuestionUnits
 from coficot.records import Kind
 
 _WORDS_FOR_A_VALUE = 4
@@ -26,13 +30,24 @@ _AFTERTHOUGHT = re.compile(
     r", which is \S+ (?:\w+ )?(?:more|less|fewer) | is the (?:final )?answer"
 )
 _COMPOUND_LEFT = re.compile(r" ?[^=<>!,\s](?: ?[^=<>!,\s])+ ?=[^=,]+\Z")
+_ASKS_VALUE = re.compile(
+    r"\b(?:what(?:'s| is| was| are)|find|determine) the (?:\w+ )?"
+    r"(?:sum|total|value|product|difference|number|cost|price|area|average|result)\b",
+    re.IGNORECASE,
+)
+_OPEN = re.compile(
+    r"\b(?:what|which|when|how|find|solve|evaluate|simplify|work out)\b|= ?\??$", re.I
+)
+_VARIABLE = re.compile(r"(?<![A-Za-z\\])[a-z](?![A-Za-z])")
+_NAME_WITH_NUMBER = re.compile(r"(?![A-Z]{3} \d|Rs\b)([A-Z][A-Za-z]*)[ -]?\d\w*(?: [A-Z]\w*)?")
 _SUM = re.compile(r"[^,;(=]*?[-+*/×x] [^,;(=]*+=")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CandidateFinder:
     kind: Kind
     question: str
+    units: QuestionUnits
 
     def candidates(
         self, text: str, stated: list[Statement], finished: bool
@@ -44,7 +59,10 @@ class CandidateFinder:
                 yield self.in_statement(statement)
             elif abstains(statement.text):
                 return
-            elif not statement.remark and not _opens_the_working(statement):
+            elif statement.remark:
+                if self._answers_with_remark(statement, stated):
+                    yield words.in_statement(statement.text)
+            elif not _opens_the_working(statement):
                 found = self.in_statement(statement)
                 # "The answer is in dollars" does not replace the value before it.
                 if found and not statement.boxed and re.fullmatch(r"[A-Za-z]+ [A-Za-z ]+", found):
@@ -61,8 +79,11 @@ class CandidateFinder:
 
     def _unstated(self, text: str) -> Iterator[str | None]:
         is_short = len(text) <= MAX_ANSWER
-        if is_short and "\n" not in text.strip() and not formula.has_words(plain(text)):
-            yield date.leading(plain(text)) or formula.leading(text)
+        if is_short and "\n" not in text.strip():
+            if symbols(text) or (not self._asks_value and words.is_list(text, self.question)):
+                yield text.strip().removesuffix(".")
+            if not formula.has_words(plain(text)):
+                yield date.leading(plain(text)) or self._with_unit(formula.leading(text), text)
         sentences = last_sentences(text)
         if self.kind == "choice" or (sentences and abstains(sentences[0])):
             return
@@ -76,34 +97,43 @@ class CandidateFinder:
             yield phrase
 
     def in_statement(self, statement: Statement) -> str | None:
+        found = self._in_statement(statement)
+        return found if statement.boxed else self._with_unit(found, statement.text)
+
+    def in_sentence(self, sentence: str) -> str | None:
+        return self._with_unit(self._in_sentence(sentence), sentence)
+
+    def _in_statement(self, statement: Statement) -> str | None:
         said = statement.text
         if statement.boxed:
             return said.rpartition("=")[2] if self._equates_what_is_asked(said) else said
+        if not self._asks_value and words.is_list(said, self.question):
+            return said
         phrase = words.in_statement(said)
-        if self.kind == "text":
+        if self.kind == "text" or symbols(phrase) or self._is_name(phrase):
             return phrase
         sentence = plain(said)
         if dated := date.leading(sentence) or (self.kind == "date" and date.in_sentence(said)):
             return dated
-        if value := formula.leading(said):
+        if value := self._leading_formula(said):
             # "3 hours + 2 hours = 5 hours" starts with a term, and not with its result.
             is_sum = "=" not in value and _SUM.match(sentence)
-            return self.in_sentence(said) if is_sum else self._result(value)
+            return self._in_sentence(said) if is_sum else self._result(value)
         if spelled := number.leading(sentence):
             return spelled
         is_phrase = words.is_short(phrase, _WORDS_FOR_A_VALUE)
         if self.kind == "date" or (is_phrase and not number.mentioned(phrase)):
             return phrase if is_phrase else None
         is_method = _METHOD.match(sentence) and "=" not in said and not formula.predicate(said)
-        return None if is_method else self.in_sentence(said)
+        return None if is_method else self._in_sentence(said)
 
-    def in_sentence(self, sentence: str) -> str | None:
+    def _in_sentence(self, sentence: str) -> str | None:
         if re.search(r"\d", main_clause := _AFTERTHOUGHT.split(sentence, maxsplit=1)[0]):
             sentence = main_clause
         if dates := date.mentioned(plain(sentence)[-24:]):
             return dates[-1]
         is_formula = not formula.has_words(plain(sentence))
-        if value := formula.leading(sentence) if is_formula else formula.predicate(sentence):
+        if value := self._leading_formula(sentence) if is_formula else formula.predicate(sentence):
             return self._result(value)
         value = formula.in_sentence(sentence)
         if value and (self.kind == "math" or re.search(r"\\(?:sqrt|pi)|[√π]", value)):
@@ -116,8 +146,46 @@ class CandidateFinder:
             value = value.removesuffix("!")  # More often an exclamation than a factorial.
         if "=" not in value or re.search(r", | (?:and|or) ", value):
             return value
-        is_result = self._asks_for(value) or self.kind == "number" or value.count("=") > 1
+        has_unknowns = _COMPOUND_LEFT.match(value) and _VARIABLE.search(value.replace(" x ", " "))
+        wants_number = self.kind == "number" and (self._asks_value or not has_unknowns)
+        is_result = wants_number or value.count("=") > 1 or self._asks_for(value)
         return value.rpartition("=")[2] if is_result else value
+
+    def _leading_formula(self, sentence: str) -> str | None:
+        """Short words of other languages, as in "42 de plus", would pass for variables."""
+        value = formula.leading(sentence)
+        if value and self.kind == "number" and language_of(self.question) is not ENGLISH:
+            return re.sub(r"(?<=[\d%€])(?: [A-Za-z][A-Za-z'-]{0,3})+$", "", value)
+        return value
+
+    def _with_unit(self, value: str | None, sentence: str) -> str | None:
+        if not value or self.kind == "text" or value == sentence.strip():
+            return value
+        if (time := clock.with_half_of_day(value, plain(sentence))) != value:
+            return time
+        is_algebra = self.kind == "math" and not has_text_command(sentence)
+        is_number = number.key(plain(value))
+        return self.units.with_unit(value, sentence, not is_algebra) if is_number else value
+
+    @cached_property
+    def _asks_value(self) -> bool:
+        """The question says so. Otherwise a kind of number may rest on a mere digit in it."""
+        return asks_quantity(self.question) or bool(_ASKS_VALUE.search(self.question))
+
+    def _is_name(self, phrase: str) -> bool:
+        """Such as "Apollo 11" or "H2O". The "Day" of "Day 5" only repeats the question."""
+        name = _NAME_WITH_NUMBER.fullmatch(phrase)
+        if not name or self.kind != "number" or self._asks_value:
+            return False
+        is_asked = name[1].lower() in re.findall(r"\w+", self.question.lower())
+        return not (is_asked and len(name[1]) > 1) and language_of(self.question) is ENGLISH
+
+    def _answers_with_remark(self, remark: Statement, stated: list[Statement]) -> bool:
+        """Whether "the answer is valid" answers the question, and is no comment on a result."""
+        word = words.in_statement(remark.text).lower()
+        if " " in word or self._asks_value or not all(other.remark for other in stated):
+            return False
+        return word.removeprefix("in") in self.question.lower() or not _OPEN.search(self.question)
 
     def _asks_for(self, equation: str) -> bool:
         left = re.escape("".join(plain(equation.partition("=")[0]).split()))

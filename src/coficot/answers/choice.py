@@ -1,18 +1,21 @@
 """Multiple choice. The key is the option's label, in capitals."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from string import ascii_uppercase
 
 from coficot.answers import words
 from coficot.answers.answer_statements import MAX_ANSWER, last_sentences
+from coficot.answers.languages import ENGLISH, language_of
 from coficot.answers.markup import bold, plain
 
 Options = Mapping[str, str]
 """Each option's text, by its label."""
 
 _MARKER = re.compile(
-    r"(?:^[ \t*-]{0,8}(?:Option )?(?P<line>[A-Za-z]|\d\d?)(?:\)|[.:](?=[\s*])| -(?= ))"
+    r"(?:^[ \t*-]{0,8}(?:Option )?(?P<line>[A-Za-z]|\d\d?)"
+    r"(?:\)|[.:](?=[\s*]|[^\x00-\x7f])|、| -(?= ))"
     r"|(?<![\w\\^_])[(\[](?P<enclosed>[A-Za-z]|\d\d?)[)\]]"
     r"|(?<=\s)(?P<inline>[A-Za-z])(?:\)|[.:](?= )))",
     re.MULTILINE,
@@ -21,13 +24,21 @@ _NUMBERS = [str(number) for number in range(1, 27)]
 _INTRODUCTION = re.compile(r"^(?:the )?(?:(?:answer )?(?:option|choice|letter)s?:? ?)?", re.I)
 _LABEL = re.compile(
     r"[(\[] ?(?P<enclosed>[A-Za-z]|\d\d?) ?[)\]]"
-    r"|(?P<marked>[A-Za-z]|\d\d?)(?=\)|[.:,](?!\w)|$| (?:and|or|&) \(?[A-Z]\b)\)?"
+    r"|(?P<marked>[A-Za-z]|\d\d?)(?=\)|[.:,](?!\w)|$|[^\x00-\u2fff])\)?"
     r"|(?P<capital>[B-HJ-Z]|[AI](?= (?:[^a-z]|(?:is|because|since|as)\b)))(?=[ ,;])(?! [=+*/^])"
 )
-_AND = re.compile(r"(?:,? (?:and|or|&) |, ?| (?=\())(?=\(?[A-Z](?:\)|[.,]|$| and| or))")
+_LONE = re.compile(r"[(\[]?([A-Z])[)\]]?\.?")
+_LOOKALIKES = str.maketrans("АВСЕ", "ABCE")
+"""Russian replies spell Latin labels with the Cyrillic letters that look the same."""
+_SEVERAL = re.compile(
+    r"(?:both |either )?[(\[{]?[A-Z]\)?"
+    r"(?:(?:,? (?:and|or|&|und|et|y|и) | ?[,/、和或] ?| (?=\())\(?[A-Z]\)?)++"
+    r"(?=[)\]}.,;:]|$| (?:are|because|since|as)\b|[^\x00-\u2fff])"
+)
 _MENTION = re.compile(
     r"(?<![\w^])\((?P<enclosed>[A-Z])\)|\b(?:[Oo]ption|[Cc]hoice) \(?(?P<named>[A-Z]|\d)\b"
     r"|(?<![\w(])(?P<marked>[A-Z])\)|\b(?:is|be|choose|pick|select|think|with) (?P<last>[A-Z])\.?$"
+    r"|(?:(?<=[^\x00-\x7f])|(?<=[^\x00-\x7f] )|(?<=: ))(?P<closing>[A-Z])\.?$"
     r"|\b(?P<first>[A-Z])(?= is (?:the )?(?:correct|right|best|answer))"
 )
 _CLAUSE = re.compile(r"[;,] | (?=(?:but|while|whereas|because|since|not|rather than) )")
@@ -37,6 +48,27 @@ _APPROVAL = re.compile(r"\b(?:correct|right|best|answer)\b")
 
 def options(question: str, numbered: bool = False) -> dict[str, str]:
     """The last run of labels A, B, C... in a question; if `numbered`, else of 1, 2, 3..."""
+    run = _labels_in(question, numbered)
+    text = run[0].string if run else ""
+    ends = [marker.start() for marker in run[1:]] + [len(text)]
+    return {
+        marker[marker.lastindex or 0].upper(): _first_line(text[marker.end() : end][:MAX_ANSWER])
+        for marker, end in zip(run, ends, strict=False)
+    }
+
+
+def has_real_options(question: str) -> bool:
+    """False where a label only closes a bracket, as in `(1 + a)(1 + b)`."""
+    for marker in (run := _labels_in(question, numbered=True)):
+        line = marker.string[: marker.start()].rpartition("\n")[2]
+        if marker["inline"] and line.rfind("(") > line.rfind(")"):
+            return False
+    return bool(run)
+
+
+def _labels_in(question: str, numbered: bool) -> list[re.Match[str]]:
+    if language_of(question) is not ENGLISH:
+        question = unicodedata.normalize("NFKC", question)  # Such as （A）.
     markers = list(_MARKER.finditer(question))
     alphabets = [list(ascii_uppercase), *([_NUMBERS] if numbered else [])]
     # Labels that start lines come first, because an option may itself say "both (A) and (B)".
@@ -44,12 +76,8 @@ def options(question: str, numbered: bool = False) -> dict[str, str]:
         for labels in alphabets:
             run = _last_run(candidates, labels)
             if len(run) > 2 or (run and not all(m["inline"] and m[0][-1] != ")" for m in run)):
-                ends = [marker.start() for marker in run[1:]] + [len(question)]
-                return {
-                    label: _first_line(question[marker.end() : end][:MAX_ANSWER])
-                    for label, marker, end in zip(labels, run, ends, strict=False)
-                }
-    return {}
+                return run
+    return []
 
 
 def _starts_line(marker: re.Match[str]) -> bool:
@@ -82,22 +110,33 @@ def _is_label(label: str, listed: Options) -> bool:
 def label(answer: str, listed: Options) -> str | None:
     """The option that an answer names, by label or by its very text. Several give `A,C`."""
     answer = plain(answer).strip("\"'* ")
-    if _is_label(name := answer.rstrip("."), listed) and name.isupper():
-        return name
+    if (lone := _LONE.fullmatch(answer.translate(_LOOKALIKES))) and _is_label(lone[1], listed):
+        return lone[1]
     for same in (str.strip, words.key):
         named = [name for name, option in listed.items() if same(plain(option)) == same(answer)]
         if named and same(answer):
             return named[0]
     answer = _INTRODUCTION.sub("", answer)
-    labels, position = set(), 0
-    while match := _LABEL.match(answer, position):
-        if not _is_label(name := match[match.lastindex or 0].upper(), listed):
-            break
-        labels.add(name)
-        if not (joint := _AND.match(answer, match.end())):
-            break
-        position = joint.end()
-    return ",".join(sorted(labels)) or None
+    if several := _SEVERAL.match(answer):
+        names = re.findall("[A-Z]", several[0])
+        is_one_answer = not re.search(r"\bor\b|/|或", several[0]) and len(set(names)) == len(names)
+        fits = is_one_answer and all(_is_label(name, listed) for name in names)
+        return ",".join(sorted(names)) if fits else None
+    if (
+        listed
+        and re.fullmatch("[A-Z]{2,}", answer)
+        and list(answer) == sorted({*answer} & {*listed})
+    ):
+        return ",".join(answer)
+    match = _LABEL.match(answer)
+    name = match[match.lastindex or 0].upper() if match else ""
+    return name if _is_label(name, listed) else None
+
+
+def is_only_labels(answer: str) -> bool:
+    """Such as `E` or `A or B`, which settle that a reply chose no one option."""
+    answer = _INTRODUCTION.sub("", plain(answer).strip("\"'* "))
+    return bool(_SEVERAL.match(answer) or re.match(r"\([A-Z]\)|[A-Z](?:[).:]|$)", answer))
 
 
 def in_sentence(sentence: str, listed: Options) -> str | None:

@@ -2,6 +2,7 @@
 
 import re
 
+from coficot.answers.languages import ENGLISH, language_of
 from coficot.answers.markup import bold, plain
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -26,7 +27,12 @@ _ASIDE = re.compile(r"\([^()]*+\)")
 
 
 def asks_day_first(question: str) -> bool:
-    return bool(_DAY_FIRST.search(question)) and "MM/DD" not in question.upper()
+    """As its format says, or else as its language writes dates."""
+    if "MM/DD" in question.upper():
+        return False
+    language = language_of(question)
+    is_local = language is not ENGLISH and language.locale.date_formats["short"].pattern[0] == "d"
+    return is_local or bool(_DAY_FIRST.search(question))
 
 
 def key(text: str, day_first: bool = False) -> str | None:

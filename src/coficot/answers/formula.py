@@ -14,7 +14,11 @@ _WORD = (
     rf"(?<![\\A-Za-z])(?!(?:{FUNCTIONS})\b(?! *$)|pi\b)"
     rf"(?:[A-Za-z]{{3,}}+|(?i:{_SHORT_WORDS})\b|[aI](?= [a-z]{{3}})|[ap]\.m\b)"
 )
-_PROSE = re.compile(rf"(?<![\w^]){_WORD}(?![_^])| \((?=[^()]{{0,80}}?{_WORD})|[^\x00-\u2fff]")
+# A word with a letter outside ASCII. A lone Greek letter is a variable.
+_FOREIGN_WORD = (
+    r"(?<![A-Za-z])[A-Za-z]*+[À-ÖØ-öø-ɏ\u0400-\u1fff]|[^\x00-\u2fff]|[Ά-ώ]{3}|[Ά-Ώά-ίό-ώ]"
+)
+_PROSE = re.compile(rf"(?<![\w^]){_WORD}(?![_^])| \((?=[^()]{{0,80}}?{_WORD})|{_FOREIGN_WORD}")
 _JOINING = re.compile(r"(?:and|or) (?:[-\d\\(]|[a-z] ?[=<>\\])")
 _RESTATED = re.compile(r",? or [\d.]++(?:%| percent)| \([^()]*+\)$")
 _HEDGE = re.compile(
@@ -39,7 +43,7 @@ _TEXT_UNIT = re.compile(
     rf"(?=[^{{}}]*[A-Za-z])[^{{}}\d]*+\}}"
     r"(?:\^\{?-?\d\}?)?(?:/\\text\{[^{}]*+\}(?:\^\d)?)?"
 )
-_SIGN = re.compile(r" ?(?:%|¢|€|£|(?:°|\^ ?\\circ|\^\{ ?\\circ ?\}|\\degree) ?[CF]?)$")
+_SIGN = re.compile(r" ?(?:%|¢|€|£|¥|₹|₽|₩|(?:°|\^ ?\\circ|\^\{ ?\\circ ?\}|\\degree) ?[CF]?)$")
 
 
 def has_words(text: str) -> bool:

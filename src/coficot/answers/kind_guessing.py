@@ -48,7 +48,8 @@ def infer_kind(question: str) -> Kind:
         return "math"
     if asks_quantity(question):
         return "number"
-    return "number" if re.search(r"\d", question) and not _WORDS.search(question) else "text"
+    wants_words = language_of(question) is ENGLISH and _WORDS.search(question)
+    return "number" if re.search(r"\d", question) and not wants_words else "text"
 
 
 def asks_quantity(question: str) -> bool:

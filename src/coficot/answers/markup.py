@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 
 _SYMBOLS = str.maketrans(
     {"−": "-", "–": "-", "‑": "-", "’": "'", "“": '"', "”": '"', "。": ". ", "º": "°", "\u200b": ""}
@@ -24,9 +25,10 @@ _UNFORMATTED = re.compile(r"[A-Za-z0-9 .,/+=-]*")
 _BRACKET = re.compile(r"[(\[{]|(?P<close>[)\]}])")
 
 
+@lru_cache(maxsize=256)  # One answer is tidied many times on its way to a key.
 def tidy(text: str) -> str:
     """One line without emphasis or delimiters. `\\text{}` stays: it tells units from variables."""
-    if _UNFORMATTED.fullmatch(text):  # Most answers are, and each is tidied several times.
+    if _UNFORMATTED.fullmatch(text):
         return " ".join(text.split())
     if not text.isascii():
         text = _SUPERSCRIPT.sub(lambda run: f"^{{{_normal(run[0])}}}", text)
@@ -47,6 +49,19 @@ def _normal(text: str) -> str:
 def plain(text: str) -> str:
     """Tidy, and with `\\text{}` unwrapped."""
     return " ".join(_TEXT.sub(r" \1 ", tidy(text)).split())
+
+
+def has_text_command(text: str) -> bool:
+    return bool(_TEXT.search(text))
+
+
+def symbols(text: str) -> str | None:
+    """An answer such as `] ) }` or `!=`, without its spaces; `None` for words or mere markup."""
+    if re.search(r"[^\W_]", text.replace("\\text", "")):
+        return None
+    signs = "".join(plain(text).replace("\\{", "{").replace("\\}", "}").split())
+    signs = signs.removesuffix(".").strip("\"'").replace("<=", "≤").replace(">=", "≥")
+    return signs if signs.strip(".:,_?…\\") and signs not in ("---", "###") else None
 
 
 def bold(text: str) -> list[str]:

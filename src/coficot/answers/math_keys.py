@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from coficot.answers import date, formula, number, words
+from coficot.answers import clock, date, formula, number, words
 from coficot.answers.latex import GROUPED, VARIABLE, as_latex
 from coficot.answers.markup import closing, split
 from coficot.answers.sympy_process import symbolic_key
@@ -61,7 +61,7 @@ class _KeyBuilder:
 
     async def key(self, answer: str, depth: int = 0) -> str:
         answer = answer.strip()
-        if simple := date.key(answer) or number.key(answer):
+        if simple := date.key(answer) or number.key(answer) or clock.key(answer):
             return simple
         if depth > MAX_NESTING:
             return _spelling(answer)
@@ -113,8 +113,6 @@ class _KeyBuilder:
             digits, base = numeral[1].lstrip("0") or "0", numeral[2] or numeral[3]
             return (base == self.base and number.key(digits)) or f"{digits}_{base}"
         value = formula.without_unit(answer, self.letter_units)
-        if self.letter_units:
-            value = re.sub(r"(?<=\d)k$", " thousand", value)
         if simple := number.key(value):
             return simple
         if value in ("∞", "+∞", "-∞"):

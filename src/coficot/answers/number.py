@@ -14,15 +14,37 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS = {word: value for value, word in enumerate(_SMALL.split())} | {
     word: 10 * value for value, word in enumerate(_TENS.split(), 2)
 }
-_SCALES = {
+_SCALE_WORDS = {
     "hundred": 100,
     "thousand": 10**3,
+    "lakh": 10**5,
+    "lakhs": 10**5,
     "million": 10**6,
+    "crore": 10**7,
+    "crores": 10**7,
     "billion": 10**9,
     "trillion": 10**12,
 }
 _PARTS = {"half": 2, "halves": 2, "third": 3, "thirds": 3, "fourth": 4, "fourths": 4, "fifths": 5}
-SCALE = "|".join(_SCALES)
+SCALE = "|".join(_SCALE_WORDS)
+_EAST_ASIAN_SCALES = {
+    sign: 10**exponent
+    for exponent, signs in {1: "十", 2: "百", 3: "千천", 4: "万萬만", 8: "亿億억", 12: "兆"}.items()
+    for sign in signs
+}
+SCALES = _SCALE_WORDS | _EAST_ASIAN_SCALES
+_HAN_DIGITS = dict(
+    zip("零〇一二两三四五六七八九", (0, 0, 1, 2, 2, 3, 4, 5, 6, 7, 8, 9), strict=True)
+)
+# 千米 and 千克 are the kilometre and the kilogram.
+_SCALE_SIGN = rf"[{''.join(_EAST_ASIAN_SCALES)}](?![克瓦卡焦分]|(?<=千)米)"
+_EAST_ASIAN = re.compile(
+    rf"(?<![\d.,])(?:\d[\d,]{{0,12}}(?:\.\d{{1,8}})? ?(?:{_SCALE_SIGN}){{1,2}}"
+    r"(?: (?=\d+[千천万만]))?){1,6}\d{0,4}"
+)
+_HAN_NUMERAL = re.compile(
+    rf"(?=[{''.join(_HAN_DIGITS)}十])(?:[{''.join(_HAN_DIGITS)}]|{_SCALE_SIGN}|十){{1,24}}+(?![点分])"
+)
 _WORD = rf"(?:{'|'.join(_WORDS)})\b"
 _SPELLED = re.compile(
     rf"\b(?:(?P<minus>minus|negative) )?(?P<words>{_WORD}"
@@ -35,7 +57,7 @@ _GROUPED = r"[1-9]\d{0,2}(?:(?:,\d\d){0,3}(?:,\d{3}){1,20}|(?:\ \d{3}){1,20})(?!
 _DECIMAL = rf"(?:(?:{_GROUPED}|\d++)(?:\.\d++)?|\.\d++)"
 _TERM = rf"(?:\{{\ ?-?{_DECIMAL}\ ?\}}|\d)"
 _NUMBER = re.compile(
-    rf"""(?P<sign>[-+]|minus\ |negative\ )? (?:\ ?[€£¥₹]\ ?(?P<late_sign>-)?|Rs\.?\ ?)? (?:
+    rf"""(?P<sign>[-+]|minus\ |negative\ )? (?:\ ?[€£¥₹₽₩]\ ?(?P<late_sign>-)?|Rs\.?\ ?)? (?:
         (?P<whole>\d++)? \ ? \\frac \ ? (?P<above>{_TERM}) \ ? (?P<below>{_TERM})
       | (?:(?P<units>\d++)\ (?:and\ )?(?=\d++/))? (?P<top>{_DECIMAL}) \ ?/\ ? (?P<bottom>{_DECIMAL})
       | (?P<fixed>\d*+\.\d*+) \\(?:overline|bar)\{{(?P<period>\d++)\}}
@@ -59,9 +81,8 @@ def key(text: str) -> str | None:
         return str(int(text))
     if text.startswith("- "):
         text = "-" + text[2:]
-    if re.fullmatch(_CLOCK, text):
-        hour, minutes = text.split(":")
-        return str(int(hour)) + ("" if minutes == "00" else f":{minutes}")
+    if _HAN_NUMERAL.fullmatch(text):
+        return str(_east_asian_value(text))
     if match := _NUMBER.fullmatch(text):
         try:
             return str(_value(match))
@@ -86,7 +107,7 @@ def _value(match: re.Match[str]) -> Fraction:
     else:
         value = part("whole") + part("above") / part("below")
     negative = match["late_sign"] or match["sign"] not in (None, "+")
-    return value * _SCALES.get(match["scale"], 1) * (-1 if negative else 1)
+    return value * SCALES.get(match["scale"], 1) * (-1 if negative else 1)
 
 
 def _spelled_value(match: re.Match[str]) -> Fraction:
@@ -94,17 +115,42 @@ def _spelled_value(match: re.Match[str]) -> Fraction:
     for word in re.split("[ -]", match["words"].lower()):
         if word == "hundred":
             group *= 100
-        elif word in _SCALES:
-            total, group = total + group * _SCALES[word], 0
+        elif word in SCALES:
+            total, group = total + group * SCALES[word], 0
         else:
             group += _WORDS.get(word, 0)
     value = Fraction(total + group, _PARTS.get((match["part"] or "").lower(), 1))
     return -value if match["minus"] else value
 
 
+def with_east_asian_scales(text: str) -> str:
+    """`3万5千` becomes 35000, and `百分之25` 25%."""
+    text = re.sub(r"百分之 ?(\d+(?:\.\d+)?)", r"\1%", text)
+    return _EAST_ASIAN.sub(lambda match: str(_east_asian_value(match[0])), text)
+
+
+def _east_asian_value(numeral: str) -> Fraction:
+    """A scale multiplies all that came since the last larger one."""
+    terms: list[tuple[int, Fraction]] = []
+    digits = Fraction(0)
+    for part in re.findall(r"[\d.]+|\S", numeral.replace(",", "")):
+        if part in _HAN_DIGITS:
+            digits = digits * 10 + _HAN_DIGITS[part]
+        elif part in SCALES:
+            while terms and terms[-1][0] < SCALES[part]:
+                digits += terms.pop()[1]
+            terms.append((SCALES[part], (digits or Fraction(1)) * SCALES[part]))
+            digits = Fraction(0)
+        else:
+            digits = Fraction(part)
+    if terms and digits < 10 and numeral[-2:-1] in SCALES:  # 3万5 is short for 3万5千.
+        digits *= terms[-1][0] // 10
+    return sum((value for _, value in terms), digits)
+
+
 def leading(text: str) -> str | None:
     """The number that a text starts with, in digits or in words."""
-    match = _NUMBER.match(text) or _SPELLED.match(text)
+    match = _NUMBER.match(text) or _SPELLED.match(text) or _HAN_NUMERAL.match(text)
     return match[0] if match else None
 
 

@@ -3,14 +3,19 @@
 import re
 from collections import deque
 from collections.abc import Callable
+from functools import cached_property
 from typing import get_args
 
-from coficot.answers import choice, date, math_keys, number, words
+from coficot.answers import choice, clock, date, gold, math_keys, number, words
 from coficot.answers.answer_statements import MAX_ANSWER, Statement, last_sentences, statements
 from coficot.answers.candidates import CandidateFinder, abstains
 from coficot.answers.kind_guessing import MAX_QUESTION
-from coficot.answers.markup import plain
-from coficot.answers.thinking import visible
+from coficot.answers.local_notation import LocalNotation
+from coficot.answers.markup import has_text_command, plain, symbols
+from coficot.answers.run_on import before_next_question
+from coficot.answers.stated_labels import label_in, stated_labels
+from coficot.answers.thinking import is_unfinished_thinking, visible
+from coficot.answers.units import Quantity, QuestionUnits
 from coficot.errors import InputError
 from coficot.records import Answer, Kind
 
@@ -34,54 +39,128 @@ class AnswerReader:
         if kind not in get_args(Kind):
             raise InputError(f"{kind!r} is no kind of answer; use {', '.join(get_args(Kind))}.")
         self.kind = kind
-        question = question[-MAX_QUESTION:]
+        self.ambiguity: str | None = None
+        """Why a reply was left unread, if one held a number that could be read in two ways."""
+        self._question = question = question[-MAX_QUESTION:]
         self._extract = _compiled(extract) if isinstance(extract, str) else extract
         self._options = choice.options(question, numbered=True) if kind == "choice" else {}
-        self._finder = CandidateFinder(kind, question)
-        self._day_first = date.asks_day_first(question)
-        self._base = math_keys.asked_base(question)
+        self._notation = LocalNotation(kind, question)
+        self._units = QuestionUnits(question)
+        self._finder = CandidateFinder(kind, question, self._units)
+        self._keys: dict[str, str | None] = {}
+
+    @cached_property
+    def allowed(self) -> tuple[str, ...]:
+        """The options' letters or the labels that the question lists; empty if it is open."""
+        is_choice = self._options and choice.has_real_options(self._question)
+        return tuple(self._options) if is_choice else self._labels
 
     async def read(self, text: str, *, finished: bool = True) -> Answer | None:
-        """In a text that is not `finished`, only a complete statement of the answer counts."""
+        """In a text that is not `finished`, only a complete and firm statement counts."""
         text = visible(text)
         if self._extract:
             found = _extracted(self._extract, text, finished)
-            return await self._answer(found) if isinstance(found, str) else found
-        text = text[-MAX_TEXT:]
+            if not isinstance(found, str):
+                return found
+            rewritten, ambiguous = self._notation.rewrite(found)
+            answer = await self._answer(rewritten, ambiguous)
+            return answer and Answer(found.strip(), answer.key)
+        if not finished and is_unfinished_thinking(text):
+            return None
+        if (own_part := before_next_question(text, self._question)) is not None:
+            text, finished = own_part, True
+        text, ambiguous = self._notation.rewrite(text[-MAX_TEXT:])
         stated = statements(text, finished)
-        if self.kind == "choice" and (answer := await self._chosen(text, stated, finished)):
-            return answer
-        for candidate in self._finder.candidates(text, stated, finished):
-            if candidate and (answer := await self._answer(candidate)):
+        if self._labels:
+            label = label_in(text, stated, self._labels, finished)
+            return await self._answer(label, []) if label else None
+        if self.kind == "choice":
+            answer = await self._chosen(text, stated, finished)
+            if answer or self.allowed:
                 return answer
+        for candidate in self._finder.candidates(text, stated, finished):
+            if candidate and await self._key(candidate):
+                return await self._answer(candidate, ambiguous)
         return None
 
     async def key(self, answer: str) -> str | None:
-        """The canonical key of a bare answer, such as a gold one."""
-        if len(answer) > MAX_ANSWER:
-            return " ".join(answer.split()) or None
-        if self.kind == "choice" and (label := await self._label(answer)):
-            return label
-        return await self._value_key(answer)
+        """The canonical key of a bare answer; `None` for one that the question does not allow."""
+        answer = self._notation.rewrite(answer, is_reply=False)[0]
+        if not self._extract and self._labels:
+            answer = label_in(answer, [], self._labels, finished=True) or ""
+        return await self._key(answer)
 
-    async def _answer(self, text: str) -> Answer | None:
-        key = await self.key(text)
+    async def gold_key(self, *accepted: str) -> str | None:
+        """What `matches` takes to grade an answer against any of these gold answers."""
+        keys = []
+        for written in accepted:
+            answer = self._notation.rewrite(written, is_reply=False)[0]
+            if self.kind == "choice" and (label := await self._label(answer)):
+                keys.append(label)
+            else:
+                keys += await self._accepted_for(answer)
+        return gold.joined(keys)
+
+    @cached_property
+    def _labels(self) -> tuple[str, ...]:
+        return () if self.kind == "choice" else stated_labels(self._question)
+
+    @cached_property
+    def _day_first(self) -> bool:
+        return date.asks_day_first(self._question)
+
+    async def _answer(self, text: str, ambiguous: list[str]) -> Answer | None:
+        if unclear := next((written for written in ambiguous if written in text), None):
+            self.ambiguity = (
+                f"{unclear} could be a decimal or have a thousands separator, and the question "
+                "does not show which"
+            )
+            return None
+        key = await self._key(text)
         return Answer(text.strip(), key) if key else None
 
+    async def _key(self, answer: str) -> str | None:
+        if answer not in self._keys:
+            label = await self._label(answer) if self.kind == "choice" else None
+            is_closed = label or (self.kind == "choice" and self.allowed and not self._extract)
+            self._keys[answer] = label if is_closed else await self._value_key(answer)
+        return self._keys[answer]
+
     async def _value_key(self, answer: str) -> str | None:
+        if len(answer) > MAX_ANSWER:
+            return " ".join(answer.split()) or None
         if simple := number.key(answer):
             return simple
         bare = plain(answer).rstrip(".")
-        if simple := date.key(bare, self._day_first) or number.key(bare):
+        simple = date.key(bare, self._day_first) or number.key(bare) or clock.key(bare)
+        if simple := simple or symbols(answer):
             return simple
+        if quantity := self._quantity(answer):
+            return self._units.key(quantity)
         if self.kind == "text" and "\\" not in bare:
             return words.key(bare)
-        return await math_keys.key(answer, self.kind == "number", self._base)
+        base = math_keys.asked_base(self._question)
+        return await math_keys.key(answer, self.kind == "number", base)
+
+    def _quantity(self, answer: str) -> Quantity | None:
+        if len(answer) > MAX_ANSWER or answer.isdigit():
+            return None
+        letters = self.kind != "math" or has_text_command(answer)
+        return self._units.parse(answer, letters, alone=self.kind == "text")
+
+    async def _accepted_for(self, answer: str) -> list[str]:
+        if quantity := self._quantity(answer):
+            return gold.accepted_for_quantity(quantity, self._units)
+        key = await self._value_key(answer)
+        return gold.accepted_for_key(key, self._units, self._notation.asked_scale) if key else []
 
     async def _chosen(self, text: str, stated: list[Statement], finished: bool) -> Answer | None:
         for statement in stated:
             said = statement.text
-            label = choice.label(said, self._options) or choice.in_sentence(said, self._options)
+            label = choice.label(said, self._options)
+            if not label and choice.is_only_labels(said):
+                return None
+            label = label or choice.in_sentence(said, self._options)
             passage = text[statement.start : statement.start + MAX_ANSWER]
             label = label or choice.continued(said, passage, self._options)
             if not (label or abstains(said)) and (value := self._finder.in_statement(statement)):
@@ -105,6 +184,9 @@ class AnswerReader:
         if not self._options or not (key := await self._value_key(answer)):
             return None
         equal = [name for name, text in self._options.items() if await self._value_key(text) == key]
+        for name, text in () if equal else self._options.items():
+            if gold.matches(key, gold.joined(await self._accepted_for(text))):
+                equal.append(name)
         return equal[0] if len(equal) == 1 else None
 
 

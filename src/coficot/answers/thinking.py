@@ -2,13 +2,25 @@
 
 import re
 
-_NAME = r"(?:think|thinking|thought|seed:think)"
+_NAME = r"(?:\w{1,12}:)?(?:think|thinking|thought)"
 # The look-ahead is only for speed: every chain is searched from end to end.
 _TAG = re.compile(
-    rf"(?=[<\[◁])(?:(?P<open><{_NAME}>|\[THINK\]|◁think▷|<\|begin_of_thought\|>)"
-    rf"|</{_NAME}>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>)",
-    re.IGNORECASE,
+    rf"""(?=[<\[◁]) (?:
+        (?P<open> <{_NAME}> | \[THINK\] | ◁think▷ | <\|(?:begin_of_thought|start_thinking)\|>
+          | (?:<\|start\|>assistant)? <\|channel\|>(?:analysis|commentary)  # gpt-oss
+          | <\|channel>thought | <unused94> )  # Gemma
+      | </{_NAME}> | \[/THINK\] | ◁/think▷ | <\|(?:end_of_thought|end_thinking)\|>
+      | <\|channel\|>final [^<]{{0,20}} (?:<\|constrain\|>\w+)? <\|message\|>
+      | <channel\|> | <unused95> )""",
+    re.IGNORECASE | re.VERBOSE,
 )
+# What is left of gpt-oss's channels where a server drops special tokens.
+_BARE_OPENING, _BARE_CLOSING = re.compile(r"\s*(?:assistant)?analysis(?![a-z ])"), "assistantfinal"
+
+
+def is_unfinished_thinking(text: str) -> bool:
+    """For a text that was cut off, whose thinking opens with a mere word."""
+    return bool(_BARE_OPENING.match(text)) or text.startswith("thought\n")
 
 
 def visible(text: str) -> str:
@@ -17,6 +29,8 @@ def visible(text: str) -> str:
     A block left open runs to the end. A closing tag with no opening one hides all that precedes
     it, because many chat templates put the opening tag in the prompt.
     """
+    if _BARE_CLOSING in text and (_BARE_OPENING.match(text) or text.startswith(_BARE_CLOSING)):
+        return text.rpartition(_BARE_CLOSING)[2].lstrip()
     kept: list[str] = []
     start, thinking = 0, False
     for tag in _TAG.finditer(text):
@@ -29,4 +43,4 @@ def visible(text: str) -> str:
         return text
     if not thinking:
         kept.append(text[start:])
-    return "".join(kept).lstrip()
+    return "".join(kept).lstrip().removesuffix("<|return|>")

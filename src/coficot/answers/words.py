@@ -3,12 +3,12 @@
 import re
 
 from coficot.answers.answer_statements import SENTENCE_END
-from coficot.answers.markup import bold, plain
+from coficot.answers.markup import bold, plain, symbols
 
 MAX_WORDS = 12
 """A longer reply that states no answer has none: free prose does not cluster."""
 
-_EDGES = " .,;:!?\"'*_"
+_EDGES = " .,;:!?\"'*_«»„「」¿¡।"
 _ARTICLE = re.compile(r"^(?:the|an|a) (?=\w)")
 _REASON = re.compile(
     r",? (?:because|since)\b|, (?:as|which|who|with|so|but|and it)\b"
@@ -18,11 +18,14 @@ _VERDICT = re.compile(r"(?:yes|no|true|false)(?=[,.:;!]|$)", re.IGNORECASE)
 _APOLOGY = re.compile(
     r"I(?:'m| am| can| do|'d need)|Sorry|Unfortunately|As an AI|Let(?:'s| me| us)"
 )
+_GRAMMAR = re.compile(r"\b(?:the|an?|is|are|was|of|to|in|by|for|that|it|not|or|we|i|\w+ing)\b|\d")
 _LABEL = re.compile(r"^[A-Za-z][A-Za-z ]{2,24}: (?=\S)")
 
 
 def key(answer: str) -> str | None:
-    answer = plain(answer).casefold().strip(_EDGES)
+    if signs := symbols(answer):
+        return signs
+    answer = plain(answer).casefold().strip(_EDGES).replace(", ", " ")
     if answer[:1] + answer[-1:] in ("()", "[]", "{}") and not re.search(r"[(\[{]", answer[1:]):
         answer = answer[1:-1].strip(_EDGES)
     return _ARTICLE.sub("", answer) or None
@@ -32,6 +35,8 @@ def in_statement(statement: str) -> str:
     """Without the reason that follows it."""
     if stressed := bold(statement):
         return stressed[0]
+    if symbols(statement):
+        return statement.removesuffix(".")
     statement = plain(statement)
     if verdict := _VERDICT.match(statement):
         return verdict[0]
@@ -40,6 +45,25 @@ def in_statement(statement: str) -> str:
 
 def is_short(answer: str, limit: int = MAX_WORDS) -> bool:
     return 0 < len(answer.split()) <= limit and not _APOLOGY.match(answer)
+
+
+def is_list(answer: str, question: str) -> bool:
+    """Whether a line of any length is no prose: short items, or the question's words reordered."""
+    line = plain(answer).strip(_EDGES)
+    found = re.findall(r"\w+", line.casefold())
+    if (
+        len(found) < 4
+        or "\n" in answer.strip()
+        or re.search("[:=]", line)
+        or SENTENCE_END.search(line)
+    ):
+        return False
+    items = line.split(", ")
+    if len(items) > 3 and all(len(item.split()) <= 3 for item in items):
+        return True
+    if line[:1].islower() and not _GRAMMAR.search(line) and line.isascii():
+        return True
+    return len(found) > MAX_WORDS and set(found) <= set(re.findall(r"\w+", question.casefold()))
 
 
 def leading_verdict(reply: str) -> str | None:
@@ -55,6 +79,8 @@ def bare(reply: str, question: str) -> str | None:
         return None
     if verdict := leading_verdict(reply):
         return verdict
+    if is_list(lines[-1], question):
+        return plain(lines[-1]).strip(_EDGES)
     if len(lines) == 1:
         candidates, limit = lines, MAX_WORDS
     else:

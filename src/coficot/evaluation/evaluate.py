@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from coficot.answers import matches
 from coficot.batch.database import unpack
 from coficot.batch.jobs import Variant
 from coficot.batch.runner import ProgressDisplay, RunStatus, start_runner
@@ -78,7 +79,7 @@ class _RunningAccuracy:
         for own in results:
             if question.gold_key is not None and own.result.summary:
                 key = unpack(TraceSummary, own.result.summary).key
-                self._right[own.variant.label] += key == question.gold_key
+                self._right[own.variant.label] += matches(key, question.gold_key)
                 self._graded[own.variant.label] += 1
         status.rates = {label: self._right[label] / n for label, n in self._graded.items()}
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from coficot.answers import AnswerReader, infer_kind
+from coficot.answers import AnswerReader, infer_kind, matches
 from coficot.answers.declared import AnswerType, DeclaredReader
 from coficot.batch.jobs import digest
 from coficot.batch.solve_operation import TraceSummary
@@ -44,7 +44,11 @@ class Outcome:
 
     def is_correct(self, gold_key: str | None) -> bool | None:
         """`None` with no gold answer, and after an error, which is not a wrong answer."""
-        return None if gold_key is None or self.summary is None else self.summary.key == gold_key
+        return (
+            None
+            if gold_key is None or self.summary is None
+            else matches(self.summary.key, gold_key)
+        )
 
 
 async def questions_of(
@@ -57,7 +61,7 @@ async def questions_of(
         key = None
         if problem.answer is not None:
             reader = DeclaredReader(declared) if declared else AnswerReader(asked, problem.question)
-            key = await reader.key(problem.answer)
+            key = await reader.gold_key(problem.answer, *problem.aliases)
             if key is None:
                 raise InputError(
                     f"In {dataset.name}, question {problem.id!r:.60} has the gold answer "

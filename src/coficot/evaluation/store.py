@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from coficot.answers import matches
 from coficot.batch.database import FILE, connect_to_read, explained, pack, read_meta, unpack
 from coficot.batch.solve_operation import TraceSummary
 from coficot.batch.store import Store, read_spending
@@ -31,7 +32,7 @@ class Result:
     correct: bool | None
     """`None` with no gold answer, or no trace."""
     gold_key: str | None
-    """A chain is right if its `answer.key` equals this."""
+    """A chain is right if `coficot.answers.matches(chain.answer.key, gold_key)`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +72,7 @@ class StoredRun:
                         continue
                     trace, correct = unpack(Trace, blob) if blob else None, None
                     if trace and gold_key is not None:
-                        correct = bool(trace.votes) and trace.votes[0].key == gold_key
+                        correct = bool(trace.votes) and matches(trace.votes[0].key, gold_key)
                     yield Result(problem, label, seed, trace, error, correct, gold_key)
 
     def _problems(self) -> Iterator[tuple[str, str | None, Problem]]:

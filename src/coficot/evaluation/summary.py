@@ -8,6 +8,7 @@ from itertools import permutations
 from statistics import fmean
 from typing import Any, Literal, get_args
 
+from coficot.answers import matches
 from coficot.batch.solve_operation import TraceSummary
 from coficot.batch.store import NOTHING_SPENT, Spending
 from coficot.evaluation.grading import Outcome
@@ -278,11 +279,11 @@ class _StrategyTotals:
 
     def _grade(self, trace: TraceSummary, gold: str) -> None:
         if trace.key is not None:
-            self._counts["correct" if trace.key == gold else "wrong"] += 1
-        self._any_right.append(gold in trace.keys)
-        self._flip("answers", trace.first_key == gold, trace.key == gold, 1)
+            self._counts["correct" if matches(trace.key, gold) else "wrong"] += 1
+        self._any_right.append(any(matches(key, gold) for key in trace.keys))
+        self._flip("answers", matches(trace.first_key, gold), matches(trace.key, gold), 1)
         for parent, child, count in trace.refinements:
-            self._flip("chains", parent == gold, child == gold, count)
+            self._flip("chains", matches(parent, gold), matches(child, gold), count)
 
     def _flip(self, what: str, was_right: bool, is_right: bool, count: int) -> None:
         if was_right != is_right:

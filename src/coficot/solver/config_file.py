@@ -27,9 +27,17 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise InputError(f"The config {path} is not UTF-8 text; save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"The config {path} is not valid TOML: {error}.") from error
+    except ValueError as error:  # Python reads no integer of over 4,300 digits.
+        raise InputError(f"The config {path} has a number that is too long; shorten it.") from error
 
     settings = respelled(table, f"The config {path}")
-    if (version := settings.pop("format", FORMAT)) != FORMAT:
+    version = settings.pop("format", FORMAT)
+    if type(version) is not int or not 1 <= version < 1000:
+        raise InputError(
+            f"In the config {path}, `format` must be a whole number from 1, without quotes; "
+            f"write format = {FORMAT}."
+        )
+    if version > FORMAT:
         raise InputError(
             f"The config {path} has format {version!r}, and this coficot reads format {FORMAT}; "
             "upgrade coficot."

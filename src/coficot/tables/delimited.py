@@ -44,7 +44,13 @@ def _find_table(top: list[str], path: Path, finder: HeaderFinder) -> tuple[str, 
     if not headers:
         likeliest = max(heads.values(), key=lambda head: max(map(len, head), default=0))
         raise finder.not_found(likeliest, str(path))
-    separator = max(headers, key=lambda s: (headers[s].score, len(headers[s].names)))
+
+    def rank(separator: str) -> tuple[int, int]:
+        """Where no name was recognised, any separator that splits the rows is as good."""
+        header = headers[separator]
+        return header.score, len(header.names) if header.score else min(len(header.names), 2)
+
+    separator = max(headers, key=rank)
     finder.check(headers[separator], heads[separator], str(path))
     return separator, headers[separator]
 

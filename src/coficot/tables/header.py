@@ -83,10 +83,10 @@ class HeaderFinder:
         return InputError(
             f"{place} has no column named {' or '.join(map(quote, missing))} "
             f"(row {rows.index(widest) + 1} has {', '.join(map(quote, widest[:12]))}); "
-            f"{self.advice(widest)}."
+            f"{self.advice()}."
         )
 
-    def advice(self, widest_row: Cells) -> str:
+    def advice(self) -> str:
         return f"add a header in the first {HEAD_ROWS} rows"
 
 

@@ -1,6 +1,7 @@
 """Rows of JSON Lines files and JSON documents."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -109,4 +110,11 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+def _float(text: str) -> float | str:
+    """A number past a float's range stays as it is written, where it would be infinite or 0."""
+    value = float(text)
+    fits = math.isfinite(value) and (value or not re.match(r"[-0.]*[1-9]", text))
+    return value if fits else text
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_float)

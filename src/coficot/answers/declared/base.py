@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from coficot.answers import gold
 from coficot.answers.reader import MAX_TEXT, AnswerReader
 from coficot.answers.thinking import visible
 from coficot.records import Answer, Constraint, DeclaredKind
@@ -67,6 +68,9 @@ class DeclaredReader:
         """Of a bare answer, such as a gold one."""
         parsed = self.declared.parse(answer)
         return parsed.key if parsed else None
+
+    async def gold_key(self, *accepted: str) -> str | None:
+        return gold.joined(filter(None, [await self.key(answer) for answer in accepted]))
 
 
 def stated_values(reply: str, finished: bool) -> Iterator[tuple[str, bool]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, TypeVar
 
+from coficot.answers import matches
 from coficot.evaluation import statistics
 from coficot.evaluation.calibration.labelled_questions import LabelledQuestion
 from coficot.evaluation.statistics import Estimate
@@ -71,7 +72,7 @@ def vote_accuracy(example: LabelledQuestion, aggregate: Aggregator = weighted_vo
     tied = [
         v for v in votes if (v.weight, len(v.chains)) == (votes[0].weight, len(votes[0].chains))
     ]
-    return fmean(v.key == example.gold_key for v in tied) if tied else 0.0
+    return fmean(matches(v.key, example.gold_key) for v in tied) if tied else 0.0
 
 
 def auc(example: LabelledQuestion) -> float | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from coficot.answers import matches
 from coficot.errors import InputError
 from coficot.evaluation.data import Problem
 from coficot.evaluation.manifest import Manifest
@@ -34,7 +35,7 @@ class LabelledQuestion:
         return [chain for chain in self.chains if chain.answer]
 
     def is_right(self, chain: Chain) -> bool:
-        return chain.answer is not None and chain.answer.key == self.gold_key
+        return chain.answer is not None and matches(chain.answer.key, self.gold_key)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,20 @@
 """The benchmarks' own layouts, recognised by their columns and rewritten with the usual ones."""
 
+import hashlib
 import re
 from collections.abc import Callable
 from string import ascii_uppercase
 from typing import Any
 
-from coficot.tables import Row, text_at
+from coficot.evaluation.data.problem import spelled_out
+from coficot.tables import Row, as_text, text_at
 
 Changes = dict[str, Any]
+
+
+_WRONG_ANSWER = re.compile(
+    r"(?:(?:incorrect|wrong|false)_?(?:answer|option|choice)|distractor)s?_?\d*"
+)
 
 
 def rewrite(row: Row) -> Row:
@@ -18,6 +25,36 @@ def rewrite(row: Row) -> Row:
                 cells["kind"] = row.cells["kind"]
             return Row(row.place, cells, row.semicolons)
     return row
+
+
+def with_wrong_answers_as_options(row: Row, question: str, gold_column: str) -> Row:
+    """GPQA and SciQ give the right answer and the wrong ones in columns of their own."""
+    wrong: list[object] = []
+    for name in filter(_WRONG_ANSWER.fullmatch, row.cells):
+        value = row.cells[name]
+        if isinstance(value, str) and name.endswith("s"):
+            value = spelled_out(value.strip()) or value.split(";")
+        wrong += value if isinstance(value, list) else [value]
+    others = {text for value in wrong if (text := as_text(value, row, "incorrect answer"))}
+    if not others or not (right := text_at(row, gold_column)):
+        return row
+    # By hash, so that the order gives nothing away and is the same in every run.
+    options = sorted(
+        {right, *others}, key=lambda text: hashlib.sha256(f"{question}\n{text}".encode()).digest()
+    )
+    changes = {"choices": options, gold_column: _letter(options.index(right))}
+    return Row(row.place, {**row.cells, **changes}, row.semicolons)
+
+
+def _mgsm_on_hub(row: Row) -> Changes:
+    """`answer` is the worked solution, and null in the test split."""
+    number = row.cells["answer_number"]
+    return {} if number in (None, "") else {"answer": number}
+
+
+def _medmcqa(row: Row) -> Changes:
+    options = [row.cells[f"op{letter}"] for letter in "abcd"]
+    return {"choices": options, "answer": row.cells["cop"]}
 
 
 def _svamp(row: Row) -> Changes:
@@ -100,4 +137,6 @@ _LAYOUTS: tuple[tuple[set[str], Callable[[Row], Changes]], ...] = (
     ({"query", "choices", "gold"}, _agieval_on_hub),
     ({"question", "subject", "choices", "answer"}, _mmlu_on_hub),
     ({"input", "target_scores"}, _big_bench),
+    ({"question", "answer_number"}, _mgsm_on_hub),
+    ({"question", "opa", "opb", "opc", "opd", "cop"}, _medmcqa),
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from string import ascii_lowercase
 
 from coficot.tables import HeaderFinder, Row, column_key, quote
-from coficot.tables.header import Cells, Header, cell_key, filled
+from coficot.tables.header import HEAD_ROWS, Cells, Header, cell_key, filled
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,7 @@ def _words(text: str) -> tuple[str, ...]:
 QUESTION = ColumnRole(
     "--question-column",
     _words("question problem question_text problem_text problem_statement"),
-    _words("prompt query input questions problems q"),
+    _words("prompt query input questions problems q messages conversations conversation"),
 )
 ANSWER = ColumnRole(
     "--answer-column",
@@ -65,7 +65,11 @@ ANSWER = ColumnRole(
         "answer final_answer correct_answer gold gold_answer ground_truth expected expected_answer "
         "expected_output reference_answer answerkey answer_key correct_option"
     ),
-    _words("target answers ideal label correct solution reference result a"),
+    _words(
+        "target answers ideal label correct solution reference result a accepted_answers "
+        "golden_answers gold_answers correct_answers targets answer_text answer_value "
+        "numeric_answer true_answer right_answer best_answer answer_index answer_idx"
+    ),
 )
 ID = ColumnRole("--id-column", (), _words("id unique_id question_id problem_id qid uid idx"))
 CHOICES = ColumnRole("--choices-column", _words("choices options answer_choices"))
@@ -101,10 +105,43 @@ class QuestionHeaderFinder(HeaderFinder):
         return 1 + sum(bool(role.named_in(keys, chosen)) for role, chosen in roles.items())
 
     def find(self, head: Sequence[Cells]) -> Header | None:
-        return (self._columns.question is None and _mmlu_header(head)) or super().find(head)
+        chosen = self._columns.question
+        if chosen is None:
+            return _mmlu_header(head) or super().find(head) or _two_column_header(head)
+        return super().find(head) or (_numbered_header(head) if chosen.isdecimal() else None)
 
-    def advice(self, widest_row: Cells) -> str:
-        return f"{super().advice(widest_row)}, or name the column with --question-column"
+    def advice(self) -> str:
+        return (
+            "name the column with --question-column, or if the file has no header, give "
+            "positions: --question-column 1 --answer-column 2"
+        )
+
+
+def _filled_rows(head: Sequence[Cells]) -> list[Cells]:
+    """The last row of a full head is left out, since it may end inside a quoted cell."""
+    return [cells for cells in head[: HEAD_ROWS - 1] if any(map(filled, cells))]
+
+
+def _numbered_header(head: Sequence[Cells]) -> Header | None:
+    """Columns named by their positions, for a file whose rows are all as wide."""
+    rows = _filled_rows(head)
+    if len({len(cells) for cells in rows}) != 1:
+        return None
+    has_header = not (QUESTION.all | ANSWER.all).isdisjoint(
+        k for k in map(cell_key, rows[0]) if len(k) > 1
+    )
+    names = tuple(str(place) for place, _ in enumerate(rows[0], 1))
+    return Header(names, head.index(rows[0]) + 1 if has_header else 0, score=0)
+
+
+def _two_column_header(head: Sequence[Cells]) -> Header | None:
+    """MGSM's files have no header: a row is a question and its answer."""
+    header = _numbered_header(head)
+    if header is None or header.row or len(header.names) != 2:
+        return None
+    question, answer = (str(cell).strip() for cell in _filled_rows(head)[0])
+    is_data = question.endswith(("?", "？")) or (len(question) > 20 and re.match(r"-?\d", answer))
+    return Header(("question", "answer"), 0, score=0) if is_data else None
 
 
 def _mmlu_header(head: Sequence[Cells]) -> Header | None:

@@ -138,6 +138,6 @@ def _sample(problems: list[Problem], size: int, seed: int) -> list[Problem]:
 def _digest(problems: Sequence[Problem]) -> str:
     digest = hashlib.sha256()
     for problem in problems:
-        fields = [problem.id, problem.question, problem.answer, problem.kind]
+        fields = [problem.id, problem.question, problem.answer, problem.kind, *problem.aliases]
         digest.update(json.dumps(fields).encode())
     return digest.hexdigest()

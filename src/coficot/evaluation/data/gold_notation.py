@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
+from coficot.answers import language_of
 from coficot.evaluation.data.problem import RawProblem
 from coficot.tables.rows import number_text, quote
 
@@ -139,7 +140,10 @@ def _number(raw: RawProblem) -> Readings:
                 number = number_text(Decimal(number + amount["exponent"]))
             readings[convention] = amount["before"] + number + amount["after"]
     # Elsewhere `1,2` may be two roots, and `1.000.000` an address or a version.
-    comma_possible = raw.semicolons or raw.kind == "number"
+    is_local = re.search("[.,]", amount["digits"]) and language_of(raw.question).decimal_mark != "."
+    if is_local and len(readings) == 2 and amount["digits"].endswith("000"):
+        del readings[_POINT if "." in amount["digits"] else _COMMA]  # 45.000 is not 45.
+    comma_possible = raw.semicolons or raw.kind == "number" or is_local
     return readings if comma_possible or _POINT in readings else {}
 
 

@@ -1,14 +1,11 @@
 """Multiple choice: a row's options, and which of them its gold answer names."""
 
-import ast
-import json
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from string import ascii_uppercase as LETTERS
 
-from coficot.evaluation.data.problem import Option, RawProblem
+from coficot.evaluation.data.problem import Option, RawProblem, spelled_out
 from coficot.tables import Row, as_text, quote, text_at
 
 _LABELLED = re.compile(r"(?:\(([A-Z])\)|([A-Z])(?:\)|[.:]\s))\s*(.+)", re.I | re.S)
@@ -56,11 +53,8 @@ def _listed(row: Row, column: str) -> list[tuple[object, object]]:
 
 def _split(text: str) -> list[object] | dict[str, object]:
     """A cell that spells out a list, as JSON or pandas does, or with separators."""
-    if text.startswith(("[", "{")):
-        for parse in (json.loads, ast.literal_eval):  # Both only parse; neither runs anything.
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                if isinstance(value := parse(text), list | dict):
-                    return value
+    if (value := spelled_out(text)) is not None:
+        return value
     separators = ["\n"] if "\n" in text else [mark for mark in "|;" if mark in text]
     return list(text.split(separators[0])) if len(separators) == 1 else [text]
 
@@ -121,6 +115,8 @@ def with_letters(problems: list[RawProblem]) -> list[RawProblem]:
     rivals = [] if read is _by_label else [name for name in fits if fits[name] == len(asked)]
 
     def letter(raw: RawProblem) -> str:
+        if raw.aliases:
+            raise raw.error("is one of several; where there are options, give one right answer.")
         index = read(raw)
         if index is None:
             how = f"is not {best}, as others are" if fits[best] else "names none of the options"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from coficot.errors import InputError
-from coficot.evaluation.data.problem import Problem, UniqueIds, kind_at
+from coficot.evaluation.data.problem import Problem, UniqueIds, accepted_answers, kind_at
 from coficot.files import atomic_write
 from coficot.tables import HeaderFinder, Row, quote, read_json_lines, text_at
 from coficot.tables.rows import encodable
@@ -66,6 +66,8 @@ def write_pool(path: str | Path, entries: Iterable[PoolEntry]) -> None:
 def _line(entry: PoolEntry) -> str:
     samples = [_fields(sample) for sample in entry.samples]
     line = {"format": FORMAT, **asdict(entry.problem), "samples": samples}
+    if not entry.problem.aliases:
+        del line["aliases"]
     return encodable(json.dumps(line, ensure_ascii=False)) + "\n"
 
 
@@ -97,8 +99,10 @@ def _entry(row: Row, ids: UniqueIds) -> PoolEntry:
             f"'samples' is {'missing' if samples is None else quote(samples)}; a pool lists "
             'recorded samples for each question, such as [{"text": "... The answer is 18."}].'
         )
+    accepted = accepted_answers(row, "answer")
+    gold, aliases = next(iter(accepted), None), (*accepted[1:], *accepted_answers(row, "aliases"))
     problem = Problem(
-        ids.take(row, text_at(row, "id")), question, text_at(row, "answer"), kind_at(row, "kind")
+        ids.take(row, text_at(row, "id")), question, gold, kind_at(row, "kind"), aliases
     )
     return PoolEntry(
         problem,

@@ -1,11 +1,15 @@
 """A question with its gold answer, as it is read from a row."""
 
+import ast
+import json
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast, get_args
 
 from coficot.errors import InputError
 from coficot.records import Kind
-from coficot.tables import Row, quote, text_at
+from coficot.tables import Row, as_text, quote, text_at
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +22,8 @@ class Problem:
     """The gold answer, which is a letter where there are options."""
     kind: Kind | None = None
     """Set by a known benchmark, by options or by a `kind` column; else inferred when asked."""
+    aliases: tuple[str, ...] = ()
+    """Other answers that are right too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +46,43 @@ class RawProblem:
     literal: bool
     """The gold is a typed value or comes from a program, so no local notation applies."""
     semicolons: bool
+    aliases: tuple[str, ...] = ()
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.place}: the answer {quote(self.gold)} {problem}")
+
+
+def spelled_out(text: str) -> list[object] | dict[str, object] | None:
+    """The list or object in a cell's text, as JSON or pandas writes it."""
+    if text.startswith(("[", "{")):
+        for parse in (json.loads, ast.literal_eval):  # Both only parse; neither runs anything.
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                if isinstance(value := parse(text), list | dict):
+                    return value
+    return None
+
+
+def accepted_answers(row: Row, column: str) -> list[str]:
+    """A cell's one answer, or its list of those that are each right."""
+    value = row.cells.get(column)
+    lists_alternatives = column.endswith("s") or column == "ideal"
+    if isinstance(value, str) and column.endswith("s"):
+        value = spelled_out(value.strip()) or value
+    match value:
+        case {"text": list(values)}:  # SQuAD
+            pass
+        case {"value": first, "aliases": list(others)}:  # TriviaQA
+            values = [first, *others]
+        case list(values):
+            is_words = all(isinstance(one, str) and re.search(r"[^\W\d]{2}", one) for one in values)
+            if len(values) > 1 and not (lists_alternatives or is_words):
+                raise row.error(
+                    f"{quote(column)} holds {quote(values)}; if each is right, name the column "
+                    "'answers', and if all are needed, write them as one text, such as '2, 3'."
+                )
+        case _:
+            values = [value]
+    return list(dict.fromkeys(filter(None, (as_text(one, row, column) for one in values))))
 
 
 def kind_at(row: Row, column: str | None) -> Kind | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from coficot.errors import InputError
 from coficot.evaluation.data import benchmark_layouts, multiple_choice
@@ -16,13 +17,27 @@ from coficot.evaluation.data.columns import (
     option_columns,
 )
 from coficot.evaluation.data.gold_notation import in_plain_notation
-from coficot.evaluation.data.problem import Problem, RawProblem, UniqueIds, kind_at
-from coficot.tables import Row, as_text, column_key, quote, text_at
+from coficot.evaluation.data.problem import (
+    Problem,
+    RawProblem,
+    UniqueIds,
+    accepted_answers,
+    kind_at,
+    spelled_out,
+)
+from coficot.tables import Row, column_key, quote, text_at
 from coficot.tables.limits import MAX_DOCUMENT_BYTES
 
 _GSM8K_GOLD = re.compile(r"(?<!#)#### *(-?[0-9][0-9,]*(?:\.[0-9]+)?)\Z")
 # JSON reads the \f of \frac, the \b of \boxed and the \t of \times as control characters.
 _LOST_BACKSLASH = re.compile(r"\frac|\x08[a-z]|\t(?:imes|heta|ext|frac)")
+_GOLD_LIKE = re.compile(
+    r"(?!.*(?:model|pred|type|kind))(?:.*(?:answer|gold|solution).*|targets?|label|ideal)"
+)
+_SPELLED_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](?:role|content|from)["']""")
+_ROLES = {"developer": "system", "human": "user", "gpt": "assistant"} | {
+    role: role for role in ("system", "user", "assistant")
+}
 _TOTAL = re.compile(r"(grand |sub)?totals?:?", re.I)
 
 
@@ -35,8 +50,16 @@ def read_problems(rows: Iterable[Row], columns: Columns, source: str) -> list[Pr
     if not problems:
         raise InputError(f"{source} holds no questions; put one in each row.")
     parser.check_flags(source)
+    if not any(raw.gold for raw in problems):
+        parser.check_no_gold_was_missed(source)
     return [
-        Problem(raw.id, multiple_choice.render(raw.question, raw.options), raw.gold, raw.kind)
+        Problem(
+            raw.id,
+            multiple_choice.render(raw.question, raw.options),
+            raw.gold,
+            raw.kind,
+            raw.aliases,
+        )
         for raw in in_plain_notation(multiple_choice.with_letters(problems))
     ]
 
@@ -50,17 +73,24 @@ class _RowParser:
         self._ids = UniqueIds()
         self._seen: dict[str, None] = {}
         self._answer_column: str | None = None
+        self._possible_gold: str | None = None
         self._characters = 0
 
     def parse(self, row: Row) -> RawProblem:
         self._seen.update(dict.fromkeys(row.cells))
         if self._columns.question is None:
             row = benchmark_layouts.rewrite(row)
-        choice_columns = self._choice_columns(row)
-        question = self._question(row)
+        row = self._with_conversation_as_text(row)
+        question, choice_columns = self._question(row), self._choice_columns(row)
+        gold_column = ANSWER.find(row, self._columns.answer)
+        if gold_column and not choice_columns and self._columns.choices is None:
+            row = benchmark_layouts.with_wrong_answers_as_options(row, question, gold_column)
+            choice_columns = self._choice_columns(row)
         listed = multiple_choice.read_options(row, choice_columns)
-        gold, typed = self._gold(row, choice_columns)
-        self._count(row, question, gold or "", *(option.text for option in listed))
+        accepted = self._gold(row, None if gold_column in choice_columns else gold_column)
+        gold = accepted[0] if accepted else None
+        typed = not isinstance(row.cells.get(gold_column or ""), str)
+        self._count(row, question, *accepted, *(option.text for option in listed))
         return RawProblem(
             place=row.place,
             id=self._ids.take(row, text_at(row, ID.find(row, self._columns.id))),
@@ -70,6 +100,7 @@ class _RowParser:
             kind="choice" if listed else kind_at(row, "kind"),
             literal=typed or isinstance(row.cells.get("samples"), list),
             semicolons=row.semicolons,
+            aliases=(*accepted[1:], *accepted_answers(row, "aliases")) if gold else (),
         )
 
     def check_flags(self, source: str) -> None:
@@ -79,6 +110,34 @@ class _RowParser:
                     f"{source} has no column named {quote(name)}; "
                     f"choose from {_listing(self._seen)}."
                 )
+
+    def check_no_gold_was_missed(self, source: str) -> None:
+        if self._possible_gold and self._columns.answer is None:
+            raise InputError(
+                f"In {source}, {quote(self._answer_column)} is empty but "
+                f"{quote(self._possible_gold)} is not; name the gold answers' column with "
+                "--answer-column, or pass '' for none."
+            )
+
+    def _with_conversation_as_text(self, row: Row) -> Row:
+        """Chat messages become the question. A closing reply is the gold, if there is no other."""
+        column = QUESTION.find(row, self._columns.question) or ""
+        value = row.cells.get(column)
+        if isinstance(value, str) and _SPELLED_MESSAGES.match(value):
+            value = spelled_out(value.strip())
+        if not (isinstance(value, list) and value and all(isinstance(m, dict) for m in value)):
+            return row
+        turns = [_turn(message, row, column) for message in value]
+        changes = {}
+        if turns[-1][0] == "assistant":
+            reply = turns.pop()[1]
+            changes = {} if ANSWER.find(row, self._columns.answer) else {"answer": reply}
+        is_dialogue = any(role == "assistant" for role, _ in turns)
+        changes[column] = "\n\n".join(
+            f"{role.title()}: {text}" if is_dialogue and role != "system" else text
+            for role, text in turns
+        )
+        return Row(row.place, {**row.cells, **changes}, row.semicolons)
 
     def _choice_columns(self, row: Row) -> list[str]:
         if self._columns.choices is not None:
@@ -102,25 +161,27 @@ class _RowParser:
             raise row.error(f"{quote(question)} is not a question; remove the row of totals.")
         return "\n\n".join(filter(None, [*context, question]))
 
-    def _gold(self, row: Row, choice_columns: list[str]) -> tuple[str | None, bool]:
-        """The answer as text, and whether it was stored as something better than text."""
-        column = ANSWER.find(row, self._columns.answer)
-        if column is None or column in choice_columns:
-            return None, False
+    def _gold(self, row: Row, column: str | None) -> list[str]:
+        """The answers that are right."""
+        if column is None:
+            return []
         self._answer_column = self._answer_column or column
         if column != self._answer_column:
             raise row.error(
                 f"its answer is in {quote(column)}, but earlier ones are in "
                 f"{quote(self._answer_column)}; use one name, or choose it with --answer-column."
             )
-        value = row.cells[column]
-        if isinstance(value, list) and len(value) == 1:
-            (value,) = value
-        if isinstance(value, str) and _LOST_BACKSLASH.search(value):
+        accepted = accepted_answers(row, column)
+        if lost := next(
+            filter(_LOST_BACKSLASH.search, map(str, _as_list(row.cells[column]))), None
+        ):
             raise row.error(
-                f"the answer {quote(value)} has lost a backslash; in JSON, write each one twice."
+                f"the answer {quote(lost)} has lost a backslash; in JSON, write each one twice."
             )
-        return as_text(value, row, column), not isinstance(value, str)
+        if not accepted and not self._possible_gold:
+            filled = (name for name, value in row.cells.items() if value not in (None, "", []))
+            self._possible_gold = next(filter(_GOLD_LIKE.fullmatch, filled), None)
+        return accepted
 
     def _count(self, row: Row, *texts: str) -> None:
         """Workbooks and Parquet store a repeated text once, so their size does not bound this."""
@@ -130,6 +191,29 @@ class _RowParser:
                 f"the questions so far are over the limit of {MAX_DOCUMENT_BYTES:,} characters; "
                 "split the file."
             )
+
+
+def _as_list(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def _turn(message: dict[str, Any], row: Row, column: str) -> tuple[str, str]:
+    """The role and text of a message in OpenAI's or ShareGPT's shape."""
+    role, content = (
+        message.get("role", message.get("from")),
+        message.get("content", message.get("value")),
+    )
+    parts = [part.get("text") if isinstance(part, dict) else part for part in _as_list(content)]
+    if (
+        not isinstance(role, str)
+        or role not in _ROLES
+        or not all(isinstance(part, str) for part in parts)
+    ):
+        raise row.error(
+            f"{quote(column)} holds the message {quote(message)}; give each a 'role' (system, "
+            "user or assistant) and only text as its 'content'."
+        )
+    return _ROLES[role], "\n".join(map(str, parts))
 
 
 def _recognise_gold(raw: RawProblem) -> RawProblem:

@@ -33,7 +33,7 @@ async def read_question(
     problem, samples, method, code = entry.problem, entry.samples, settings.method, settings.code
     asked = AnswerFormat.of(Task.ask(problem.question, method.kind or problem.kind), settings)
     kind, extract, reader = asked.kind, asked.extract, asked.reader
-    gold_key = problem.answer and await reader.key(problem.answer)
+    gold_key = problem.answer and await reader.gold_key(problem.answer, *problem.aliases)
     if not gold_key:
         raise InputError(
             f"Question {problem.id!r:.60} has no gold answer that anything could match, so a "

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from coficot.answers import matches
 from coficot.backends.prices import USUAL_PROMPT_PRICE
 from coficot.errors import InputError
 from coficot.evaluation.replay.recorded_samples import (
@@ -118,7 +119,7 @@ async def replay(
         results.append(
             ReplayResult(
                 key=key,
-                correct=key == question.gold_key,
+                correct=matches(key, question.gold_key),
                 confidence=result.confidence,
                 stop=stop,
                 samples=state.drawn,

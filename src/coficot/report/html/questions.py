@@ -9,8 +9,9 @@ import json
 from collections.abc import Iterator
 from itertools import groupby
 
+from coficot.answers import matches
 from coficot.evaluation.grading import Outcome
-from coficot.evaluation.store import QuestionOutcomes, StoredRun
+from coficot.evaluation.store import QuestionOutcomes, Result, StoredRun
 from coficot.report.html.viewer import Json, Payload
 from coficot.report.sanitize import sanitize
 
@@ -26,7 +27,7 @@ def parcels(run: StoredRun) -> Iterator[str]:
         parcel = {
             "question": payload.text(problem.question),
             "gold": payload.answer(problem.answer),
-            "goldKey": results[0].gold_key,
+            "rightKeys": _right_keys(results),
             "errors": [
                 None if result.trace else sanitize(result.error or "") for result in results
             ],
@@ -34,6 +35,14 @@ def parcels(run: StoredRun) -> Iterator[str]:
         }
         packed = gzip.compress(json.dumps(parcel, separators=(",", ":")).encode(), 6, mtime=0)
         yield base64.b64encode(packed).decode()
+
+
+def _right_keys(results: list[Result]) -> list[str] | None:
+    if (gold_key := results[0].gold_key) is None:
+        return None
+    chains = (chain for result in results if result.trace for chain in result.trace.chains)
+    keys = {chain.answer.key for chain in chains if chain.answer}
+    return sorted(key for key in keys if matches(key, gold_key))
 
 
 def _entry(row: QuestionOutcomes) -> Json:
@@ -51,6 +60,8 @@ def _result(outcome: Outcome, gold_key: str | None) -> tuple[object, ...]:
         return (*arm, "failed")
     grade = {True: "right", False: "wrong", None: "ungraded"}[outcome.is_correct(gold_key)]
     repair = "repaired" if summary.refinements else "untouched"
-    if gold_key is not None and (summary.first_key == gold_key) != (summary.key == gold_key):
-        repair = "fixed" if summary.key == gold_key else "broken"
+    if gold_key is not None and (matches(summary.first_key, gold_key)) != (
+        matches(summary.key, gold_key)
+    ):
+        repair = "fixed" if matches(summary.key, gold_key) else "broken"
     return (*arm, "unanswered" if summary.key is None else grade, summary.label, repair)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import get_args
 
+from coficot.answers import matches
 from coficot.evaluation.store import QuestionOutcomes
 from coficot.records import Label
 
@@ -34,8 +35,8 @@ def routes(rows: Iterable[QuestionOutcomes]) -> dict[str, dict[Label | None, Rou
                 route.tokens += summary.charged.completion_tokens
                 if row.gold_key is not None:
                     route.graded += 1
-                    route.right_at_first += summary.first_key == row.gold_key
-                    route.right += summary.key == row.gold_key
+                    route.right_at_first += matches(summary.first_key, row.gold_key)
+                    route.right += matches(summary.key, row.gold_key)
     return {
         strategy: {label: own[label] for label in (*get_args(Label), None) if label in own}
         for strategy, own in found.items()

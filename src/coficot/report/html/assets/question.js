@@ -33,7 +33,7 @@ async function drawQuestion(question, result, linkTo) {
   });
   const body = h("");
   if (result.outcome === "failed") body.append(h("p.warning", {}, `Failed: ${parcel.errors[result.at]}`));
-  else draw(body, parcel, { index: traceOf(result), rightKeys: parcel.goldKey === null ? undefined : [parcel.goldKey], question: false });
+  else draw(body, parcel, { index: traceOf(result), rightKeys: parcel.rightKeys ?? undefined, question: false });
   pane.replaceChildren(h("", {},
     h("header", {},
       h("h2", {}, `Question ${question.id}`, severalSeeds && `, seed ${result.seed}`),

@@ -1,0 +1,92 @@
+"""Whether an answer is right.
+
+Voting needs an equality that is transitive, and grading does not: 5 is right for a gold of `5 km`
+and for one of `5 m`. So a gold key lists the keys that it accepts, and `matches` compares.
+"""
+
+import re
+from collections.abc import Iterable
+from fractions import Fraction
+from functools import lru_cache
+
+from coficot.answers import clock
+from coficot.answers.units import PERCENT, Quantity, QuestionUnits
+
+MIN_DIGITS = 6
+"""A decimal with this many places and significant digits stands for any value that it rounds."""
+
+_SEPARATOR = "\x1f"
+_NO_UNIT = " [no unit]"
+"""Ends a key that is right only as a bare number, because the gold's own unit is known."""
+_RATIONAL = re.compile(r"-?\d{1,1500}(?:/\d{1,1500})?")
+_IRRATIONAL = re.compile(r"≈(-?\d+\.\d*(?:e[-+]?\d{1,3})?)")
+
+
+def matches(key: str | None, gold_key: str | None) -> bool:
+    """Whether an answer with this key is right, given a key from `AnswerReader.gold_key`."""
+    return key is not None and gold_key is not None and (key == gold_key or _accepts(gold_key, key))
+
+
+def joined(accepted: Iterable[str]) -> str | None:
+    return _SEPARATOR.join(dict.fromkeys(accepted)) or None
+
+
+def accepted_for_quantity(gold: Quantity, units: QuestionUnits) -> list[str]:
+    usual = units.usual(gold.unit)
+    bare = [gold.to(usual) if usual else gold.value]
+    if gold.unit == PERCENT and not usual:
+        bare.append(gold.value / 100)
+    return [gold.key, *(f"{value}{_NO_UNIT}" for value in bare)]
+
+
+def accepted_for_key(key: str, units: QuestionUnits, scale: int) -> list[str]:
+    """`scale` is the 10⁶ of a question that asks "in millions"."""
+    if not _RATIONAL.fullmatch(key):
+        return [key, *(f"{bare}{_NO_UNIT}" for bare in clock.less_exact(key))]
+    value = Fraction(key)
+    accepted = [key, str(value * scale), *(Quantity(value, unit).key for unit in units.implied)]
+    if value > 1 and units.asks_probability:  # It can only be a percentage.
+        accepted.append(f"{value / 100}{_NO_UNIT}")
+    return accepted
+
+
+@lru_cache(maxsize=1 << 12)
+def _accepts(gold_key: str, key: str) -> bool:
+    return any(_is_same(key, accepted) for accepted in gold_key.split(_SEPARATOR))
+
+
+def _is_same(key: str, gold: str) -> bool:
+    if gold.endswith(_NO_UNIT):
+        return _is_same_number(key, gold.removesuffix(_NO_UNIT))
+    if quantity := Quantity.from_key(key):
+        if wanted := Quantity.from_key(gold):
+            comparable = wanted.unit.dimension == quantity.unit.dimension
+            return comparable and _is_same_number(str(quantity.to(wanted.unit)), str(wanted.value))
+        values = [quantity.value, *[quantity.value / 100] * (quantity.unit == PERCENT)]
+        return any(_is_same_number(str(value), gold) for value in values)
+    return gold in clock.less_exact(key) or _is_same_number(key, gold)
+
+
+def _is_same_number(first: str, second: str) -> bool:
+    if first == second:
+        return True
+    if "/" not in first and "/" not in second:  # Neither is a decimal.
+        return False
+    one, other = _value(first), _value(second)
+    return one is not None and other is not None and (_rounds(one, other) or _rounds(other, one))
+
+
+def _value(key: str) -> Fraction | None:
+    if irrational := _IRRATIONAL.fullmatch(key):
+        return Fraction(irrational[1])
+    return Fraction(key) if _RATIONAL.fullmatch(key) and not key.endswith("/0") else None
+
+
+def _rounds(decimal: Fraction, exact: Fraction) -> bool:
+    """Whether `decimal` is `exact` rounded or cut off, as a spreadsheet or a float holds it."""
+    places = next((n for n in range(40) if 10**n % decimal.denominator == 0), 0)
+    digits, wanted = abs(decimal) * 10**places, abs(exact) * 10**places
+    if digits >= 10**14 and places:  # The last digits of a float are noise.
+        return abs(decimal - exact) <= abs(exact) / 10**14
+    is_long = places >= MIN_DIGITS and digits >= 10 ** (MIN_DIGITS - 1)
+    return is_long and decimal * exact > 0 and -Fraction(1, 2) <= wanted - digits < 1
