@@ -1,27 +1,24 @@
-"""The embedded engine beside its peers, each in a process of its own. Linux, CPU.
+"""The embedded engine beside llama.cpp and transformers, each in a process of its own. Linux, CPU.
 
-python benchmarks/engine.py gsm8k/test.jsonl --llama-python VENV/bin/python
+python benchmarks/engine.py gsm8k/test.jsonl banking77/test.csv --llama-python VENV/bin/python
 
-A work is QUESTIONSxCHAINS. coficot does every work that a peer is given. See docs/engine.md.
+See docs/engine.md for the method.
 """
 
 import argparse
+import csv
 import json
-import math
+import os
+import random
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-MODELS = ["HuggingFaceTB/SmolLM2-1.7B-Instruct", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+from coficot.backends.local import DEFAULT_MODEL, LocalSettings
+
 HERE = Path(__file__).resolve().parent
-
-
-def work(text):
-    questions, chains = map(int, text.split("x"))
-    if min(questions, chains) < 1:
-        raise ValueError(text)
-    return questions, chains
 
 
 def arguments():
@@ -30,124 +27,117 @@ def arguments():
     )
     add = parser.add_argument
     add("gsm8k", type=Path, help="GSM8K as JSON Lines; its first questions are used")
-    add("--models", nargs="+", default=MODELS)
+    add("banking77", type=Path, help="Banking77 as CSV; a seeded sample of its messages is used")
+    add("--llama-python", required=True, help="a Python with llama-cpp-python, built for this CPU")
+    add("--gguf-dir", type=Path, default=Path(tempfile.gettempdir()), help="keeps the Q8_0 file")
+    add("--model", default=DEFAULT_MODEL, help="a SmolLM2 or SmolLM3 model")
     add("--precision", default="auto", help="coficot's")
-    add("--max-tokens", type=int, default=48, help="a chain, for every engine")
-    add("--chains", type=int, default=40, help="on one question, for coficot and llama.cpp")
-    add("--questions", type=int, default=32, help="with 3 chains each, for coficot")
-    for dtype in ("float32", "bfloat16"):
-        wanted = f"the works of `generate` in {dtype} (1x40 2x3)"
-        add(f"--{dtype}", nargs="*", type=work, default=[(1, 40), (2, 3)], help=wanted)
+    add("--max-tokens", type=int, default=48, help="a chain; a long one has four times as many")
+    add("--rows", type=int, default=200)
+    add("--repeats", type=int, default=3, help="of the quick works, whose median counts")
     add("--kl-chains", type=int, default=4, help="whole chains, each on another question")
-    add("--llama-python", help="a Python that has llama-cpp-python, built for this CPU")
-    add("--gguf-dir", type=Path, default=Path(tempfile.gettempdir()), help="keeps the Q8_0 files")
     return parser.parse_args()
 
 
-def run(script, job, python=sys.executable):
-    print(f"{job['model']}: {script} {job.get('dtype', '')}", file=sys.stderr)
+def run(script, job, python=sys.executable, **environment):
+    """The script's result, and the seconds from its start to the moment that it calls `ready`."""
+    print(f"{script} {job.get('only', '')}", file=sys.stderr)
+    start = time.time()
     done = subprocess.run(
-        [python, HERE / script], input=json.dumps(job), text=True, capture_output=True
+        [python, HERE / script],
+        input=json.dumps(job),
+        text=True,
+        capture_output=True,
+        env=os.environ | environment,
     )
     if done.returncode:
         sys.exit(f"{script} failed:\n{done.stderr[-2000:]}")
     result = json.loads(done.stdout.splitlines()[-1])
-    return result | {"rows": dict(zip(job["works"], result["rows"], strict=True))}
+    return result | {"seconds": result.get("ready", start) - start}
 
 
-def q8_file(model, folder):
-    path = folder / f"{model.split('/')[-1]}-Q8_0.gguf"
+def q8_file(job, folder):
+    path = folder / f"{job['model'].split('/')[-1]}-Q8_0.gguf"
     if not path.exists():
         sys.path.insert(0, str(HERE.parent))
         from tests.support.gguf import write_gguf
 
         folder.mkdir(parents=True, exist_ok=True)
-        write_gguf(model, path.with_suffix(".part"), quantise=True)
+        write_gguf(job["model"], path.with_suffix(".part"), quantise=True, revision=job["revision"])
         path.with_suffix(".part").rename(path)
     return str(path)
 
 
-def compare(model, questions, options, scratch):
-    job = {
-        "model": model,
-        "max_tokens": options.max_tokens,
-        "chains": options.chains,
+def make_job(options, scratch):
+    lines = options.gsm8k.read_text(encoding="utf-8").splitlines()[: max(options.kl_chains, 1)]
+    with options.banking77.open(encoding="utf-8", newline="") as file:
+        table = list(csv.DictReader(file))
+    short, repeats = options.max_tokens, options.repeats
+    return {
+        "model": options.model,
+        "revision": LocalSettings().for_model(options.model).revision,
+        "precision": options.precision,
         "temperature": 0.8,
+        "questions": [json.loads(line)["question"] for line in lines],
+        "waves": {
+            "3 chains": {"chains": 3, "max_tokens": short, "repeats": repeats},
+            "3 long chains": {"chains": 3, "max_tokens": 4 * short, "repeats": 1},
+            "40 chains": {"chains": 40, "max_tokens": short, "repeats": 1},
+        },
+        "repeats": repeats,
+        "texts": [row["text"] for row in random.Random(0).sample(table, options.rows)],
+        "labels": sorted({row["category"] for row in table}),
+        "kl_chains": options.kl_chains,
         "logprobs_file": str(scratch / "logprobs.pt"),
     }
-    one = (1, options.chains)
-    works = {one, (options.questions, 3), *options.float32, *options.bfloat16}
-    mine = {"questions": questions, "precision": options.precision, "kl_chains": options.kl_chains}
-    ours = run("engine_ours.py", job | mine | {"works": by_size(works)})
-    job["prompts"], peers = ours["prompts"], {}
-    if options.llama_python:
-        peer = job | {"gguf": q8_file(model, options.gguf_dir), "works": [one]}
-        peers["llama.cpp, Q8_0"] = run("engine_llama.py", peer, options.llama_python)
-    for dtype, works in (("float32", options.float32), ("bfloat16", options.bfloat16)):
-        if works or (dtype == "bfloat16" and options.kl_chains):
-            peer = job | {"dtype": dtype, "works": by_size(works)}
-            peers[f"`generate`, {dtype}"] = run("engine_generate.py", peer)
-    return ours, peers
-
-
-def by_size(works):
-    """Smallest first, because memory that a larger work took would count in a later peak."""
-    return sorted(works, key=math.prod)
-
-
-def print_table(ours, peers):
-    print("| Questions × chains | Engine | Tokens | Seconds | Tokens/s ", end="")
-    print("| coficot is | Peak GiB | Of ceiling |\n|---|---|--:|--:|--:|--:|--:|--:|")
-    for (questions, chains), mine in ours["rows"].items():
-        for name, result in {f"coficot, {ours['precision']}": ours, **peers}.items():
-            if row := result["rows"].get((questions, chains)):
-                ratio = "" if row is mine else f"{rate(mine) / rate(row):.1f}×"
-                share = f"{row['matmul'] / row['seconds']:.0%}" if row.get("matmul") else ""
-                print(
-                    f"| {questions} × {chains} | {name} | {row['tokens']:,} | {row['seconds']:.1f} "
-                    f"| {rate(row):.1f} | {ratio} | {row['peak']:.1f} | {share} |"
-                )
-
-
-def print_notes(ours, peers, options):
-    waves = ours["rows"][options.questions, 3]
-    for name, result in peers.items():
-        if threes := [questions for questions, chains in result["rows"] if chains == 3]:
-            ratio = rate(waves) / rate(result["rows"][max(threes), 3])
-            print(
-                f"- On {options.questions} × 3, coficot has {ratio:.1f}× the rate that {name} "
-                f"has question by question on {max(threes)} × 3."
-            )
-        if kl := result.get("kl"):
-            print(f"- Mean KL from the bfloat16 model: {kl['mean']:.4f} on {kl['tokens']} tokens.")
-    load = ours["load"]
-    print(f"- A probe on three layers changes the time of a pass by {ours['probe']:+.1%}.")
-    print(f"- Loading takes {load['seconds']:.0f} s with imports, and {load['peak']:.1f} GiB.")
 
 
 def rate(row):
-    return row["tokens"] / row["seconds"]
+    return row["count"] / row["seconds"]
+
+
+def print_report(job, ours, llama, reference, starts):
+    rows = ours["labelled"]
+    print(
+        f"**{job['model']}** in {ours['precision']} on {ours['machine']}, beside "
+        f"llama-cpp-python {llama['version']}. The question has {len(ours['prompt'])} tokens. "
+        f"The rows share {ours['shared']}; a row has a mean of "
+        f"{sum(len(p) - ours['shared'] for p, _ in rows) / len(rows):.0f} more, and its label "
+        f"{sum(len(label) for _, label in rows) / len(rows):.1f}.\n"
+    )
+    print("| Work | coficot | llama.cpp, Q8_0 | Ratio | Peak GiB |\n|---|--:|--:|--:|--:|")
+    for name, mine in ours["works"].items():
+        peer, unit = llama["works"][name], "rows/s" if name.endswith("rows") else "tokens/s"
+        print(
+            f"| {name} | {rate(mine):.1f} {unit} | {rate(peer):.1f} {unit} "
+            f"| {rate(mine) / rate(peer):.2f}× | {mine['peak']:.1f} and {peer['peak']:.1f} |"
+        )
+    print("\n| Start | Seconds | Peak GiB |\n|---|--:|--:|")
+    for name, start in starts.items():
+        print(f"| {name} | {start['seconds']:.1f} | {start['peak']:.1f} |")
+    print(f"\n- With a schema, 40 chains run at {ours['schema']:.2f}× their rate without one.")
+    print(f"- A probe on three layers changes the time of a pass by {ours['probe']:+.1%}.")
+    if kl := reference["kl"]:
+        print(f"- Mean KL from the bfloat16 model: {kl['mean']:.4f} on {kl['tokens']} tokens.")
 
 
 def main():
     options = arguments()
-    counts = [questions for questions, _ in options.float32 + options.bfloat16]
-    needed = max(options.questions, options.kl_chains, *counts)
-    lines = options.gsm8k.read_text(encoding="utf-8").splitlines()[:needed]
-    if len(lines) < needed:
-        sys.exit(f"{options.gsm8k} has {len(lines)} questions, and these works need {needed}.")
-    questions = [json.loads(line)["question"] for line in lines]
-    for model in options.models:
-        with tempfile.TemporaryDirectory() as scratch:
-            ours, peers = compare(model, questions, options, Path(scratch))
-        print(
-            f"\n**{model.split('/')[-1]}** on {ours['machine']}. A chain has at most "
-            f"{options.max_tokens} tokens, and the first prompt {len(ours['prompts'][0])}.\n"
-        )
-        print_table(ours, peers)
-        print()
-        print_notes(ours, peers, options)
-        sys.stdout.flush()
+    with tempfile.TemporaryDirectory() as scratch:
+        job = make_job(options, Path(scratch))
+        gguf = q8_file(job, options.gguf_dir)
+        only_start, empty_cache = job | {"only": "start"}, {"HF_ASSETS_CACHE": scratch}
+        # Each of the timed later starts follows one that has read the same files.
+        run("engine_transformers.py", only_start)
+        starts = {
+            "transformers": run("engine_transformers.py", only_start),
+            "coficot, first": run("engine_ours.py", only_start, **empty_cache),
+            "coficot, second": run("engine_ours.py", only_start, **empty_cache),
+        }
+        ours = run("engine_ours.py", job, **empty_cache)
+        tokens = {name: ours[name] for name in ("prompt", "labelled", "shared")}
+        llama = run("engine_llama.py", job | tokens | {"gguf": gguf}, options.llama_python)
+        print_report(job, ours, llama, run("engine_transformers.py", job), starts)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""This engine's rows of engine.py. It reaches inside, to time the parts and to read the logits."""
+"""This engine's part of engine.py. It reaches inside, to empty the cache and to read logits."""
 
 import asyncio
+import json
 import re
 import statistics
 import time
@@ -9,24 +10,65 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
-from engine_meter import measured, serve
+from engine_meter import measured, median, ready, serve
 
 from coficot.backends.local import LocalGenerator, LocalSettings
-from coficot.records import Failure, Request, Sampling, Task
+from coficot.backends.local.prefix_cache import PageTree, common_prefix
+from coficot.records import Constraint, Failure, Request, Sampling, Task
 
-_WHOLE_CHAIN = 256
+WHOLE_CHAIN = 256
+SHARED_TOKENS = 500
+STEP = {
+    "type": "object",
+    "properties": {"calculation": {"type": "string"}, "result": {"type": "number"}},
+    "required": ["calculation", "result"],
+    "additionalProperties": False,
+}
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "steps": {"type": "array", "items": STEP, "minItems": 3},
+        "answer": {"type": "number"},
+    },
+    "required": ["steps", "answer"],
+    "additionalProperties": False,
+}
 
 
-def wave(question, chains, job):
-    sampling = Sampling(job["temperature"], max_tokens=job["max_tokens"])
-    return [Request("sampling", Task.ask(question).messages, sampling, i) for i in range(chains)]
+def wave(job, question, chains, max_tokens, constraint=None):
+    messages, sampling = Task.ask(question).messages, Sampling(job["temperature"], None, max_tokens)
+    return [
+        Request("sampling", messages, sampling, i, constraint=constraint) for i in range(chains)
+    ]
+
+
+def prompt_tokens(engine, request):
+    [job] = engine.jobs([request], print)
+    return job.row.tokens
+
+
+def table_rows(engine, job):
+    """A request for each text, after the labels and as much padding as makes `SHARED_TOKENS`."""
+    constraint, greedy = Constraint(labels=tuple(job["labels"])), Sampling(0, None, 32)
+    start = f"Reply with the intent of a bank's customer, one of: {', '.join(job['labels'])}."
+
+    def request(text):
+        messages = Task.ask(f"{start}\n\nMessage: {text}").messages
+        return Request("sampling", messages, greedy, 0, constraint=constraint)
+
+    while (
+        shared := common_prefix(*(prompt_tokens(engine, request(c)) for c in "AB"))
+    ) < SHARED_TOKENS:
+        start += " Be exact."
+    return list(map(request, job["texts"])), shared
 
 
 async def written(generator, requests):
-    replies = [reply async for reply in generator.generate(requests)]
-    if errors := [reply.error for reply in replies if isinstance(reply, Failure)]:
+    """In the order of the requests."""
+    replies = {id(reply.request): reply async for reply in generator.generate(requests)}
+    if errors := [reply.error for reply in replies.values() if isinstance(reply, Failure)]:
         raise errors[0]
-    return sum(reply.completion_tokens for reply in replies)
+    return [replies[id(request)] for request in requests]
 
 
 @contextmanager
@@ -43,18 +85,28 @@ def timed(owner, name):
         yield seconds
 
 
-async def throughput(generator, engine, waves):
-    from coficot.backends.local.matmul import FloatKernel, int_kernels
-    from coficot.backends.local.prefix_cache import PageTree
-
+async def throughput(generator, engine, requests):
     # Nothing that an earlier run read may be found in the cache.
-    store = engine.runner._kv_cache
+    cache = engine.runner._kv_cache
     await idle(engine)
-    engine.runner._tree = PageTree(store.keys.shape[1], store.fill)
-    kernel = int_kernels().get(engine.identity.settings["precision"], FloatKernel)
-    with timed(kernel, "__call__") as products, measured() as row:
-        row["tokens"] = sum(await asyncio.gather(*(written(generator, each) for each in waves)))
-    return row | {"matmul": sum(products)}
+    engine.runner._tree = PageTree(cache.keys.shape[1], cache.fill)
+    with measured() as row:
+        replies = await written(generator, requests)
+    return row | {"count": sum(reply.completion_tokens for reply in replies)}, replies
+
+
+async def schema_ratio(generator, engine, job):
+    """Runs with and without it take turns, on one prompt. The first compiles the vocabulary."""
+    question = f"{job['questions'][0]}\n\nReply with JSON of this schema: {json.dumps(SCHEMA)}"
+    ratios, max_tokens = [], job["waves"]["40 chains"]["max_tokens"]
+    for _ in range(job["repeats"]):
+        rates = []
+        for constraint in (Constraint(SCHEMA), None):
+            requests = wave(job, question, 40, max_tokens, constraint)
+            row, _ = await throughput(generator, engine, requests)
+            rates.append(row["count"] / row["seconds"])
+        ratios.append(rates[0] / rates[1])
+    return statistics.median(ratios)
 
 
 async def idle(engine):
@@ -94,15 +146,15 @@ async def save_logprobs(generator, requests, path):
     """Each chain's tokens, with the very distributions that they were drawn from."""
     import torch
 
-    from coficot.backends.local.job import Job
+    from coficot.backends.local.writing import WritingJob
 
-    seen, advance = {}, Job.advance
+    seen, advance = {}, WritingJob.advance
 
-    def recording(job, logprobs, state):
-        seen.setdefault(job, []).append((list(job.row.tokens), logprobs.clone()))
-        return advance(job, logprobs, state)
+    def recording(job, drawn, logits, state):
+        seen.setdefault(job, []).append((list(job.row.tokens), logits.log_softmax(0)))
+        return advance(job, drawn, logits, state)
 
-    with patch.object(Job, "advance", recording):
+    with patch.object(WritingJob, "advance", recording):
         await written(generator, requests)
     torch.save([(s[-1][0], torch.stack([row for _, row in s])) for s in seen.values()], path)
 
@@ -116,25 +168,39 @@ def machine():
 
 
 async def work(job):
-    questions = job["questions"]
-    settings = LocalSettings(device="cpu", precision=job["precision"])
-    generator = LocalGenerator(job["model"], settings)
-    with measured() as load:
-        engine = await generator._engine()
-    result = {
+    question = job["questions"][0]
+    generator = LocalGenerator(
+        job["model"], LocalSettings(device="cpu", precision=job["precision"])
+    )
+    await written(generator, wave(job, "Hi", 1, 1))
+    if job.get("only") == "start":
+        return ready()
+    engine = await generator._engine()
+    works = {}
+    for name, own in job["waves"].items():
+        requests = wave(job, question, own["chains"], own["max_tokens"])
+        runs = [await throughput(generator, engine, requests) for _ in range(own["repeats"])]
+        works[name] = median([row for row, _ in runs])
+    schema = await schema_ratio(generator, engine, job)
+    rows, shared = table_rows(engine, job)
+    timing, labels = await throughput(generator, engine, rows)
+    works[f"{len(rows)} rows"] = timing | {"count": len(rows)}
+    whole = [wave(job, q, 1, WHOLE_CHAIN)[0] for q in job["questions"][: job["kl_chains"]]]
+    await save_logprobs(generator, whole, job["logprobs_file"])
+    forty = wave(job, question, 40, job["waves"]["40 chains"]["max_tokens"])
+    return {
         "machine": machine(),
         "precision": engine.identity.settings["precision"],
-        "prompts": [engine._prompt(wave(q, 1, job)[0]).tokens for q in questions],
-        "load": load,
-        "rows": [
-            await throughput(generator, engine, [wave(q, chains, job) for q in questions[:count]])
-            for count, chains in job["works"]
+        "prompt": prompt_tokens(engine, forty[0]),
+        "shared": shared,
+        "labelled": [
+            (prompt_tokens(engine, reply.request), engine._defaults.grammars.tokens(reply.text))
+            for reply in labels
         ],
-        "probe": await probe_overhead(generator, engine, wave(questions[0], job["chains"], job)),
+        "works": works,
+        "schema": schema,
+        "probe": await probe_overhead(generator, engine, forty),
     }
-    whole = [wave(q, 1, job | {"max_tokens": _WHOLE_CHAIN})[0] for q in questions]
-    await save_logprobs(generator, whole[: job["kl_chains"]], job["logprobs_file"])
-    return result
 
 
 if __name__ == "__main__":
