@@ -34,8 +34,8 @@ _WORD_END = "(?![A-Za-zÀ-ӿ]{2}|(?-i:[a-zà-ӿ]))"  # A lone capital is the opt
 _OTHER_CUE = re.compile(
     rf"""(?<![A-Za-zÀ-ӿ]) (?:{in_any_language("answer").replace(" ", "[ ]")}) {_WORD_END}
     (?: (?:\ [^\s\d:.,]{{1,14}}){{0,3}}? [*_]{{0,3}} \s?
-        (?: (?:{in_any_language("copula")}) {_WORD_END} | [:—–] )
-      | (?=[\ *]{{0,3}} (?:[\d$]|\(?(?-i:[A-Z])(?![A-Za-zÀ-ӿ]))) )""",
+        (?: (?:{in_any_language("copula")}) {_WORD_END} (?![।.]|$) | [:—–] )
+      | (?=[\ *]{{0,3}} (?:[\d$]|\(?(?-i:[A-Z])(?![A-Za-zÀ-ӿ])) | [^\n।]{{1,60}}\ (?:है|است)) )""",
     re.IGNORECASE | re.VERBOSE,
 )
 _CLOSING_COPULA = re.compile(r" ?(?:です|だ|である|입니다|이다|है|हैं|होगा|است)$")
@@ -85,6 +85,7 @@ class Statement:
     end: int
     boxed: bool = False
     """The text is the answer and nothing else, where a sentence may hold more."""
+    in_english: bool = True
     heading: bool = False
     """It follows a mere "Answer:" and more figures follow it, so it may only open the working."""
 
@@ -153,8 +154,11 @@ def _sentences(text: str, finished: bool) -> list[Statement]:
         is_sign = symbols(said) and "\n" not in text[cue.end() : start]
         if not _BOX.search(said) and (is_sign or not _NO_ANSWER.match(plain(said))):
             heading = cue[0].endswith(":") and bool(re.search(r"\d", rest[len(said) :]))
-            value = said.strip() if cue.re is _CUE else _CLOSING_COPULA.sub("", said.strip())
-            found.append(Statement(value, cue.start(), start + len(said), heading=heading))
+            in_english = cue.re is _CUE
+            value = said.strip() if in_english else _CLOSING_COPULA.sub("", said.strip())
+            found.append(
+                Statement(value, cue.start(), start + len(said), False, in_english, heading)
+            )
     return found
 
 

@@ -164,7 +164,7 @@ class CandidateFinder:
         if (time := clock.with_half_of_day(value, plain(sentence))) != value:
             return time
         is_algebra = self.kind == "math" and not has_text_command(sentence)
-        is_number = number.key(plain(value))
+        is_number = number.key(plain(value)) or re.fullmatch(r"\d+ ?[a-z]+ \d+", value)
         return self.units.with_unit(value, sentence, not is_algebra) if is_number else value
 
     @cached_property

@@ -24,7 +24,7 @@ _NUMBERS = [str(number) for number in range(1, 27)]
 _INTRODUCTION = re.compile(r"^(?:the )?(?:(?:answer )?(?:option|choice|letter)s?:? ?)?", re.I)
 _LABEL = re.compile(
     r"[(\[] ?(?P<enclosed>[A-Za-z]|\d\d?) ?[)\]]"
-    r"|(?P<marked>[A-Za-z]|\d\d?)(?=\)|[.:,](?!\w)|$|[^\x00-\u2fff])\)?"
+    r"|(?P<marked>[A-Za-z]|\d\d?)(?=\)|[.:,](?!\w)|$)\)?"
     r"|(?P<capital>[B-HJ-Z]|[AI](?= (?:[^a-z]|(?:is|because|since|as)\b)))(?=[ ,;])(?! [=+*/^])"
 )
 _LONE = re.compile(r"[(\[]?([A-Z])[)\]]?\.?")
@@ -142,14 +142,25 @@ def is_only_labels(answer: str) -> bool:
 def in_sentence(sentence: str, listed: Options) -> str | None:
     """The one option that a sentence mentions and does not reject."""
     for stressed in reversed(bold(sentence)):
-        if not _DENIAL.search(sentence) and (name := label(stressed, listed)):
+        if not _denies(sentence, sentence) and (name := label(stressed, listed)):
             return name
-    clauses = [clause for clause in _CLAUSE.split(plain(sentence)) if not _DENIAL.search(clause)]
+    clauses = [clause for clause in _CLAUSE.split(plain(sentence)) if not _denies(clause, sentence)]
     for group in ([clause for clause in clauses if _APPROVAL.search(clause)], clauses):
         mentions = {m[m.lastindex or 0] for clause in group for m in _MENTION.finditer(clause)}
         if len(labels := {name for name in mentions if _is_label(name, listed)}) == 1:
             return labels.pop()
     return _quoted(" ".join(clauses).casefold(), listed)
+
+
+def _denies(clause: str, sentence: str) -> bool:
+    return bool(_DENIAL.search(clause)) or language_of(sentence).has("negation", clause)
+
+
+def lone_label(statement: str, listed: Options) -> str | None:
+    """The one capital that stands alone among words of another language, as in "la opción B"."""
+    names = set(re.findall(r"(?<![A-Za-zÀ-ӿ])[A-Z](?![A-Za-zÀ-ӿ'])", plain(statement)))
+    is_one = len(names) == 1 and not _denies(statement, statement)
+    return name if is_one and _is_label(name := names.pop(), listed) else None
 
 
 def continued(said: str, passage: str, listed: Options) -> str | None:
@@ -187,4 +198,6 @@ def _quoted(sentence: str, listed: Options) -> str | None:
         and re.search(rf"(?<![\w.-]){re.escape(key)}(?!\w)", sentence)
     }
     longest = max(quoted, key=lambda name: len(quoted[name]), default=None)
-    return longest if longest and all(w in quoted[longest] for w in quoted.values()) else None
+    if longest is None or re.search(r"\bno\b", sentence.replace(quoted[longest], "")):
+        return None
+    return longest if all(key in quoted[longest] for key in quoted.values()) else None

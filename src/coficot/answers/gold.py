@@ -86,7 +86,7 @@ def _rounds(decimal: Fraction, exact: Fraction) -> bool:
     """Whether `decimal` is `exact` rounded or cut off, as a spreadsheet or a float holds it."""
     places = next((n for n in range(40) if 10**n % decimal.denominator == 0), 0)
     digits, wanted = abs(decimal) * 10**places, abs(exact) * 10**places
-    if digits >= 10**14 and places:  # The last digits of a float are noise.
+    if digits >= 10**14 and places >= MIN_DIGITS:  # The last digits of a float are noise.
         return abs(decimal - exact) <= abs(exact) / 10**14
     is_long = places >= MIN_DIGITS and digits >= 10 ** (MIN_DIGITS - 1)
     return is_long and decimal * exact > 0 and -Fraction(1, 2) <= wanted - digits < 1

@@ -54,7 +54,4 @@ def infer_kind(question: str) -> Kind:
 
 def asks_quantity(question: str) -> bool:
     """Whether it says so in words, which is more than holding a digit."""
-    language = language_of(question)
-    if language is not ENGLISH and language.how_many:
-        return bool(re.search(rf"(?<![a-zа-я])(?:{language.how_many})(?![a-z])", question.lower()))
-    return bool(_QUANTITY.search(question))
+    return bool(_QUANTITY.search(question) or language_of(question).has("how_many", question))

@@ -29,6 +29,12 @@ class Language:
     """What stands between that noun and the answer."""
     question: str = ""
     how_many: str = ""
+    negation: str = ""
+
+    def has(self, field: str, text: str) -> bool:
+        """Whether the text holds one of a field's words. Only letters with case continue a word."""
+        pattern = getattr(self, field)
+        return bool(pattern and re.search(rf"(?<![a-zà-ӿ])(?:{pattern})(?![a-z])", text.lower()))
 
     @cached_property
     def locale(self) -> "Locale":

@@ -50,13 +50,18 @@ _MATRIX = re.compile(r"([^=]*?)\\begin\{([pb]?matrix)\}(.*)\\end\{\2\}")
 _NUMERAL = re.compile(
     r"\(?([\dA-F]+(?:\.\d+)?)\)?(?:_\{? ?(\d\d?) ?\}?| \(?(?:in )?base (\d\d?)\)?)"
 )
+_ASKS_ORDER = re.compile(
+    r"(?:^|[.?:] |\n)(?:sort|order|rank|arrange) (?:the|these|from)\b"
+    r"|\b(?:ascending|descending|increasing|decreasing|alphabetical) order",
+    re.IGNORECASE,
+)
 _NAMED_BASE = re.compile(r"\bbase[ -]\$?(\w{1,8})", re.IGNORECASE)
 
 
 @dataclass(slots=True)
 class _KeyBuilder:
     letter_units: bool
-    base: str
+    question: str
     expressions: int = 0
 
     async def key(self, answer: str, depth: int = 0) -> str:
@@ -71,6 +76,8 @@ class _KeyBuilder:
         ):
             return "∪".join(sorted(set(await self._keys(pieces, depth))))
         if len(items := _items(answer)) > 1:
+            if _ASKS_ORDER.search(self.question):
+                return f"({','.join(await self._keys(items, depth))})"
             return await self._list(items, depth)
         if (value := _stated_value(answer)) != answer:
             return await self.key(value, depth)
@@ -111,7 +118,7 @@ class _KeyBuilder:
     async def _single(self, answer: str) -> str:
         if (numeral := _NUMERAL.fullmatch(answer)) and not numeral[1].isalpha():
             digits, base = numeral[1].lstrip("0") or "0", numeral[2] or numeral[3]
-            return (base == self.base and number.key(digits)) or f"{digits}_{base}"
+            return (base == _asked_base(self.question) and number.key(digits)) or f"{digits}_{base}"
         value = formula.without_unit(answer, self.letter_units)
         if simple := number.key(value):
             return simple
@@ -127,17 +134,17 @@ class _KeyBuilder:
         return await symbolic_key(as_latex(value)) or _spelling(value)
 
 
-def asked_base(question: str) -> str:
+def _asked_base(question: str) -> str:
     """Where a question asks for base 8, the subscript of 52₈ may be left out."""
     named = [number.key(name) for name in _NAMED_BASE.findall(question)]
     return next(filter(None, reversed(named)), "10")
 
 
-async def key(answer: str, letter_units: bool, base: str) -> str | None:
+async def key(answer: str, letter_units: bool, question: str) -> str | None:
     answer = formula.without_text_units(answer).strip(" ,;\"'*").rstrip(". ")
     for pattern, spelling in _SPELLINGS:
         answer = pattern.sub(spelling, answer)
-    return await _KeyBuilder(letter_units, base).key(answer) or None
+    return await _KeyBuilder(letter_units, question).key(answer) or None
 
 
 def _items(answer: str) -> list[str]:

@@ -150,7 +150,14 @@ def _east_asian_value(numeral: str) -> Fraction:
 
 def leading(text: str) -> str | None:
     """The number that a text starts with, in digits or in words."""
-    match = _NUMBER.match(text) or _SPELLED.match(text) or _HAN_NUMERAL.match(text)
+    match = _NUMBER.match(text) or _SPELLED.match(text)
+    # Many words start with 一, so only a counter or a short noun may follow.
+    if (
+        not match
+        and (han := _HAN_NUMERAL.match(text))
+        and re.fullmatch(r"\D{,3}", text[han.end() :])
+    ):
+        return han[0]
     return match[0] if match else None
 
 

@@ -139,8 +139,7 @@ class AnswerReader:
             return self._units.key(quantity)
         if self.kind == "text" and "\\" not in bare:
             return words.key(bare)
-        base = math_keys.asked_base(self._question)
-        return await math_keys.key(answer, self.kind == "number", base)
+        return await math_keys.key(answer, self.kind == "number", self._question)
 
     def _quantity(self, answer: str) -> Quantity | None:
         if len(answer) > MAX_ANSWER or answer.isdigit():
@@ -161,6 +160,8 @@ class AnswerReader:
             if not label and choice.is_only_labels(said):
                 return None
             label = label or choice.in_sentence(said, self._options)
+            if not statement.in_english:
+                label = label or choice.lone_label(said, self._options)
             passage = text[statement.start : statement.start + MAX_ANSWER]
             label = label or choice.continued(said, passage, self._options)
             if not (label or abstains(said)) and (value := self._finder.in_statement(statement)):

@@ -1,9 +1,10 @@
 """Where a model stops answering, and goes on to a question of its own, as base models do."""
 
 import re
+from itertools import islice
 
 from coficot.answers.answer_statements import statements
-from coficot.answers.languages import in_any_language
+from coficot.answers.languages import ENGLISH, in_any_language
 
 _HEADING = rf"question|problem|exercise|q|user|human|instruction|{in_any_language('question')}"
 _NEW_QUESTION = re.compile(
@@ -23,22 +24,26 @@ def before_next_question(text: str, question: str) -> str | None:
     """The reply up to where it runs on; `None` if it does not."""
     turn_end = _END_OF_TURN.search(text)
     reply = text[: turn_end.start()] if turn_end and text[: turn_end.start()].strip() else text
-    if ":" in reply or "\n" in reply or "：" in reply:
+    for heading in islice(_NEW_QUESTION.finditer(f"\n{reply}"), _MOST_HEADINGS):
+        before, after = reply[: heading.start()], reply[heading.start() :][:300]
         opening = "".join(question.split())[:30]
-        for _, heading in zip(
-            range(_MOST_HEADINGS), _NEW_QUESTION.finditer(f"\n{reply}"), strict=False
-        ):
-            before, after = reply[: heading.start()], reply[heading.end() - 1 :][:200]
-            if not before.strip() or (opening and opening in "".join(after.split())):
-                continue  # It repeats the question that it was asked.
-            if statements(before, finished=True) or _is_whole_reply(before):
-                return before
-            break  # It asks itself questions on the way to the answer.
+        if opening and opening in "".join(after.split()) and not statements(before, True):
+            continue  # It repeats the question that it was asked.
+        if statements(before, finished=True) or _is_whole_reply(before, after, question):
+            return before
+        break  # It asks itself questions on the way to the answer.
     return None if reply is text else reply
 
 
-def _is_whole_reply(text: str) -> bool:
-    """A paragraph that ends in a value, or is one."""
-    last_line = text.strip().rpartition("\n")[2]
-    is_value = len(text.split()) <= 3 or re.search(r"\d", last_line)
-    return text.endswith("\n\n") and bool(is_value) and not last_line.endswith(":")
+def _is_whole_reply(before: str, after: str, question: str) -> bool:
+    """It ends in a value, and an empty line or a change of subject follows."""
+    last_line = before.strip().rpartition("\n")[2]
+    is_value = re.search(r"\d", last_line) or re.fullmatch(r"\(?\w+\)?\.?", before.strip())
+    if not is_value or last_line.endswith(":"):
+        return False
+    has_gap = "\n\n" in before[-2:] + after[:2]
+    return has_gap or _subjects(question).isdisjoint(_subjects(after.strip().partition("\n")[0]))
+
+
+def _subjects(text: str) -> set[str]:
+    return set(re.findall(r"[^\W\d]{4,}", text.lower())) - set(ENGLISH.common_words.split())

@@ -14,13 +14,13 @@ from coficot.answers import number
 from coficot.answers.languages import ENGLISH, Language, language_of
 from coficot.answers.markup import plain
 
-# By dimension: each unit's name in CLDR, its size, and its English spellings besides that name.
+# By dimension: each unit's name in CLDR, its size, and other spellings that CLDR may lack.
 _TABLE = {
     "length": {
         "millimeter": ("0.001", "mm millimetre"),
         "centimeter": ("0.01", "cm centimetre"),
         "meter": ("1", "m metre"),
-        "kilometer": ("1000", "km kilometre"),
+        "kilometer": ("1000", "km kilometre 千米"),
         "inch": ("0.0254", "inches"),
         "foot": ("0.3048", "ft feet"),
         "yard": ("0.9144", "yd"),
@@ -29,7 +29,7 @@ _TABLE = {
     "mass": {
         "milligram": ("0.001", "mg"),
         "gram": ("1", "g"),
-        "kilogram": ("1000", "kg kilo"),
+        "kilogram": ("1000", "kg kilo 千克 公斤"),
         "tonne": ("1000000", ""),
         "ounce": ("28.349523125", "oz"),
         "pound": ("453.59237", "lb"),

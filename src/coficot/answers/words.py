@@ -87,7 +87,7 @@ def bare(reply: str, question: str) -> str | None:
         opening = [] if lines[0].rstrip(" *").endswith((":", "!")) else lines[:1]
         candidates, limit = [lines[-1], *opening], 3
     for line in candidates:
-        if line.lstrip(" *").startswith(("#", "Step ")):
+        if line.lstrip(" *").startswith(("#", "Step ")) or re.search(r"answer is\W*$", line):
             continue
         answer = in_statement(line if bold(line) else _LABEL.sub("", plain(line)))
         if is_short(answer, limit) and not SENTENCE_END.search(answer):
