@@ -51,6 +51,10 @@ def test_a_config_gives_settings_and_arguments_win(config, content):
     ("content", "complaint"),
     [
         ("format = 2", "has format 2.*upgrade"),
+        ('format = "1"', "without quotes; write format = 1"),
+        ("format = true", "must be a whole number"),
+        (f"k = {'9' * 5000}", "a number that is too long"),
+        (f"seed = 0x{'f' * 5000}", "a number that is too long"),
         ("k = 4\nstrategy = paper", "not valid TOML.*line 2"),
         ("a = " + "[" * 5000, "not valid TOML"),
         (CONFIG.encode("utf-16"), "save it as UTF-8"),
@@ -59,7 +63,7 @@ def test_a_config_gives_settings_and_arguments_win(config, content):
         ("temprature = 0.5", "did you mean `temperature`"),
         ("[judge]\nmodle = 'x'", "no setting `judge.modle`"),
     ],
-    ids=range(8),
+    ids=lambda value: repr(value[:12]),
 )
 def test_a_bad_config_says_what_to_fix(config, content, complaint):
     with pytest.raises(InputError, match=complaint):

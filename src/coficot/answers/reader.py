@@ -39,8 +39,7 @@ class AnswerReader:
         if kind not in get_args(Kind):
             raise InputError(f"{kind!r} is no kind of answer; use {', '.join(get_args(Kind))}.")
         self.kind = kind
-        self.ambiguity: str | None = None
-        """Why a reply was left unread, if one held a number that could be read in two ways."""
+        self._ambiguous: str | None = None
         self._question = question = question[-MAX_QUESTION:]
         self._extract = _compiled(extract) if isinstance(extract, str) else extract
         self._options = choice.options(question, numbered=True) if kind == "choice" else {}
@@ -54,6 +53,26 @@ class AnswerReader:
         """The options' letters or the labels that the question lists; empty if it is open."""
         is_choice = self._options and choice.has_real_options(self._question)
         return tuple(self._options) if is_choice else self._labels
+
+    def advice(self, many_unread: bool) -> str | None:
+        """What would help with the whole replies in which `read` has found no answer."""
+        if self._ambiguous:
+            return (
+                f"A reply's {self._ambiguous} casts no vote: it could be a decimal or have a "
+                "thousands separator. Ask for numbers without separators, or set system_prompt."
+            )
+        if not many_unread:
+            return None
+        if self._extract:
+            fix = "correct answer_pattern or extract"
+        elif self.allowed:
+            fix = (
+                f"the question seems to allow only {', '.join(self.allowed)[:200]}; if it allows "
+                "others, set labels, kind or answer_pattern"
+            )
+        else:
+            fix = "set answer_pattern to a regular expression that finds it, or set kind or labels"
+        return f"Half or more of the replies have no answer that can be read: {fix}."
 
     async def read(self, text: str, *, finished: bool = True) -> Answer | None:
         """In a text that is not `finished`, only a complete and firm statement counts."""
@@ -111,10 +130,7 @@ class AnswerReader:
 
     async def _answer(self, text: str, ambiguous: list[str]) -> Answer | None:
         if unclear := next((written for written in ambiguous if written in text), None):
-            self.ambiguity = (
-                f"{unclear} could be a decimal or have a thousands separator, and the question "
-                "does not show which"
-            )
+            self._ambiguous = unclear
             return None
         key = await self._key(text)
         return Answer(text.strip(), key) if key else None

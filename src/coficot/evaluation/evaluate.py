@@ -24,6 +24,9 @@ from coficot.evaluation.run_directories import directories_for
 from coficot.evaluation.store import read_manifest, save_run
 from coficot.evaluation.summary import Summary
 
+FEWEST_TO_WARN = 4
+"""Chains without an answer."""
+
 
 @dataclass(frozen=True)
 class EvalResult:
@@ -63,13 +66,18 @@ async def evaluate(
                     progress.note(text)
                 save_run(store, manifest, own, runner.infos[0].keys)
             for dataset, store, own in runs:
-                await runner.run(dataset.name, store, own, _RunningAccuracy().add)
+                await runner.run(dataset.name, store, own, _RunningResults(progress).add)
         summaries = [export(directory, pool=export_pool) for directory in directories]
     return EvalResult(directories, summaries, runner.stopped or _failures(summaries))
 
 
-class _RunningAccuracy:
-    def __init__(self) -> None:
+class _RunningResults:
+    """Shows the accuracy so far, and warns as soon as most chains have no answer."""
+
+    def __init__(self, progress: ProgressDisplay) -> None:
+        self._progress = progress
+        self._chains = self._unanswered = 0
+        self._warned = False
         self._right: Counter[str] = Counter()
         self._graded: Counter[str] = Counter()
 
@@ -77,11 +85,25 @@ class _RunningAccuracy:
         self, question: EvalQuestion, results: Sequence[VariantFinished], status: RunStatus
     ) -> None:
         for own in results:
-            if question.gold_key is not None and own.result.summary:
-                key = unpack(TraceSummary, own.result.summary).key
-                self._right[own.variant.label] += matches(key, question.gold_key)
+            if not own.result.summary:
+                continue
+            summary = unpack(TraceSummary, own.result.summary)
+            self._warn_of_unanswered(summary)
+            if question.gold_key is not None:
+                self._right[own.variant.label] += matches(summary.key, question.gold_key)
                 self._graded[own.variant.label] += 1
         status.rates = {label: self._right[label] / n for label, n in self._graded.items()}
+
+    def _warn_of_unanswered(self, summary: TraceSummary) -> None:
+        self._chains += summary.chains
+        self._unanswered += summary.unanswered_chains
+        is_most = self._unanswered >= max(self._chains / 2, FEWEST_TO_WARN)
+        if is_most and summary.unanswered_chains and not self._warned:
+            self._warned = True
+            self._progress.note(
+                f"{self._unanswered} of the first {self._chains} chains have no answer. "
+                + " ".join(summary.notes)
+            )
 
 
 def _failures(summaries: Sequence[Summary]) -> CoficotError | None:

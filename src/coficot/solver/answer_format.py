@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, Self
 
 from coficot.answers import AnswerReader, infer_kind
@@ -44,7 +45,7 @@ class AnswerFormat:
             return cls(task, "text", False, declared, finder)
         return cls(task, kind or infer_kind(task.question), kind is None, None, finder)
 
-    @property
+    @cached_property
     def reader(self) -> AnswerReader | DeclaredReader:
         if self.declared and not self.extract:
             return DeclaredReader(self.declared)
@@ -57,7 +58,8 @@ class AnswerFormat:
             return None
         if self.declared:
             return self.declared.value(result.answer)
-        if self.kind == "number" and len(key := result.votes[0].key) < 100 and "e" not in key:
+        key = result.votes[0].key.partition(" [")[0]  # Without its unit.
+        if self.kind == "number" and len(key) < 100 and "e" not in key:
             with suppress(ValueError, ZeroDivisionError):
                 number = Fraction(key)
                 return int(number) if number.denominator == 1 else float(number)

@@ -21,13 +21,14 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
         if len(text) > LARGEST_FILE:
             raise InputError(f"The config {path} is over 1 MiB; is it the right file?")
         table = tomllib.loads(text)
+        repr(table)  # A hexadecimal number of any length is read, but could not be shown.
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"The config {path} is not UTF-8 text; save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"The config {path} is not valid TOML: {error}.") from error
-    except ValueError as error:  # Python reads no integer of over 4,300 digits.
+    except ValueError as error:  # Python converts no integer of over 4,300 digits.
         raise InputError(f"The config {path} has a number that is too long; shorten it.") from error
 
     settings = respelled(table, f"The config {path}")

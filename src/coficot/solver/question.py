@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from coficot.answers import timeout_excluding_loading
+from coficot.answers import AnswerReader, timeout_excluding_loading
 from coficot.answers.reader import Extractor
 from coficot.backends.base import Identity
 from coficot.backends.ledger import Ledger
@@ -266,10 +266,12 @@ class Question:
                 f"The token limit cut off {cut} of the chains before their answer; "
                 "raise max_tokens."
             )
-        if self._format.declared and (
-            invalid := sum(not (c.answer or c.truncated) for c in chains)
-        ):
-            notes.append(f"{invalid} of the replies had no valid value, and cast no vote.")
+        reader, unread = self._format.reader, sum(not (c.answer or c.truncated) for c in chains)
+        if not isinstance(reader, AnswerReader):
+            if unread:
+                notes.append(f"{unread} of the replies had no valid value, and cast no vote.")
+        elif advice := reader.advice(many_unread=2 * (unread - hidden) >= max(len(chains), 1)):
+            notes.append(advice)
         return notes
 
     def _shown_settings(self, choice: ScorerChoice) -> dict[str, Any]:

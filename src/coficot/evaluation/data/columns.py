@@ -108,7 +108,12 @@ class QuestionHeaderFinder(HeaderFinder):
         chosen = self._columns.question
         if chosen is None:
             return _mmlu_header(head) or super().find(head) or _two_column_header(head)
-        return super().find(head) or (_numbered_header(head) if chosen.isdecimal() else None)
+        named = super().find(head)
+        if not chosen.isdecimal():
+            return named
+        # A number is a position, unless the header numbers its columns, as pandas does.
+        is_numbered = named and named.row == 1 and "".join(named.names).isdecimal()
+        return named if is_numbered else _numbered_header(head)
 
     def advice(self) -> str:
         return (
