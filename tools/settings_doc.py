@@ -18,6 +18,7 @@ MARKER = "<!-- The rest of this page is written by tools/settings_doc.py. -->\n"
 _TITLES = {
     "ModelSettings": "Models",
     "AnswerSettings": "Answer type",
+    "TableSettings": "Tables",
     "MethodSettings": "Method",
     "ServerSettings": "Server",
     "LocalSettings": "Embedded model",

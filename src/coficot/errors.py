@@ -38,6 +38,11 @@ class BackendError(CoficotError):
         super().__init__(message)
         self.status = status
 
+    @property
+    def blames_request(self) -> bool:
+        """The server refused this one request, which says nothing of its health."""
+        return self.status in (400, 413, 422)
+
 
 class ContextFull(InputError):
     """The prompt does not fit the embedded model's context."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -29,6 +29,14 @@ class Input(Protocol):
 
     @property
     def task(self) -> Task: ...
+
+
+class Inputs(Protocol):
+    """They are read several times and never copied, so they may stream from a file."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Input]: ...
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,13 +1,14 @@
 """The batch runner: it hands inputs to workers, saves what they send, and decides when to stop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
+from weakref import WeakValueDictionary
 
-from coficot.batch.jobs import Input, Job, JobResult, Operation, Variant
+from coficot.batch.jobs import Input, Inputs, Job, JobResult, Operation, Variant
 from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.store import NOTHING_SPENT, Spending, Store, unconfirmed
 from coficot.batch.worker import (
@@ -26,6 +27,8 @@ MOST_FAILURES = 10
 """After this many with no reply between them, a worker gets no more questions."""
 MOST_LOSSES = 3
 """A question that was on this many workers when they died may be what kills them."""
+MOST_COPIES = 256
+"""Of one input, that are held in memory while it is being answered."""
 
 _FINISHED, _NEW, _FAILED_BEFORE = range(3)
 
@@ -101,6 +104,8 @@ class BatchRunner:
         self._workers, self._variants, self._stores = workers, variants, stores
         self._cap, self._progress = cap, progress
         self._job_ended, self._paid = asyncio.Event(), asyncio.Event()
+        self._questions = WeakValueDictionary[str, asyncio.Lock]()
+        """Different inputs may ask the same question, and only the first must pay for it."""
         self._largest_share = 0.0
         """The most of the cap that one job has taken."""
         self.infos = infos
@@ -109,9 +114,8 @@ class BatchRunner:
         """Why some inputs were not tried."""
 
     async def run(
-        self, name: str, store: Store, inputs: Collection[Input], on_done: OnDone | None = None
+        self, name: str, store: Store, inputs: Inputs, on_done: OnDone | None = None
     ) -> None:
-        """`inputs` is read three times and never copied, so it may stream from a file."""
         batch = _Batch(store, RunStatus(name, len(inputs), store.spending), on_done)
         states = bytes(self._state(batch, input) for input in inputs)
         self._progress.begin(batch.status)
@@ -119,7 +123,7 @@ class BatchRunner:
         try:
             async with asyncio.TaskGroup() as group:
                 saving = group.create_task(self._save_spending(store))
-                for input in self._to_run(batch, inputs, states):
+                async for input in self._to_run(batch, inputs, states):
                     if (state := await self._free_worker()) is None:
                         break
                     state.jobs += 1
@@ -155,12 +159,16 @@ class BatchRunner:
         batch.count(input, results, reused=True)
         return _FINISHED
 
-    def _to_run(self, batch: _Batch, inputs: Collection[Input], states: bytes) -> Iterator[Input]:
+    async def _to_run(self, batch: _Batch, inputs: Inputs, states: bytes) -> AsyncIterator[Input]:
         """Duplicates run once. Earlier failures go last, so that they cannot hold up the rest."""
-        for wanted in (_NEW, _FAILED_BEFORE):
-            for input, state in zip(inputs, states, strict=True):
+        for wanted in sorted({_NEW, _FAILED_BEFORE} & set(states)):
+            for index, (input, state) in enumerate(zip(inputs, states, strict=True)):
+                if index % MOST_COPIES == 0:
+                    await asyncio.sleep(0)  # Replies must be read while finished inputs are passed.
                 if state != wanted:
                     continue
+                while len(batch.running.get(input.key, ())) >= MOST_COPIES:
+                    await _next(self._job_ended)
                 if input.key in batch.running:
                     batch.running[input.key].append(input)
                 elif input.key in batch.failed:
@@ -208,7 +216,9 @@ class BatchRunner:
 
         for _ in range(MOST_LOSSES):
             try:
-                await state.worker.work(Job(input, tuple(left), store.replies(question)), receive)
+                async with self._questions.setdefault(question, asyncio.Lock()):
+                    job = Job(input, tuple(left), store.replies(question))
+                    await state.worker.work(job, receive)
                 break
             except WorkerLost as loss:
                 self._progress.note(str(loss))

@@ -9,7 +9,7 @@ from coficot.backends.base import Identity
 from coficot.backends.ledger import Ledger
 from coficot.backends.prices import Prices
 from coficot.batch.database import pack
-from coficot.batch.jobs import Input, JobResult, VariantInfo
+from coficot.batch.jobs import JobResult, VariantInfo
 from coficot.records import Bill, Label, StopReason, Trace, Vote
 from coficot.solver import Settings
 from coficot.solver.question import Question
@@ -90,7 +90,7 @@ class SolveOperation:
         }
         return VariantInfo(shown, model, others, question.probe_warning(model))
 
-    async def run(self, question: Question, input: Input, ledger: Ledger) -> JobResult:
+    async def run(self, question: Question, input: Any, ledger: Ledger) -> JobResult:
         trace = await question.answer(ledger)
         summary = pack(TraceSummary.of(trace))
         return JobResult(summary=summary, trace=pack(trace), complete=not ledger.failed)

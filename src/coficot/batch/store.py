@@ -68,6 +68,12 @@ class Store:
                 for key, summary, complete, error in self._connection.execute(query, [input_key])
             }
 
+    def trace(self, input_key: str, variant_key: str) -> bytes | None:
+        query = "SELECT trace FROM results WHERE task = ? AND arm = ?"
+        with explained(self._path):
+            found = self._connection.execute(query, [input_key, variant_key]).fetchone()
+        return found[0] if found else None
+
     def save_reply(self, question: str, key: str, reply: str) -> None:
         row = digest(question), key, zlib.compress(reply.encode(), 1)
         with self.transaction() as connection:

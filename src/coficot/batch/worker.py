@@ -18,9 +18,6 @@ from coficot.records import Call, Event, Paid
 from coficot.solver.question import Question
 from coficot.solver.solver import Solver, prepare
 
-_BAD_REQUEST = (400, 413, 422)
-"""HTTP statuses that blame one request, and say nothing of the server's health."""
-
 
 @dataclass(frozen=True, slots=True)
 class ReplyReceived:
@@ -141,7 +138,7 @@ class LocalWorker:
         except (StoreError, _Halted):
             raise
         except CoficotError as error:
-            general = isinstance(error, BackendError) and error.status not in _BAD_REQUEST
+            general = isinstance(error, BackendError) and not error.blames_request
             return JobResult(error=str(error), backend_error=str(error) if general else None)
         except Exception as error:
             # One odd question must not stop the rest. The error's text might quote an API key.

@@ -9,6 +9,7 @@ from coficot.cli.doctor import doctor
 from coficot.cli.evaluate import evaluate
 from coficot.cli.replay import replay
 from coficot.cli.report import report
+from coficot.cli.run import run
 from coficot.cli.serve import serve
 from coficot.cli.solve import solve
 from coficot.cli.steps import steps
@@ -20,6 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command("run")(run)
 app.command("solve")(solve)
 app.command("serve")(serve)
 app.command("eval")(evaluate)

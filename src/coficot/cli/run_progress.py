@@ -18,8 +18,8 @@ SHOWN_RATES = 6
 
 
 class RunProgress:
-    def __init__(self, console: Console) -> None:
-        self._console = console
+    def __init__(self, console: Console, unit: str = "questions") -> None:
+        self._console, self._unit = console, unit
         self._status: RunStatus | None = None
         self._began = 0.0
         self._said: set[str] = set()
@@ -68,7 +68,7 @@ class RunProgress:
         )
 
     def _line(self, status: RunStatus) -> str:
-        parts = [f"{status.name}: {status.done:,}/{status.questions:,} questions"]
+        parts = [f"{status.name}: {status.done:,}/{status.questions:,} {self._unit}"]
         new, left = status.done - status.reused, status.questions - status.done
         if new and left and not self._ended.is_set():
             seconds = (time.monotonic() - self._began) / new * left

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -16,6 +15,7 @@ from coficot.evaluation.summary import Summary
 from coficot.files import atomic_write
 from coficot.method.confidence import recalibrated
 from coficot.records import Chain
+from coficot.tables.writing import defused
 
 FORMAT = 1
 POOL = "pool.jsonl.gz"
@@ -24,9 +24,6 @@ COLUMNS = (
     *("samples", "tokens", "prompt_tokens", "calls", "waves", "cost", "seconds"),
     *("complete", "error", "question"),
 )
-
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
-_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
 def export(directory: Path, *, pool: bool = False) -> Summary:
@@ -45,7 +42,7 @@ def export(directory: Path, *, pool: bool = False) -> Summary:
             table.writerow(COLUMNS)
             for record in _records(run):
                 print(json.dumps({"format": FORMAT, **record}), file=lines)
-                table.writerow(map(_cell, record.values()))
+                table.writerow(map(defused, record.values()))
         if pool:
             write_pool(directory / POOL, _pool(run, summary))
     return summary
@@ -79,13 +76,6 @@ def _records(run: StoredRun) -> Iterator[dict[str, Any]]:
                     "seconds": round(trace.seconds, 3),
                 }
             yield record
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula, unless an apostrophe leads it."""
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
-        return f"'{value}"
-    return value
 
 
 def _pool(run: StoredRun, summary: Summary) -> Iterator[PoolEntry]:

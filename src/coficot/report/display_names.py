@@ -30,3 +30,12 @@ CONFIDENCE_OF = {
     "being_right": "to be right",
     "model_probability": "by the model's own probabilities",
 }
+
+ROW_STATUSES = {
+    "escalated": "answered by the stronger model",
+    "reviewed": "reviewed by a person",
+    "unanswered": "with no valid answer",
+    "failed": "failed",
+    "not_tried": "not tried yet",
+    "empty": "with nothing to ask about",
+}

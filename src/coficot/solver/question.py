@@ -42,6 +42,8 @@ class Question:
     models: ModelSet
     extract: Extractor | None = None
     """For this question alone, in place of the settings' extractor."""
+    escalates: bool | None = None
+    """Whether the stronger model is asked. By default it is, if the answer is unsettled."""
 
     async def answer(self, ledger: Ledger) -> Trace:
         """`ledger` holds the budget, the listener and the store, and is whole however this ends."""
@@ -160,11 +162,7 @@ class Question:
         try:
             async with timeout_excluding_loading(limit) as timer:
                 stop = await execute(self._strategy(state, method, writer, ledger), run, state)
-                if (
-                    self.models.stronger
-                    and stop != "budget"
-                    and not self._result(state, method).is_settled(method.settled_confidence)
-                ):
+                if self.models.stronger and stop != "budget" and self._escalates(state, method):
                     stronger = self.writer(self.models.stronger, ledger)
                     await escalate(
                         run, state, stronger, max(method.escalate_k, 2 * bool(self.task.swapped))
@@ -200,6 +198,11 @@ class Question:
             has_probabilities=bool(declared and declared.candidates and capabilities.candidates),
             least_confidence=method.settled_confidence if answer.direct_first else None,
         )
+
+    def _escalates(self, state: RunState, method: MethodSettings) -> bool:
+        if self.escalates is not None:
+            return self.escalates
+        return not self._result(state, method).is_settled(method.settled_confidence)
 
     def _result(self, state: RunState, method: MethodSettings) -> Result:
         return conclude(self._consensus, state, method.confidence_map)

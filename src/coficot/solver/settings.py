@@ -22,6 +22,7 @@ from coficot.solver.config_file import layered, read_schema
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_settings import ModelSettings
 from coficot.solver.presets import DEFAULT_STRATEGY, STRATEGIES, with_preset
+from coficot.solver.table_settings import TableSettings
 from coficot.solver.user_code import UserCode, names_code
 
 G = TypeVar("G", bound=SettingsGroup)
@@ -29,6 +30,7 @@ G = TypeVar("G", bound=SettingsGroup)
 GROUPS = (
     ModelSettings,
     AnswerSettings,
+    TableSettings,
     MethodSettings,
     Budget,
     Prices,
@@ -55,6 +57,7 @@ class Settings:
     """As the user gave them, but with their code loaded. It holds keys: never show or store it."""
     models: ModelSettings
     answer: AnswerSettings
+    table: TableSettings
     method: MethodSettings
     budget: Budget
     prices: Prices
@@ -69,6 +72,7 @@ class Settings:
             given,
             _group(ModelSettings, {k: v for k, v in given.items() if not isinstance(v, UserCode)}),
             _answer(given),
+            _group(TableSettings, given),
             _method(given),
             _group(Budget, given),
             _group(Prices, given),
@@ -81,6 +85,11 @@ class Settings:
     def code(self) -> dict[str, UserCode]:
         """The user's own code, by setting."""
         return {name: value for name, value in self.given.items() if isinstance(value, UserCode)}
+
+    @property
+    def reads_rows(self) -> bool:
+        """Whether some code can see `Task.row`, so that equal questions may be answered apart."""
+        return bool(self.code.keys() - {"labels", "schema", "extract"})
 
     def override(self, changes: Mapping[str, Any]) -> "Settings":
         """These settings with some of `PER_QUESTION` changed.

@@ -1,7 +1,7 @@
 """The public entry point."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from coficot.backends.ledger import Ledger
@@ -9,6 +9,7 @@ from coficot.method.protocols import Generator, OutcomeScorer, StepScorer
 from coficot.records import Listener, Task, Trace
 from coficot.solver.config_file import layered, read_config
 from coficot.solver.event_loop import wait_for
+from coficot.solver.many_questions import Item, QuestionQueue, aanswer_all, answer_all, with_changes
 from coficot.solver.model_set import ModelSet
 from coficot.solver.question import Question
 from coficot.solver.settings import Settings, load_code
@@ -50,6 +51,22 @@ class Solver:
         prepared = prepare(self, question, settings)
         return await prepared.answer(Ledger(prepared.settings.budget, listener))
 
+    def solve_many(
+        self, questions: Iterable[Item], *, listener: Listener | None = None, **settings: Any
+    ) -> Iterator[Trace]:
+        """Answer questions, or rows under a `prompt`, side by side. Traces come in their order."""
+        return answer_all(self._queue(listener, settings), questions)
+
+    def asolve_many(
+        self,
+        questions: Iterable[Item] | AsyncIterable[Item],
+        *,
+        listener: Listener | None = None,
+        **settings: Any,
+    ) -> AsyncGenerator[Trace, None]:
+        """`solve_many`, for `async for`."""
+        return aanswer_all(self._queue(listener, settings), questions)
+
     def close(self) -> None:
         wait_for(self.aclose())
 
@@ -68,6 +85,10 @@ class Solver:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    def _queue(self, listener: Listener | None, changes: Mapping[str, Any]) -> QuestionQueue:
+        settings = with_changes(self._settings, load_code(changes))
+        return QuestionQueue(settings, self._models, listener)
 
 
 # For the layers above. They are functions so that the class's surface stays the public one.

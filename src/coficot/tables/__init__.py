@@ -1,4 +1,4 @@
-"""Reading users' tables (CSV, TSV, JSON, Excel, Parquet) as people really save them."""
+"""Users' tables (CSV, TSV, JSON, Excel, Parquet), as people really save them."""
 
 from coficot.tables.formats import read_table
 from coficot.tables.header import HeaderFinder

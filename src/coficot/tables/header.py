@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from coficot.errors import InputError
-from coficot.tables.rows import DUPLICATE_COLUMN, column_key, quote
+from coficot.tables.rows import DUPLICATE_COLUMN, Column, column_key, quote
 
 HEAD_ROWS = 50
 """How far down a header is looked for."""
@@ -12,7 +13,7 @@ HEAD_ROWS = 50
 Cells = Sequence[object]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Header:
     names: tuple[str, ...]
     """One for each column, as the file spells it; empty where a column has no name."""
@@ -20,6 +21,20 @@ class Header:
     """The data follow this row, counted from 1. It is 0 where the file starts with data."""
     score: int
     """Higher for a likelier header."""
+    may_repeat: bool = True
+    """Whether a row that equals it is the header again, as in joined files, and not data."""
+
+    @cached_property
+    def _columns(self) -> list[Column]:
+        return [Column(name, self.names[:i].count(name)) for i, name in enumerate(self.names)]
+
+    def by_column(self, cells: Cells) -> dict[Column, object]:
+        """With any cells to the right of the header."""
+        kept = dict(zip(self._columns, cells, strict=False))
+        for repeat, cell in enumerate(cells[len(self.names) :], self.names.count("")):
+            if filled(cell):
+                kept[Column("", repeat)] = cell
+        return dict.fromkeys(self._columns) | kept
 
     @property
     def named_width(self) -> int:
@@ -35,13 +50,10 @@ class Header:
         return labelled
 
     def is_data(self, number: int, cells: Cells) -> bool:
-        """Not above the header, not empty, and not the header again, as in joined files."""
+        """Not above the header, not empty, and not the header again."""
         pairs = zip(cells, self.names, strict=False)
-        return (
-            number > self.row
-            and any(map(filled, cells))
-            and not all(cell_key(cell) == cell_key(name) for cell, name in pairs if name)
-        )
+        is_header = all(cell_key(cell) == cell_key(name) for cell, name in pairs if name)
+        return number > self.row and any(map(filled, cells)) and not (is_header and self.may_repeat)
 
 
 class HeaderFinder:

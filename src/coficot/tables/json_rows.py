@@ -1,7 +1,6 @@
 """Rows of JSON Lines files and JSON documents."""
 
 import json
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from typing import Any
 from coficot.errors import InputError
 from coficot.tables import limits
 from coficot.tables.header import HeaderFinder
-from coficot.tables.rows import Row, column_key, quote
+from coficot.tables.rows import Row, SpelledFloat, column_key, quote
 
 _DOCUMENT_START = re.compile(r"\s*(\[|\{\s*$)")
 _SPACE = re.compile(r"[\s\ufeff]*")  # Joining files with `cat` leaves byte-order marks inside.
@@ -110,11 +109,11 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _float(text: str) -> float | str:
-    """A number past a float's range stays as it is written, where it would be infinite or 0."""
-    value = float(text)
-    fits = math.isfinite(value) and (value or not re.match(r"[-0.]*[1-9]", text))
-    return value if fits else text
+def _float(text: str) -> float:
+    if repr(number := float(text)) != text:
+        number = SpelledFloat(text)
+        number.text = text
+    return number
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_float)

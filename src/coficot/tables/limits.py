@@ -64,8 +64,11 @@ def reading(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_text(path: Path, limit: int) -> Iterator[TextIO]:
-    """A plain or gzipped file of at most `limit` bytes, with every line ending read as `\\n`."""
+def open_text(path: Path, limit: int, verbatim: bool = False) -> Iterator[TextIO]:
+    """A plain or gzipped file of at most `limit` bytes.
+
+    Unless `verbatim`, a byte-order mark is dropped and every line ending is read as `\\n`.
+    """
     with reading(path):
         with path.open("rb") as raw:
             gzipped = raw.read(2) == b"\x1f\x8b"
@@ -75,7 +78,10 @@ def open_text(path: Path, limit: int) -> Iterator[TextIO]:
                 check_size(path, packed.seek(limit + 1), limit)
         else:
             check_size(path, path.stat().st_size, limit)
-        with (gzip.open if gzipped else open)(path, "rt", encoding="utf-8-sig") as text:
+        encoding, newline = ("utf-8", "") if verbatim else ("utf-8-sig", None)
+        with (gzip.open if gzipped else open)(
+            path, "rt", encoding=encoding, newline=newline
+        ) as text:
             yield text
 
 

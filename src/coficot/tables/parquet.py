@@ -5,7 +5,7 @@ from pathlib import Path
 
 from coficot.errors import InputError, needs_extra
 from coficot.tables import limits
-from coficot.tables.rows import Row, quote
+from coficot.tables.rows import Layout, Row, quote
 
 
 def read_parquet(path: Path) -> Iterator[Row]:
@@ -26,9 +26,12 @@ def read_parquet(path: Path) -> Iterator[Row]:
             groups = map(table.metadata.row_group, range(table.num_row_groups))
             limits.check_size(path, sum(g.total_byte_size for g in groups), limits.MAX_FILE_BYTES)
             limits.check_rows(path, table.metadata.num_rows)
+            layout, names = Layout(arrow_schema=table.schema_arrow), table.schema_arrow.names
+            if len(set(names)) < len(names):
+                raise InputError(f"{path} has two columns of one name; rename one.")
             every_row = (row for batch in table.iter_batches(batch_size=64) for row in rows(batch))
             for number, cells in enumerate(every_row, 1):
-                yield Row(f"{path}, row {number}", cells)
+                yield Row(f"{path}, row {number}", cells, layout=layout)
         except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
             raise InputError(
                 f"{path} cannot be read as Parquet ({quote(str(error))}); copy or export it again."

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from coficot.errors import InputError
 
@@ -18,6 +18,46 @@ MAX_CELL = 1_000_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+class Column(NamedTuple):
+    name: str
+    repeat: int = 0
+    """How many earlier columns have the same name, or likewise none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """How a file was saved, so that a copy can be saved alike."""
+
+    separator: str = ","
+    line_ending: str = "\n"
+    byte_order_mark: bool = False
+    arrow_schema: Any = None
+    rows_above: int = 0
+    """Titles and notes before the header."""
+
+
+class SheetCell(NamedTuple):
+    """A workbook's cell that is more than its value."""
+
+    value: object
+    number_format: str
+    plain: object
+    """What stands for it in a format without number formats, such as `007` for 7."""
+    formula_at: str | None = None
+    """Its address, if the value is a formula that has no result."""
+
+
+class SpelledFloat(float):
+    """A JSON number that Python would spell otherwise, or round."""
+
+    text: str
+
+    @property
+    def fits(self) -> bool:
+        """Past a float's range, it would be infinite or 0."""
+        return math.isfinite(self) and bool(self or not re.match(r"[-0.]*[1-9]", self.text))
+
+
 @dataclass(frozen=True, slots=True)
 class Row:
     place: str
@@ -25,6 +65,14 @@ class Row:
     cells: Mapping[str, Any]
     semicolons: bool = False
     """Whether semicolons separate its cells, as they do where a comma is the decimal mark."""
+    layout: Layout = Layout()
+    verbatim: Mapping[Column, object] | None = None
+    """For formats in which `cells` leaves something out, such as a column with no name."""
+
+    @property
+    def saved(self) -> Mapping[Column, object]:
+        """Every cell as the file has it, to be written back."""
+        return self.verbatim or {Column(name): value for name, value in self.cells.items()}
 
     def keyed(self) -> "Row":
         """The same row, with each cell under the `column_key` of its name."""
@@ -91,6 +139,8 @@ def as_text(value: object, row: Row, column: str) -> str | None:
             raise row.error(f"{quote(column)} {value.reason}.")
         case bool():
             return str(value).lower()
+        case SpelledFloat() if not value.fits:
+            return value.text
         case float() if math.isnan(value):
             return None
         case int() | float() | Decimal():

@@ -8,20 +8,20 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from decimal import ROUND_HALF_UP, Decimal
 from fractions import Fraction
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
 from typing import Any
 
 from coficot.errors import InputError
 from coficot.tables import limits
 from coficot.tables.header import HEAD_ROWS, Header, HeaderFinder
-from coficot.tables.rows import Row, UnreadableCell, number_text, quote
+from coficot.tables.rows import Layout, Row, SheetCell, UnreadableCell, number_text, quote
 
 # Quoted text, escaped characters, padding, colours and currency tags.
 _DECORATION = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 
 
-def read_workbook(path: Path, finder: HeaderFinder) -> list[Row]:
+def read_workbook(path: Path, finder: HeaderFinder) -> Iterator[Row]:
     from openpyxl import load_workbook
 
     with limits.reading(path), path.open("rb") as file, _parsing(path):
@@ -34,11 +34,12 @@ def read_workbook(path: Path, finder: HeaderFinder) -> list[Row]:
             closing(load_workbook(file, read_only=True)) as formulas,
         ):
             title, header = _find_table(results, formulas, path, finder)
-            return [
-                Row(f"{path}, sheet {quote(title)}, row {number}", header.label(cells))
-                for number, cells in limits.numbered(_grid(results[title], formulas[title]), path)
-                if header.is_data(number, cells)
-            ]
+            layout = Layout(rows_above=max(header.row - 1, 0))
+            for number, pairs in limits.numbered(_grid(results[title], formulas[title]), path):
+                if header.is_data(number, cells := list(starmap(_shown, pairs))):
+                    place = f"{path}, sheet {quote(title)}, row {number}"
+                    saved = [_saved(*pair, shown) for pair, shown in zip(pairs, cells, strict=True)]
+                    yield Row(place, header.label(cells), False, layout, header.by_column(saved))
 
 
 @contextmanager
@@ -60,7 +61,10 @@ def _find_table(
     results: Any, formulas: Any, path: Path, finder: HeaderFinder
 ) -> tuple[str, Header]:
     heads = {
-        sheet.title: list(islice(_grid(sheet, formulas[sheet.title]), HEAD_ROWS))
+        sheet.title: [
+            list(starmap(_shown, pairs))
+            for pairs in islice(_grid(sheet, formulas[sheet.title]), HEAD_ROWS)
+        ]
         for sheet in results.worksheets
         if sheet.sheet_state == "visible"
     }
@@ -78,11 +82,21 @@ def _find_table(
     return title, header
 
 
-def _grid(results: Any, formulas: Any) -> Iterator[list[object]]:
+def _grid(results: Any, formulas: Any) -> Iterator[list[tuple[Any, Any]]]:
     for sheet in (results, formulas):
         sheet.reset_dimensions()  # Some programs state a size that leaves rows out.
     for cells, sources in zip(results.iter_rows(), formulas.iter_rows(), strict=True):
-        yield [_shown(cell, source) for cell, source in zip(cells, sources, strict=True)]
+        yield list(zip(cells, sources, strict=True))
+
+
+def _saved(cell: Any, source: Any, shown: object) -> object:
+    if cell.value is None and isinstance(shown, UnreadableCell) and isinstance(source.value, str):
+        return SheetCell(source.value, source.number_format, None, source.coordinate)
+    if cell.value is None or cell.number_format == "General":
+        return cell.value
+    padded = isinstance(shown, str) and shown.isdigit()
+    plain = shown if padded or type(shown) is datetime.date else cell.value
+    return SheetCell(cell.value, cell.number_format, plain)
 
 
 def _shown(cell: Any, source: Any) -> object:

@@ -48,7 +48,7 @@ def _render(run: StoredRun) -> Iterator[str]:
     votes = [name for name, own in manifest.strategies.items() if own["strategy"] == "vote"]
     chains = {name: summary.strategies[name].samples for name in votes or summary.strategies}
     return (
-        _templates()
+        templates()
         .get_template("report.html")
         .generate(
             policy=viewer.policy([script], [style]),
@@ -78,8 +78,8 @@ def _charts(summary: Summary, families: dict[str, int]) -> Iterator[tuple[str, c
             yield title, chart.lay_out(measures)
 
 
-def _templates() -> Environment:
-    templates = Environment(
+def templates() -> Environment:
+    environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
@@ -87,12 +87,12 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: sanitize(value) if type(value) is str else value,
     )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    templates.globals.update(frame=chart, display_names=display_names, link=_link)
-    templates.filters.update(
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.globals.update(frame=chart, display_names=display_names, link=_link)
+    environment.filters.update(
         counted=counted, figure=_figure, percent=_percent, points=_points, money=_money
     )
-    return templates
+    return environment
 
 
 def _link(**filters: str) -> str:

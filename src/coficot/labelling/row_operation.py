@@ -1,0 +1,103 @@
+"""What a worker does with a row, and what the store keeps of it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from coficot.backends.ledger import Ledger
+from coficot.batch.database import pack, unpack
+from coficot.batch.jobs import JobResult
+from coficot.batch.solve_operation import SolveOperation
+from coficot.batch.store import Store
+from coficot.labelling.input_table import InputRow
+from coficot.records import FieldVote, Task, Trace
+from coficot.solver.gold import ComparableAnswer
+from coficot.solver.question import Question
+from coficot.solver.row_prompt import RowQuestion
+
+
+@dataclass(frozen=True, slots=True)
+class RowJob:
+    key: str
+    question: RowQuestion
+    escalates: bool | None
+    """As in `Question`."""
+
+    @classmethod
+    def of(cls, row: InputRow, escalates: bool | None) -> "RowJob":
+        assert row.question
+        return cls(f"{row.key}:{escalates}", row.question, escalates)
+
+    @property
+    def task(self) -> Task:
+        return self.question.task
+
+
+@dataclass(frozen=True)
+class RowJobs:
+    """Made anew each time that they are read."""
+
+    rows: Callable[[], Iterable[InputRow]]
+    size: int
+    escalates: bool | None
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __iter__(self) -> Iterator[RowJob]:
+        return (RowJob.of(row, self.escalates) for row in self.rows())
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RowAnswer:
+    answer: ComparableAnswer | None
+    confidence: float | None
+    unsettled: bool
+    escalated: bool
+    runner_up: str | None
+    fields: tuple[FieldVote, ...]
+    tokens: int
+    cost: float | None
+
+    @classmethod
+    def of(cls, trace: Trace) -> "RowAnswer":
+        # Stored replies are only in `charged`, and a prompt that was read many times in `usage`.
+        is_fresh = trace.usage.total_tokens >= trace.charged.total_tokens
+        return cls(
+            answer=ComparableAnswer.of(trace),
+            confidence=trace.confidence,
+            unsettled=trace.unsettled,
+            escalated=trace.escalated,
+            runner_up=trace.runner_up,
+            fields=trace.fields,
+            tokens=(trace.usage if is_fresh else trace.charged).total_tokens,
+            cost=trace.cost if is_fresh else trace.charged_cost,
+        )
+
+
+class AnswerRowOperation(SolveOperation):
+    async def run(self, question: Question, input: RowJob, ledger: Ledger) -> JobResult:
+        trace = await replace(question, escalates=input.escalates).answer(ledger)
+        if input.escalates and ledger.failed and not trace.escalated:
+            error = f"The stronger model failed. {' '.join(trace.notes)}"
+            return JobResult(error=error, backend_error=error)
+        summary = pack(RowAnswer.of(trace))
+        return JobResult(summary=summary, trace=pack(trace), complete=not ledger.failed)
+
+
+@dataclass(frozen=True)
+class RowResults:
+    """The store's results under the present models and settings."""
+
+    store: Store
+    variant_key: str
+
+    def get(self, job: RowJob) -> tuple[RowAnswer | None, str | None]:
+        """The answer, or else the error. Neither, if it has not been tried."""
+        result = self.store.results(job.key).get(self.variant_key)
+        if result is None:
+            return None, None
+        return unpack(RowAnswer, result.summary) if result.summary else None, result.error
+
+    def trace(self, job: RowJob) -> Trace | None:
+        blob = self.store.trace(job.key, self.variant_key)
+        return unpack(Trace, blob) if blob else None

@@ -1,0 +1,104 @@
+"""What `coficot run` prints."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rich.console import Console
+from rich.rule import Rule
+from rich.table import Table
+from rich.text import Text
+
+from coficot.counts import counted
+from coficot.labelling.input_table import DRAW
+from coficot.labelling.review_queue import ReviewRow
+from coficot.labelling.summary import CostEstimate, TableResult, TableSummary
+from coficot.report.display_names import ROW_STATUSES
+from coficot.report.sanitize import sanitize
+from coficot.report.terminal.tables import spending_lines
+
+ROWS_SHOWN = 6
+
+
+def show_table_result(result: TableResult, console: Console) -> None:
+    summary = result.summary
+    title = f"{summary.table}: {counted(summary.rows, 'row')}, {summary.model}"
+    console.print(Rule(Text(sanitize(title), "bold"), align="left", style="dim"))
+    _say(console, outcome_lines(summary))
+    if doubtful := [row for row in result.rows if row.review][:ROWS_SHOWN]:
+        console.print("", Text("To review first", "bold"), _table(doubtful), "", sep="\n")
+    _say(console, (f"note: {note}" for note in summary.notes), "yellow")
+    _say(console, spending_lines(summary.paid, summary.paid_cost, summary.unconfirmed_cost))
+    console.print(Text(sanitize(f"The answers are in {summary.out}")), soft_wrap=True)
+    console.print(Text(sanitize(f"Review them in {summary.review_page}")), soft_wrap=True)
+
+
+def outcome_lines(summary: TableSummary) -> Iterator[str]:
+    """The review page says the same."""
+    odd = [
+        f"{count:,} {ROW_STATUSES[status]}"
+        for status, count in summary.statuses.items()
+        if count and status != "answered"
+    ]
+    among = f" Of all rows: {', '.join(odd)}." if odd else ""
+    yield f"{summary.accepted:,} accepted, {summary.review:,} to review.{among}"
+    if right := summary.accuracy:
+        yield (
+            f"Right on {right.value:.1%} of {counted(right.questions, 'gold row')} "
+            f"({right.low:.1%} to {right.high:.1%})."
+        )
+    if summary.promise:
+        yield summary.promise.statement
+    else:
+        yield (
+            "No error rate is promised: a model can be sure and wrong. "
+            "--gold and --max-error set one."
+        )
+
+
+def show_estimate(estimate: CostEstimate, console: Console) -> None:
+    tokens, cost = estimate.tokens, estimate.cost
+    money = f", and cost {cost.value:,.3g} ({cost.low:,.3g} to {cost.high:,.3g})" if cost else ""
+    lines = [
+        f"Judging by {counted(estimate.sampled, 'random row')}, the {estimate.left:,} different "
+        f"rows that are left of {estimate.rows:,} will take about {tokens.value:,.0f} tokens "
+        f"({tokens.low:,.0f} to {tokens.high:,.0f}){money}.",
+        *(f"note: {note}" for note in estimate.notes),
+        *spending_lines(estimate.paid, estimate.paid_cost, estimate.unconfirmed_cost),
+        "Without --estimate, the same command goes on from here.",
+    ]
+    _say(console, lines)
+
+
+def show_draw(out: Path, drawn: int, gold: str, console: Console) -> None:
+    line = (
+        f"{out} is the table with {counted(drawn, 'random row')} numbered in `{DRAW}`. Fill in "
+        f"`{gold}` on every one of them, and then run that file with --max-error."
+    )
+    _say(console, [line])
+
+
+def _table(rows: Iterable[ReviewRow]) -> Table:
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    table.add_column("row", justify="right")
+    table.add_column("text", overflow="fold", ratio=1)
+    table.add_column("answers", overflow="fold")
+    table.add_column("confidence", justify="right")
+    for row in rows:
+        answers = [f"{_short(own.answer, 30)} ({own.support})" for own in row.candidates[:2]]
+        table.add_row(
+            f"{row.row:,}",
+            Text(_short(" | ".join(text for _, text in row.texts), 110)),
+            Text("\n".join(answers) or "none"),
+            "-" if row.confidence is None else f"{row.confidence:.2f}",
+        )
+    return table
+
+
+def _short(text: str, limit: int) -> str:
+    line = sanitize(" ".join(text.split()))
+    return line if len(line) <= limit else f"{line[: limit - 1]}…"
+
+
+def _say(console: Console, lines: Iterable[str], style: str = "") -> None:
+    for line in lines:
+        console.print(Text(sanitize(line), style))
