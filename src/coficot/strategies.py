@@ -3,7 +3,7 @@
 from coficot.method.flagging import Flagging
 from coficot.method.refiners import Continue, Repair, Resample, Rewrite
 from coficot.method.stopping import BetaPosterior, Doubling, ExpectedGain
-from coficot.method.strategies import adaptive, always_refine, esc, paper, vote
+from coficot.method.strategies import adaptive, always_refine, esc, paper, race, vote
 from coficot.method.triage import DifficultyClassifier
 from coficot.method.voting import (
     best_chain,
@@ -33,6 +33,7 @@ __all__ = [
     "keep_top_k",
     "majority_vote",
     "paper",
+    "race",
     "vote",
     "weighted_vote",
 ]

@@ -1,5 +1,6 @@
 """`coficot replay`."""
 
+import asyncio
 import json
 
 import pytest
@@ -103,3 +104,92 @@ async def test_a_replay_stops_where_a_live_run_does(
     (result,) = await replay(await read_question(entry, checked), ReplaySettings.of(checked))
     assert (result.key, result.stop, result.confidence) == (live.answer, live.stop, live.confidence)
     assert (result.samples, result.waves) == (len(live.chains), len(model.waves))
+
+
+def figures(run, samples, *arguments):
+    (own,) = run([samples], *arguments, "--json")["strategies"].values()
+    return own
+
+
+def by_source(**answers):
+    return [sample for name, own in answers.items() for sample in stated(*own, source=name)]
+
+
+def test_a_panel_draws_from_its_members_and_leaves_out_the_rest(run):
+    samples = by_source(x=[5] * 9, a=[4] * 9, b=[4] * 9)
+    own = figures(run, samples, "--panel", "a,b")
+    assert (own["accuracy"], own["samples"], own["waves"]) == (1, 2, 1)
+    assert figures(run, samples, "--panel", "a,b", "--strategy", "vote")["samples"] == 18
+
+
+def test_a_panel_of_one_is_that_model_alone(run):
+    values = [4, 5, 5, 4, 4, None, 4, 4, 4]
+    alone = figures(run, stated(*values))
+    assert figures(run, by_source(x=[5] * 9, a=values), "--panel", "a") == alone
+
+
+def test_without_a_panel_sources_mean_nothing(run):
+    samples = by_source(a=[4], b=[4], c=[4] * 9)
+    assert figures(run, samples)["samples"] == 3
+    assert "With no --panel" in " ".join(run([samples], "--json")["notes"])
+
+
+def test_each_strategy_may_have_its_own_panel(run):
+    samples = by_source(a=[5] * 9, b=[4] * 9, c=[4] * 9)
+    result = run([samples], "--strategy", "vote:panel=a,vote:panel=[a,b,c]", "--json")
+    assert [own["accuracy"] for own in result["strategies"].values()] == [0, 1]
+
+
+@pytest.mark.parametrize("panel", ["z", "a,z"])
+def test_an_unknown_member_is_refused_with_the_pools_sources(tmp_path, coficot, panel):
+    pool = write_pool(tmp_path / "pool.jsonl", by_source(a=[4], b=[4]))
+    status, _, error = coficot("replay", pool, "--panel", panel)
+    assert status == 2 and "'z'" in error and "'a', 'b'" in " ".join(error.split())
+
+
+def test_a_member_with_no_samples_for_a_question_is_left_out_of_it(run):
+    result = run(
+        [by_source(a=[4] * 5, b=[4] * 5), by_source(a=[4] * 5)], "--panel", "a,b", "--json"
+    )
+    assert result["strategies"]["adaptive"]["samples"] == 2.5
+    assert any(note.startswith("b is left out of 1 question") for note in result["notes"])
+
+
+def test_members_prices_set_the_order_and_the_cost(run):
+    prices = [
+        f"--set=members.{name}.price_{side}={price}"
+        for name, price in {"a": 9, "b": 2, "c": 1}.items()
+        for side in ("input", "output")
+    ]
+    samples = by_source(a=[5] * 9, b=[4] * 9, c=[4] * 9)
+    own = figures(run, samples, *prices, "--prompt-tokens", 100)
+    assert (own["samples"], own["cost"]) == (2, pytest.approx(110 * (2 + 1) / 1e6))
+
+
+def test_a_race_waits_for_the_first_that_agree_and_pays_for_what_the_rest_wrote(run):
+    samples = [{"answer": "4", "tokens": n} for n in (900, 10, 20, 30, 800, 700)]
+    waves, race = (figures(run, samples, "--spare", n, "--prompt-tokens", 7) for n in (0, 2))
+    costs = ("samples", "wait", "tokens", "prompt_tokens")
+    assert [waves[name] for name in costs] == [3, 900, 930, 7]
+    assert [race[name] for name in costs] == [5, 30, 10 + 20 + 30 + 2 * 30, 5 * 7]
+
+
+def test_a_race_starts_more_as_soon_as_a_chain_disagrees(run):
+    samples = [*stated(5, 4, tokens=1), *stated(4, tokens=100), *stated(*[4] * 37)]
+    race = figures(run, samples, "--spare", 1)
+    assert (race["accuracy"], race["wait"]) == (1, 11)
+    assert figures(run, samples)["wait"] == 110
+
+
+@given(st.lists(st.tuples(st.sampled_from("45"), st.integers(0, 9)), min_size=1, max_size=9))
+def test_a_race_keeps_to_k_and_never_pays_for_more_than_its_chains(tmp_path_factory, drawn):
+    samples = [{"answer": answer, "tokens": tokens} for answer, tokens in drawn]
+    (entry,) = read_pool(write_pool(tmp_path_factory.mktemp("race") / "pool.jsonl", samples))
+    settings = Settings.of({"spare": 3, "k": 7})
+
+    async def play():
+        return await replay(await read_question(entry, settings), ReplaySettings.of(settings))
+
+    (result,) = asyncio.run(play())
+    assert result.samples <= 7 and result.key
+    assert result.wait <= result.tokens <= sum(tokens for _, tokens in drawn[: result.samples])

@@ -17,6 +17,7 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object, f
 
 _FLAGS: dict[str, tuple[type, str, str]] = {
     "model": (str, "NAME", "The server's model, or in process a Hugging Face id or folder."),
+    "panel": (str, "A,B,C", "Models that answer together. In a replay, the samples' sources."),
     "base_url": (str, "URL", "An OpenAI-compatible server. Without one, the model runs here."),
     "strategy": (
         str,
@@ -26,6 +27,7 @@ _FLAGS: dict[str, tuple[type, str, str]] = {
     ),
     "k": (int, "N", "Chains to sample (40); a cap for the strategies that stop early."),
     "effort": (str, "LEVEL", "How sure adaptive must be: low, medium, high or a number."),
+    "spare": (int, "N", "Start N more chains than are needed, and cancel those left over (0)."),
     "max_tokens": (int, "N", "Tokens a chain."),
     "temperature": (float, "T", "Sampling temperature (0.8)."),
     "seed": (int, "N", "The same seed gives the same samples (0)."),

@@ -11,7 +11,9 @@ from coficot.errors import InputError
 MOST_SHUFFLES = 100_000
 
 
-@takes_settings(only=("strategy", "k", "effort", "seed", "kind", "orm", "extract"))
+@takes_settings(
+    only=("strategy", "panel", "k", "effort", "spare", "seed", "kind", "orm", "extract")
+)
 def replay(
     pool: Annotated[
         Path, typer.Argument(metavar="POOL", help="Recorded samples, as eval --pool writes them.")
@@ -57,7 +59,7 @@ def replay(
         arm.label: shared.override(arm.changes) for arm in variants_of(shared, strategies, seeds=1)
     }
     compared = {label: ReplaySettings.of(each, prompt_tokens) for label, each in own.items()}
-    comparison = StrategyComparison(compared, shuffles, shared.method.seed, shared.prices)
+    comparison = StrategyComparison(compared, shuffles, shared.method.seed)
     code = [named for each in own.values() for named in each.code.values()]
 
     async def play() -> None:

@@ -105,7 +105,7 @@ def sample_of(chain: Chain, score_map: Sequence[float] | None = None) -> Sample:
     if score is not None and score_map and score_map[0]:
         slope, intercept = score_map
         score = recalibrated(score, (1 / slope, -intercept / slope))
-    return Sample(chain.text, answer, True, chain.tokens, chain.logprob, score)
+    return Sample(chain.text, answer, True, chain.tokens, chain.logprob, score, chain.source)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from functools import lru_cache
 from statistics import NormalDist
 
 from coficot.method.state import DIRECT, RunState
-from coficot.method.voting import ranked, weights
+from coficot.method.voting import agreement_bonus, clusters, ranked, scores
 from coficot.records import Chain
 
 _NORMAL = NormalDist()
@@ -21,22 +21,23 @@ def support(pool: Sequence[Chain]) -> dict[str, float]:
     """Votes by answer. A chain casts its score, so agreement among doubted chains counts less.
 
     Some scorers put every chain near zero, so the best chain is raised to half a vote at least.
-    A score of exactly zero is a rejection, and is never raised.
+    A score of exactly zero is a rejection, and is never raised. Two members of a panel that agree
+    count for more than one member twice.
     """
     known = [chain.score for chain in pool if chain.answer and chain.score is not None]
     if known and not any(known):
         return {chain.answer.key: 0.0 for chain in pool if chain.answer}
-    weight = weights(pool)
-    voters = [(chain.answer.key, weight[chain.id]) for chain in pool if chain.answer]
-    whole_vote = min(1.0, 2 * max((share for _, share in voters), default=1.0))
-    votes: dict[str, float] = {}
-    for key, share in voters:
-        votes[key] = votes.get(key, 0.0) + share / whole_vote
-    return votes
+    score, voters = scores(pool), [chain for chain in pool if chain.answer]
+    whole_vote = min(1.0, 2 * max([score[chain.id] for chain in voters], default=1.0))
+    share = {chain.id: chain.weight * score[chain.id] / whole_vote for chain in voters}
+    return {
+        key: sum([share[chain.id] for chain in cluster]) + agreement_bonus(cluster, share)
+        for key, cluster in clusters(voters).items()
+    }
 
 
 @lru_cache(maxsize=1 << 14)
-def sample_value(top: float, runner_up: float, drawn: int, left: int) -> float:
+def sample_value(top: float, runner_up: float, drawn: float, left: int) -> float:
     """The most that further samples are expected to gain, each, in points of accuracy.
 
     They gain only by changing the leader, and then by how much more common the new leader is.

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from coficot.answers.declared import Schema, SeveralLabels
@@ -125,7 +125,7 @@ def _patterns(ballots: Iterable[Ballot], voters: Sequence[Chain]) -> list[Patter
 
 def _as_pool(pattern: Pattern, voters: Sequence[Chain]) -> list[Chain]:
     return [
-        Chain(chain.id, (), Answer(key, key) if key else None, chain.tokens, score=chain.score)
+        replace(chain, answer=Answer(key, key) if key else None)
         for chain, key in zip(voters, pattern, strict=True)
     ]
 

@@ -80,6 +80,11 @@ class Run:
         return self._state.k - self._state.drawn
 
     @property
+    def running(self) -> int:
+        """Chains that have been started, and have not yet been received."""
+        return self._state.running
+
+    @property
     def chains(self) -> list[Chain]:
         """Every chain so far, voting or not."""
         return self._state.in_order()
@@ -106,7 +111,8 @@ class Run:
             waves_left = int((self._deadline - time.monotonic()) / seconds)
         tokens = sum([chain.tokens for chain in pool])
         in_samples = self._prompt_cost / (tokens / len(pool)) if tokens else 0.0
-        return Progress(pool, self.remaining, in_samples, waves_left)
+        left = self.remaining + self.running
+        return Progress(pool, left, in_samples, waves_left, self._state.members)
 
     def decide(self, rule: StoppingRule) -> Decision:
         """How many more samples `rule` wants, or why none. It sees an object field by field."""
@@ -133,7 +139,7 @@ class Run:
         async with self._receiving:
             started, wave = time.monotonic(), list[str]()
             while not wave:  # A wave whose calls all failed is drawn again.
-                self.start(n)
+                self._start(n, separately=False)
                 while chain := await self._receive():
                     wave.append(chain.id)
                 if n == 0:
@@ -144,12 +150,15 @@ class Run:
             return self._latest(wave)
 
     def start(self, n: int) -> None:
-        """Start `n` more chains without waiting for them."""
+        """Start `n` more chains without waiting for them. Each can end, or be stopped, alone."""
+        self._start(n, separately=True)
+
+    def _start(self, n: int, separately: bool) -> None:
         if not isinstance(n, int) or n < 0:
             raise InputError(f"A strategy asked for {n!r:.40} chains; ask for a whole number.")
         state = self._state
         if count := min(n, state.k - state.drawn):
-            self._sampler.start(range(state.drawn, state.drawn + count))
+            self._sampler.start(range(state.drawn, state.drawn + count), separately)
             state.drawn += count
             state.running += count
             state.failed_waves += 1

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from coficot.answers import AnswerReader
@@ -18,8 +18,11 @@ from coficot.records import Answer, Chain, Completion, Failure, Origin, Request,
 class Sampler(Protocol):
     """A question's one sequence of chains, live, stored or replayed, which strategies share."""
 
-    def start(self, indices: range) -> None:
-        """Start these chains as one wave, beside any that are running."""
+    def start(self, indices: range, separately: bool = False) -> None:
+        """Start these chains as one wave, beside any that are running.
+
+        `separately`, each has a call of its own, which can be stopped midway.
+        """
         ...
 
     async def next(self) -> Chain | Failure | None:
@@ -81,8 +84,10 @@ class ModelSampler:
         self._waves: set[asyncio.Task[None]] = set()
         self._ended: asyncio.Queue[Completion | Failure | asyncio.Task[None]] = asyncio.Queue()
 
-    def start(self, indices: range) -> None:
+    def start(self, indices: range, separately: bool = False) -> None:
         requests = self._writer.prompts.requests(self._role, self._round, indices)
+        if separately:
+            requests = {i: replace(request, streamed=True) for i, request in requests.items()}
         self._indices |= {id(request): index for index, request in requests.items()}
         wave = asyncio.create_task(self._generate([*requests.values()]))
         wave.add_done_callback(self._ended.put_nowait)

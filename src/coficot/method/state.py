@@ -16,6 +16,8 @@ class RunState:
     """The most chains that may be sampled."""
     greedy: bool = False
     """Every sample would be the same chain, so agreement is no evidence."""
+    members: int = 1
+    """How many members of a panel take turns."""
     drawn: int = 0
     """Samples started, whether they ended, failed or were cancelled."""
     running: int = 0

@@ -9,6 +9,7 @@ from itertools import count
 from typing import NamedTuple
 
 from coficot.method.confidence import chance_of_winning, sample_value, support
+from coficot.method.voting import AGREEMENT_BONUS
 from coficot.records import Chain, StopReason
 
 MOST_UNANSWERED = 8
@@ -18,11 +19,13 @@ MOST_UNANSWERED = 8
 class Progress(NamedTuple):
     pool: Sequence[Chain]
     left: int
-    """Samples that `k` still allows."""
+    """Samples that `k` still allows, those that are running included."""
     prompt_cost: float = 0.0
     """What a wave pays for its prompt, in samples."""
     waves_left: int | None = None
     """How many more waves fit before the deadline, if there is one."""
+    members: int = 1
+    """How many members of a panel take turns."""
 
 
 Decision = int | StopReason
@@ -54,15 +57,20 @@ class ExpectedGain:
             return "hopeless"
         top, runner_up, *_ = [*sorted(votes.values(), reverse=True), 0.0, 0.0]
 
+        leader = max(votes, key=votes.__getitem__, default=None)
+        behind_it = {c.source for c in progress.pool if c.answer and c.answer.key == leader}
+        evidence = max(drawn, sum(votes.values()))
+
         def is_worth_more(agreeing: int) -> bool:
-            value = sample_value(top + agreeing, runner_up, drawn + agreeing, left - agreeing)
+            joining = min(agreeing, progress.members - len(behind_it)) - (not behind_it)
+            more = agreeing + AGREEMENT_BONUS * max(joining, 0)
+            value = sample_value(top + more, runner_up, evidence + more, left - agreeing)
             return value * self.effort >= 1 or (top + agreeing == 0 and agreeing < left)
 
         # Fewer samples could not end the sampling, so drawing them at once costs nothing extra.
         needed = next(agreeing for agreeing in count() if not is_worth_more(agreeing))
         if needed:
             return _wave_size(needed, progress)
-        leader = max(votes, key=votes.__getitem__, default=None)
         if leader is not None and chance_of_winning(leader, votes) >= self.confidence:
             return "settled"
         return "hopeless" if left else "all_sampled"

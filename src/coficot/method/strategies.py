@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from coficot.method.refiners import Refiner, Repair, Rewrite
 from coficot.method.run import Run
-from coficot.method.stopping import ExpectedGain, StoppingRule, UnanimousWindow
+from coficot.method.stopping import Decision, ExpectedGain, Progress, StoppingRule, UnanimousWindow
 from coficot.method.triage import DifficultyClassifier
 from coficot.method.voting import Merge, keep_newer, keep_top_k
 from coficot.records import StopReason
@@ -25,12 +25,36 @@ async def adaptive(
     """Sample in waves until `rule` stops."""
     while isinstance(decision := run.decide(rule), int):
         await run.sample(decision)
-        # Scores may cost calls, so they wait until counting has failed to settle the question.
-        if run.can_score and (score_agreement or run.decide(rule) != "settled"):
-            await run.score()
+        await _score_if_in_doubt(run, rule, score_agreement)
     if decision == "budget":
         run.note("Stopped by budget_seconds: another wave would not have finished in time.")
     return decision
+
+
+async def race(
+    run: Run, rule: StoppingRule = ExpectedGain(), score_agreement: bool = False, spare: int = 2
+) -> StopReason:
+    """Keep `spare` more chains running than `rule` wants, and cancel them when it stops."""
+
+    def wanted(progress: Progress) -> Decision:
+        # Each chain is a call of its own, so starting more at once would save no prompt.
+        return rule(progress._replace(prompt_cost=0.0))
+
+    while True:
+        if isinstance(decision := run.decide(wanted), int):
+            run.start(max(decision + spare - run.running, 0))
+            await run.next()
+        elif run.running:
+            await run.cancel()  # Chains that have just ended still vote, and may reopen it.
+        else:
+            return decision
+        await _score_if_in_doubt(run, rule, score_agreement)
+
+
+async def _score_if_in_doubt(run: Run, rule: StoppingRule, score_agreement: bool) -> None:
+    """Scores may cost calls, so they wait until counting has failed to settle the question."""
+    if run.can_score and (score_agreement or run.decide(rule) != "settled"):
+        await run.score()
 
 
 async def esc(

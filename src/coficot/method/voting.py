@@ -1,6 +1,6 @@
 """Clustering by answer, the final vote, and selecting the next round's pool."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import fsum
 
 from coficot.records import Chain, Vote
@@ -9,6 +9,10 @@ Aggregator = Callable[[Sequence[Chain]], tuple[Vote, ...]]
 """A pool's answers, winner first."""
 Merge = Callable[[Sequence[Chain], Sequence[Chain]], list[Chain]]
 """From a pool and its refined children to the next pool, of the same size."""
+
+AGREEMENT_BONUS = 0.5
+"""Of a vote, for each further member of a panel that gives an answer. Members' errors overlap less
+than one member's own do."""
 
 
 def clusters(pool: Sequence[Chain]) -> dict[str, list[Chain]]:
@@ -21,6 +25,12 @@ def clusters(pool: Sequence[Chain]) -> dict[str, list[Chain]]:
 
 
 def weights(pool: Sequence[Chain]) -> dict[str, float]:
+    """What each chain's vote counts, by id: its score, times its member's weight."""
+    score = scores(pool)
+    return {chain.id: score[chain.id] * chain.weight for chain in pool}
+
+
+def scores(pool: Sequence[Chain]) -> dict[str, float]:
     """Each chain's outcome score by id, where the pool's mean stands in for an abstention.
 
     A chain with no answer gets the mean too, or a low score would hide it from the entropy.
@@ -36,9 +46,17 @@ def weights(pool: Sequence[Chain]) -> dict[str, float]:
     return dict.fromkeys(weight, 1.0)
 
 
+def agreement_bonus(cluster: Sequence[Chain], weight: Mapping[str, float]) -> float:
+    """What chains with one answer count beyond their sum. Nothing, if one model wrote them all."""
+    best: dict[str | None, float] = {}
+    for chain in cluster:
+        best[chain.source] = max(best.get(chain.source, 0.0), weight[chain.id])
+    return AGREEMENT_BONUS * (sum(best.values()) - max(best.values()))
+
+
 def weighted_vote(pool: Sequence[Chain]) -> tuple[Vote, ...]:
     """Appendix E: the answer with the most outcome score."""
-    return _vote(pool, fsum)
+    return _vote(pool, fsum, counts_members=True)
 
 
 def majority_vote(pool: Sequence[Chain]) -> tuple[Vote, ...]:
@@ -51,15 +69,18 @@ def best_chain(pool: Sequence[Chain]) -> tuple[Vote, ...]:
     return _vote(pool, max)
 
 
-def _vote(pool: Sequence[Chain], total: Callable[[list[float]], float]) -> tuple[Vote, ...]:
+def _vote(
+    pool: Sequence[Chain], total: Callable[[list[float]], float], counts_members: bool = False
+) -> tuple[Vote, ...]:
     """Ties go to the larger cluster, then to the one that came first."""
     weight = weights(pool)
     votes = []
-    for key, members in clusters(pool).items():
-        ids = sorted([chain.id for chain in members], key=weight.__getitem__, reverse=True)
-        best = next(chain.answer for chain in members if chain.id == ids[0])
+    for key, cluster in clusters(pool).items():
+        ids = sorted([chain.id for chain in cluster], key=weight.__getitem__, reverse=True)
+        best = next(chain.answer for chain in cluster if chain.id == ids[0])
         assert best
-        votes.append(Vote(best.text, key, tuple(ids), float(total([weight[i] for i in ids]))))
+        bonus = agreement_bonus(cluster, weight) if counts_members else 0.0
+        votes.append(Vote(best.text, key, tuple(ids), total([weight[i] for i in ids]) + bonus))
     return tuple(sorted(votes, key=lambda vote: (-vote.weight, -len(vote.chains))))
 
 

@@ -48,6 +48,8 @@ class Request:
     parts from the others. What their probabilities lack of 1 went to other replies."""
     constraint: Constraint | None = None
     """A reply that is not `truncated` obeys it."""
+    streamed: bool = False
+    """It may be cancelled midway, so it shares no call, and its tokens are counted as they come."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,6 +52,12 @@ class Chain:
     score: float | None = None
     """The outcome score: `None` before scoring, or where the scorer abstained."""
     origin: Origin | None = None
+    source: str | None = None
+    """The member of a panel that wrote it."""
+    weight: float = 1.0
+    """That member's weight in the vote."""
+    thinking: str = ""
+    """What a reasoning model thought first, if it shows that. No answer is read from it."""
 
     @property
     def text(self) -> str:
@@ -74,4 +80,7 @@ class Chain:
             self.logprob,
             score,
             self.origin,
+            self.source,
+            self.weight,
+            self.thinking,
         )

@@ -75,6 +75,11 @@ def respelled(table: Mapping[str, Any], source: str) -> dict[str, Any]:
     for name in (*OTHER_MODELS, "prompts"):
         if isinstance(settings.get(name), Mapping):
             settings[name] = respelled(settings[name], source)
+    if isinstance(members := settings.get("members"), Mapping):
+        settings["members"] = {
+            name: respelled(own, source) if isinstance(own, Mapping) else own
+            for name, own in members.items()
+        }
     return settings
 
 

@@ -15,6 +15,7 @@ Rounds = Annotated[int, Field(ge=0, le=20)]
 Line = tuple[Annotated[float, Field(ge=0, le=1000)], Annotated[float, Field(ge=-1000, le=1000)]]
 
 EFFORTS = {"low": 7.0, "medium": 20.0, "high": 100.0}
+MOST_MEMBERS = 32
 
 
 class MethodSettings(SettingsGroup):
@@ -42,11 +43,18 @@ class MethodSettings(SettingsGroup):
     answer_pattern: str | None = None
     """A regular expression that finds the answer, in place of the built-in extraction."""
 
+    panel: tuple[str, ...] | None = None
+    """[Members](panels.md) that answer in turn: models on the server, or names from `members`. In a
+    replay, values of the samples' `source`."""
+
     # When to stop sampling
     stopping: Literal["never", "settled", "beta", "esc", "doubling"] = "never"
     """The rule that ends sampling before `k`."""
     effort: Literal["low", "medium", "high"] | Annotated[float, Field(gt=0, le=100_000)] = "medium"
     """How many samples a point of accuracy is worth: 7, 20 and 100 for the three names."""
+    spare: int = Field(default=0, ge=0, le=1024)
+    """Chains that `adaptive` and `beta` start beyond those needed, and cancel when the vote
+    settles. 0 awaits whole waves."""
     score_agreement: bool | None = None
     """Score chains that agree too, and sample on if they score low. Unset: only with a probe, or
     with a pool's recorded scores, which cost nothing more."""
@@ -129,6 +137,24 @@ class MethodSettings(SettingsGroup):
     """An answer is unsettled below this confidence."""
     escalate_k: int = Field(default=1, ge=1, le=1024)
     """Chains that the `escalate` model writes for an unsettled question."""
+
+    @field_validator("panel", mode="before")
+    @classmethod
+    def _distinct_names(cls, panel: object) -> object:
+        """Text is split at commas. Among a strategy's settings, brackets keep it whole."""
+        names = panel.strip("[]").split(",") if isinstance(panel, str) else panel
+        if not isinstance(names, list | tuple):
+            return names
+        if not all(isinstance(name, str) for name in names):
+            raise ValueError("it lists names; give a member's own settings under [members.NAME]")
+        names = [name.strip() for name in names]
+        if not (names and all(names)):
+            raise ValueError("a member's name is empty")
+        if len(set(names)) < len(names):
+            raise ValueError("it names a member twice; to count one for more, give it a `weight`")
+        if len(names) > MOST_MEMBERS:
+            raise ValueError(f"a panel has at most {MOST_MEMBERS} members")
+        return names
 
     @field_validator("label_cuts", "confidence_cuts", "step_cuts")
     @classmethod

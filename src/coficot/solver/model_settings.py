@@ -7,6 +7,7 @@ from pydantic import Field, SecretStr, field_validator
 from coficot.backends.prices import Prices
 from coficot.backends.remote import ServerSettings
 from coficot.config import SettingsGroup
+from coficot.method.prompts import Prompts
 
 BUILT_IN_SCORERS = ("auto", "none", "self", "confidence", "probe")
 
@@ -30,6 +31,29 @@ class OtherModel(ServerSettings, Prices):
         return ServerSettings(**values)
 
 
+class PanelMember(OtherModel):
+    """What it leaves unset is as for the whole panel. Its `model` is by default its name."""
+
+    weight: float = Field(default=1.0, gt=0, le=1000)
+    system_prompt: str | None = None
+    prompts: Prompts | None = None
+    temperature: float | None = Field(default=None, ge=0, le=5)
+    top_p: float | None = Field(default=None, gt=0, le=1)
+    max_tokens: int | None = Field(default=None, ge=1)
+
+    def server(self, first: ServerSettings) -> ServerSettings:
+        if self.base_url not in (None, first.base_url):
+            return super().server(first)
+        own = self.model_fields_set & ServerSettings.model_fields.keys() - {"base_url"}
+        return first.model_copy(update={name: getattr(self, name) for name in own})
+
+    def prices(self, first: Prices) -> Prices:
+        """Another server's model does not get the first one's prices."""
+        if self.price_input is None and self.base_url is None:
+            return first
+        return Prices(**self.model_dump(include=set(Prices.model_fields)))
+
+
 class ModelSettings(SettingsGroup):
     """The language models and the scorers."""
 
@@ -51,6 +75,9 @@ class ModelSettings(SettingsGroup):
     server settings and prices."""
     escalate: OtherModel | None = None
     """A stronger model that takes the unsettled questions, given like `judge`."""
+    members: dict[str, PanelMember] = Field(default_factory=dict)
+    """By name, [panel members](panels.md#members) with their own model, server, prompt, sampling,
+    prices or weight. With no `panel` set, they all answer."""
 
     @field_validator("judge", "escalate", mode="before")
     @classmethod

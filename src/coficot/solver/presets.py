@@ -1,14 +1,16 @@
 """The named strategies, and the one place where flat settings become a strategy and its parts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from coficot import strategies as parts
 from coficot.answers.declared import AnswerType, Scale, Schema, SeveralLabels
+from coficot.backends.prices import USUAL_PROMPT_PRICE, Prices
 from coficot.method.consensus import Consensus
 from coficot.method.field_consensus import FieldConsensus
 from coficot.method.pair_consensus import BothOrders
+from coficot.method.panel import Member
 from coficot.method.prompts import PromptBuilder
 from coficot.method.rating_consensus import MeanRating
 from coficot.method.refiners import Refiner
@@ -16,6 +18,7 @@ from coficot.method.strategies import Strategy, refine_unsettled
 from coficot.method.voting import Aggregator, Merge
 from coficot.records import Kind, Sampling, Task
 from coficot.solver.method_settings import MethodSettings
+from coficot.solver.model_settings import PanelMember
 
 _SAMPLE_ONLY = {"triage": False, "refine": "none"}
 _COUNT = {**_SAMPLE_ONLY, "selection": "count"}
@@ -88,6 +91,21 @@ def build_prompts(
     )
 
 
+def build_members(
+    panel: Mapping[str, PanelMember], shared: Prices, prompt_tokens: int
+) -> list[Member]:
+    """Cost is in money if any member has prices, and one with none is then free. Else in tokens."""
+    prices = {name: member.prices(shared) for name, member in panel.items()}
+    if all(own.price_output is None for own in prices.values()):
+        prices = dict.fromkeys(panel, Prices(price_input=USUAL_PROMPT_PRICE, price_output=1))
+    return [
+        Member(
+            name, panel[name].weight, own.price_output or 0, (own.price_input or 0) * prompt_tokens
+        )
+        for name, own in prices.items()
+    ]
+
+
 def build_consensus(
     method: MethodSettings, task: Task, declared: AnswerType | None, vote_on: Sequence[str] = ()
 ) -> Consensus:
@@ -119,7 +137,11 @@ def build_classifier(method: MethodSettings) -> parts.DifficultyClassifier:
 
 
 def _sampling_stage(method: MethodSettings) -> Strategy | None:
-    stop_early = partial(parts.adaptive, score_agreement=bool(method.score_agreement))
+    in_waves = partial(parts.adaptive, score_agreement=bool(method.score_agreement))
+    # The other two rules are defined by their waves, and so cannot race.
+    stop_early = (
+        partial(parts.race, spare=method.spare, **in_waves.keywords) if method.spare else in_waves
+    )
     match method.stopping:
         case "settled":
             rule = parts.ExpectedGain(method.effort_in_samples, method.settled_confidence)
@@ -127,9 +149,9 @@ def _sampling_stage(method: MethodSettings) -> Strategy | None:
         case "beta":
             return partial(stop_early, rule=parts.BetaPosterior(method.beta_confidence))
         case "doubling":
-            return partial(stop_early, rule=parts.Doubling(method.doubling_agreement))
+            return partial(in_waves, rule=parts.Doubling(method.doubling_agreement))
         case "esc":
-            return partial(parts.esc, window=method.esc_window, **stop_early.keywords)
+            return partial(parts.esc, window=method.esc_window, **in_waves.keywords)
         case "never":
             return None
 

@@ -20,7 +20,7 @@ from coficot.errors import InputError
 from coficot.solver.answer_settings import TYPES, AnswerSettings
 from coficot.solver.config_file import layered, read_schema
 from coficot.solver.method_settings import MethodSettings
-from coficot.solver.model_settings import ModelSettings
+from coficot.solver.model_settings import ModelSettings, PanelMember
 from coficot.solver.presets import DEFAULT_STRATEGY, STRATEGIES, with_preset
 from coficot.solver.table_settings import TableSettings
 from coficot.solver.user_code import UserCode, names_code
@@ -90,6 +90,12 @@ class Settings:
     def reads_rows(self) -> bool:
         """Whether some code can see `Task.row`, so that equal questions may be answered apart."""
         return bool(self.code.keys() - {"labels", "schema", "extract"})
+
+    @property
+    def panel(self) -> dict[str, PanelMember]:
+        """The members that answer, by name. Empty if `model` answers alone."""
+        members = self.models.members
+        return {name: members.get(name) or PanelMember() for name in self.method.panel or members}
 
     def override(self, changes: Mapping[str, Any]) -> "Settings":
         """These settings with some of `PER_QUESTION` changed.

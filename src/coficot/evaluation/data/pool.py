@@ -30,6 +30,8 @@ class Sample:
     logprob: float | None = None
     """The mean over its tokens."""
     score: float | None = None
+    source: str | None = None
+    """The model or prompt that wrote it, which `--panel` may name."""
 
     def __post_init__(self) -> None:
         if self.answer is not None or self.text is None:
@@ -72,7 +74,7 @@ def _line(entry: PoolEntry) -> str:
 
 
 def _fields(sample: Sample) -> dict[str, Any]:
-    names = ("text", "answer", "tokens", "logprob", "score")
+    names = ("text", "answer", "tokens", "logprob", "score", "source")
     return {
         name: value
         for name in names
@@ -129,6 +131,7 @@ def _sample(fields: object, place: str) -> Sample:
         tokens=None if tokens is None else int(tokens),
         logprob=_number(row, "logprob", -1e300, 0, "a mean log-probability, 0 or below"),
         score=_number(row, "score", 0, 1, "a number from 0 to 1"),
+        source=(text_at(row, "source") or "").strip() or None,
     )
 
 

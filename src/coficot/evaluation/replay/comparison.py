@@ -3,17 +3,22 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from statistics import fmean
 from typing import Any
 
-from coficot.backends.prices import UNPRICED, Prices
 from coficot.counts import counted
 from coficot.evaluation.replay.recorded_samples import RecordedQuestion
-from coficot.evaluation.replay.strategy_replay import ReplayResult, ReplaySettings, replay
+from coficot.evaluation.replay.strategy_replay import (
+    ReplayResult,
+    ReplaySettings,
+    no_such_source,
+    replay,
+)
 from coficot.evaluation.statistics import Moments, accuracy, paired_difference
 from coficot.records import StopReason
 
-MEANS = ("samples", "tokens", "prompt_tokens", "waves", "scored")
+MEANS = ("samples", "tokens", "prompt_tokens", "waves", "wait", "scored")
 
 
 @dataclass(slots=True)
@@ -21,6 +26,7 @@ class _Sums:
     right: Moments = field(default_factory=Moments)
     over_first: Moments = field(default_factory=Moments)
     spent: dict[str, float] = field(default_factory=lambda: dict.fromkeys(MEANS, 0.0))
+    cost: float | None = None
     stops: Counter[StopReason] = field(default_factory=Counter)
 
 
@@ -30,13 +36,14 @@ class StrategyComparison:
     """By label. Differences are from the first."""
     shuffles: int = 0
     seed: int = 0
-    prices: Prices = UNPRICED
     questions: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
         self._sums = {label: _Sums() for label in self.strategies}
         self._pool: Counter[str] = Counter()
-        self._sizes: Counter[int] = Counter()
+        self._sizes: dict[str, set[int]] = {label: set() for label in self.strategies}
+        self._sources: Counter[str] = Counter()
+        """On how many questions each has samples."""
 
     async def add(self, question: RecordedQuestion) -> dict[str, list[ReplayResult]]:
         results = {
@@ -51,8 +58,12 @@ class StrategyComparison:
             sums.stops.update(result.stop for result in own)
             for name in MEANS:
                 sums.spent[name] += fmean([getattr(result, name) for result in own])
+            if own[0].cost is not None:
+                sums.cost = (sums.cost or 0) + fmean([result.cost or 0 for result in own])
+            panel = self.strategies[label].panel
+            self._sizes[label].add(sum(not panel or c.source in panel for c in question.chains))
         self.questions += 1
-        self._sizes[len(question.chains)] += 1
+        self._sources.update(question.sources)
         self._pool.update(
             estimated=question.estimated,
             uncounted=question.uncounted,
@@ -62,6 +73,8 @@ class StrategyComparison:
 
     def result(self) -> dict[str, Any]:
         """As `coficot replay --json` prints it."""
+        if unknown := [name for name in self._members if name not in self._sources]:
+            raise no_such_source(unknown[0], self._sources)
         return {
             "format": 1,
             "questions": self.questions,
@@ -70,25 +83,25 @@ class StrategyComparison:
             "notes": list(self._notes()),
         }
 
+    @property
+    def _members(self) -> list[str]:
+        return list(dict.fromkeys(name for own in self.strategies.values() for name in own.panel))
+
     def _figures(self, sums: _Sums) -> dict[str, Any]:
         right, gap = accuracy(sums.right), paired_difference(sums.over_first)
         assert right and gap
         means = {name: total / self.questions for name, total in sums.spent.items()}
-        cost = None
-        if (price := self.prices.price_input) is not None:
-            written = means["tokens"] * (self.prices.price_output or 0)
-            cost = (means["prompt_tokens"] * price + written) / 1e6
         return {
             "accuracy": right.value,
             "interval": [right.low, right.high],
             "difference": {"value": gap.value, "low": gap.low, "high": gap.high},
             **means,
-            "cost": cost,
+            "cost": sums.cost and sums.cost / self.questions,
             "stops": {why: n / sums.stops.total() for why, n in sums.stops.most_common()},
         }
 
     def _notes(self) -> Iterator[str]:
-        pool, fewest = self._pool, min(self._sizes)
+        pool = self._pool
         if pool["estimated"]:
             yield f"Tokens are estimated from length for {pool['estimated']:,} of the samples."
         if pool["uncounted"]:
@@ -103,9 +116,16 @@ class StrategyComparison:
             return ", ".join(name for name, yes in zip(self.strategies, wanted, strict=True) if yes)
 
         compared = self.strategies.values()
-        if names := labels(own.method.k > fewest for own in compared):
-            held = "as few as " * (len(self._sizes) > 1) + counted(fewest, "sample")
+        capped = [own.method.k > min(self._sizes[name]) for name, own in self.strategies.items()]
+        if names := labels(capped):
+            sizes = set().union(*compress(self._sizes.values(), capped))
+            held = "as few as " * (len(sizes) > 1) + counted(min(sizes), "sample")
             yield f"Questions have {held}, which caps k for {names}."
+        for name in self._members:
+            if absent := self.questions - self._sources[name]:
+                yield f"{name} is left out of {counted(absent, 'question')} with no samples of it."
+        if len(self._sources) > 1 and (names := labels(not own.panel for own in compared)):
+            yield f"With no --panel, all sources' samples count as one model's for {names}."
         if names := labels(own.method.refine != "none" and not own.strategy for own in compared):
             yield f"A pool cannot refine chains or score steps, so both are off for {names}."
         weighing = [own.method.selection != "count" and not own.strategy for own in compared]

@@ -1,12 +1,14 @@
 """A pool's samples in a model's place: read once, and then drawn by every order and strategy."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from coficot.backends.adapters import UserScorer
 from coficot.errors import InputError
 from coficot.evaluation.data import PoolEntry, Sample
 from coficot.method import steps
+from coficot.method.panel import Panel
 from coficot.records import Answer, Chain, Task, Verdict, estimate_tokens
 from coficot.solver import Settings
 from coficot.solver.answer_format import AnswerFormat
@@ -24,6 +26,10 @@ class RecordedQuestion:
     """How many have neither tokens nor text, and so cost nothing."""
     stated: int = 0
     """How many keep the answer that the pool states, although the settings say how to find one."""
+
+    @property
+    def sources(self) -> set[str]:
+        return {chain.source for chain in self.chains if chain.source}
 
 
 async def read_question(
@@ -56,6 +62,7 @@ async def read_question(
             tokens=estimate_tokens(sample.text or "") if sample.tokens is None else sample.tokens,
             logprob=sample.logprob,
             score=sample.score,
+            source=sample.source,
         )
         for index, sample in enumerate(samples)
     ]
@@ -79,26 +86,40 @@ async def read_question(
 class RecordedSampler:
     """Chains are written side by side at one speed, so the shortest of a wave ends first."""
 
-    def __init__(self, order: Sequence[Chain]) -> None:
-        self._order = order
-        self._running: list[tuple[int, int]] = []
-        """Each chain's end and index, the next to end last. Time is in tokens."""
+    def __init__(
+        self, orders: Mapping[str | None, Sequence[Chain]], panel: Panel | None = None
+    ) -> None:
+        """`orders` has each member's chains in the order of drawing, or without a panel all the
+        chains under `None`."""
+        self._orders, self._panel = orders, panel
+        self._running: list[tuple[int, int, Chain]] = []
+        """Each chain after its end and its index, the next to end last."""
         self._indices: dict[str, int] = {}
-        self._now = self.tokens = self.waves = 0
+        self.now = 0
+        """The time, in tokens."""
+        self.waves = 0
+        self.tokens: Counter[str | None] = Counter()
+        """Written, by member."""
+        self.prompts: Counter[str | None] = Counter()
+        """Calls that paid for the prompt, by member."""
 
-    def start(self, indices: range) -> None:
-        lengths = [self._order[index].tokens for index in indices]
-        self._running += [(self._now + n, index) for n, index in zip(lengths, indices, strict=True)]
+    def start(self, indices: range, separately: bool = False) -> None:
+        chains = [self._draw(index) for index in indices]
+        for index, chain in zip(indices, chains, strict=True):
+            self._running.append((self.now + chain.tokens, index, chain))
+            self._indices[chain.id] = index
+            self.tokens[chain.source] += chain.tokens
         self._running.sort(reverse=True)
-        self.tokens += sum(lengths)
+        sources = [chain.source for chain in chains]
+        self.prompts.update(sources if separately else set(sources))
         self.waves += 1
 
     async def next(self) -> Chain | None:
         if not self._running:
             return None
-        self._now, index = self._running.pop()
-        chain = self._order[index]
-        self._indices[chain.id] = index
+        self.now, _, chain = self._running.pop()
+        if self._panel:
+            self._panel.record(chain)
         return chain
 
     def index(self, chain_id: str) -> int:
@@ -106,8 +127,17 @@ class RecordedSampler:
 
     async def cancel(self) -> None:
         """A cancelled chain costs what it had written."""
-        self.tokens -= sum(end - self._now for end, _ in self._running)
-        self._running = [(end, index) for end, index in self._running if end == self._now]
+        for end, _, chain in self._running:
+            self.tokens[chain.source] -= end - self.now
+        self._running = [running for running in self._running if running[0] == self.now]
+
+    def _draw(self, index: int) -> Chain:
+        if self._panel is None:
+            return self._orders[None][index]
+        turn = self._panel.next_turn(index)
+        assert turn, "k is at most the number of the members' samples"
+        chain, weight = self._orders[turn.member.name][turn.number], turn.member.weight
+        return chain if weight == 1 else replace(chain, weight=weight)
 
 
 class RecordedScorer:

@@ -2,12 +2,12 @@
 
 import math
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 from coficot.answers import matches
-from coficot.backends.prices import USUAL_PROMPT_PRICE
+from coficot.backends.prices import UNPRICED, Prices
 from coficot.errors import InputError
 from coficot.evaluation.replay.recorded_samples import (
     RecordedQuestion,
@@ -16,18 +16,27 @@ from coficot.evaluation.replay.recorded_samples import (
 )
 from coficot.method.consensus import conclude
 from coficot.method.execution import execute
+from coficot.method.panel import Panel
 from coficot.method.run import Run
 from coficot.method.scoring import Scorers
 from coficot.method.state import RunState
 from coficot.method.strategies import Strategy
-from coficot.records import Chain, StopReason, Verdict
+from coficot.records import Chain, StopReason, Usage, Verdict
 from coficot.solver import Settings
 from coficot.solver.answer_settings import AnswerSettings
-from coficot.solver.method_settings import MethodSettings
-from coficot.solver.presets import AGGREGATORS, build_consensus, build_prompts, build_strategy
+from coficot.solver.method_settings import MOST_MEMBERS, MethodSettings
+from coficot.solver.model_settings import PanelMember
+from coficot.solver.presets import (
+    AGGREGATORS,
+    build_consensus,
+    build_members,
+    build_prompts,
+    build_strategy,
+)
 
 Scores = Literal["auto", "confidence", "none"]
 """`auto` is the recorded scores, or token confidence on a question that has none."""
+ByMember = dict[str | None, list[Chain]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +47,10 @@ class ReplaySettings:
     scores: Scores = "auto"
     prompt_tokens: int | None = None
     """Unset: estimated from the question and the instructions."""
-    prompt_price: float = USUAL_PROMPT_PRICE
+    prices: Prices = UNPRICED
     answer: AnswerSettings = field(default_factory=AnswerSettings)
+    panel: Mapping[str, PanelMember] = field(default_factory=dict)
+    """By `source`. Empty: all the samples count as one model's."""
 
     @classmethod
     def of(cls, settings: Settings, prompt_tokens: int | None = None) -> "ReplaySettings":
@@ -53,14 +64,14 @@ class ReplaySettings:
         scores: Scores = (
             "confidence" if orm == "confidence" else "none" if orm == "none" else "auto"
         )
-        price = settings.prices.prompt_price
         return cls(
             settings.method,
             own.value if own else None,
             scores,
             prompt_tokens,
-            price,
+            settings.prices,
             settings.answer,
+            settings.panel,
         )
 
 
@@ -76,6 +87,9 @@ class ReplayResult(NamedTuple):
     tokens: int
     prompt_tokens: int
     waves: int
+    wait: int
+    """The tokens on the critical path."""
+    cost: float | None
 
 
 async def replay(
@@ -95,15 +109,21 @@ async def replay(
     strategy = settings.strategy or build_strategy(method.model_copy(update=changes))
     prompts = build_prompts(method, task, task.kind or "text")
     prompt = prompts.prompt_tokens if settings.prompt_tokens is None else settings.prompt_tokens
-    aggregate, prompt_cost = AGGREGATORS[method.selection], settings.prompt_price * prompt
-    unscored = [chain if chain.score is None else chain.with_score(None) for chain in chains]
+    aggregate, prompt_cost = AGGREGATORS[method.selection], settings.prices.prompt_price * prompt
+    by_member = _by_member(question, settings.panel)
+    prices = {name: own.prices(settings.prices) for name, own in settings.panel.items()}
+    members = [
+        replace(member, limit=len(by_member[member.name]))
+        for member in build_members(settings.panel, settings.prices, prompt)
+        if member.name in by_member
+    ]
+    k = min(method.k, sum(map(len, by_member.values())))
 
     consensus = build_consensus(method, task, settings.answer.declared, settings.answer.vote_on)
     results = []
-    shuffler = random.Random(f"{seed}\n{task.question}".encode(errors="replace"))
-    for _ in range(shuffles or 1):
-        sampler = RecordedSampler(shuffler.sample(unscored, len(chains)) if shuffles else unscored)
-        state = RunState(min(method.k, len(chains)))
+    for orders in _orders(by_member, shuffles, f"{seed}\n{task.question}"):
+        sampler = RecordedSampler(orders, Panel(members) if members else None)
+        state = RunState(k, members=len(by_member))
         run = Run(
             state,
             prompts,
@@ -124,12 +144,55 @@ async def replay(
                 stop=stop,
                 samples=state.drawn,
                 scored=len(state.scored),
-                tokens=sampler.tokens,
-                prompt_tokens=prompt * sampler.waves,
+                tokens=sampler.tokens.total(),
+                prompt_tokens=prompt * sampler.prompts.total(),
                 waves=sampler.waves,
+                wait=sampler.now,
+                cost=_cost(sampler, prompt, prices or {None: settings.prices}),
             )
         )
     return results
+
+
+def _by_member(question: RecordedQuestion, panel: Collection[str]) -> ByMember:
+    """The chains without their scores, which a strategy gets only by asking."""
+    chains = [chain if chain.score is None else chain.with_score(None) for chain in question.chains]
+    if not panel:
+        return {None: [replace(chain, source=None) if chain.source else chain for chain in chains]}
+    found: ByMember = {
+        name: own for name in panel if (own := [chain for chain in chains if chain.source == name])
+    }
+    if not found:
+        raise no_such_source(next(iter(panel)), question.sources)
+    return found
+
+
+def no_such_source(name: str, sources: Collection[str]) -> InputError:
+    listed = ", ".join(f"{source!r:.60}" for source in sorted(sources)[:MOST_MEMBERS])
+    fix = f"its sources are {listed}" if sources else "its samples have no `source`"
+    return InputError(f"--panel names {name!r:.60}, of which the pool has no samples; {fix}.")
+
+
+def _orders(by_member: ByMember, shuffles: int, seed: str) -> Iterator[ByMember]:
+    """A member's samples come in the same order in every panel that it is part of."""
+    if not shuffles:
+        yield by_member
+    shufflers = {
+        name: random.Random((f"{seed}\n{name}" if name else seed).encode(errors="replace"))
+        for name in by_member
+    }
+    for _ in range(shuffles):
+        yield {name: shufflers[name].sample(own, len(own)) for name, own in by_member.items()}
+
+
+def _cost(sampler: RecordedSampler, prompt: int, prices: Mapping[Any, Prices]) -> float | None:
+    """As in a live trace, a member with no prices adds nothing."""
+    costs = [
+        own.cost(Usage(prompt * sampler.prompts[name], completion_tokens=sampler.tokens[name])) or 0
+        for name, own in prices.items()
+        if own.price_input is not None
+    ]
+    return sum(costs) if costs else None
 
 
 def _scorer(chains: Sequence[Chain], recorded: bool) -> RecordedScorer | None:

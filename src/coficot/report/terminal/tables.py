@@ -148,6 +148,7 @@ def show_replay(name: str, result: Mapping[str, Any], console: Console) -> None:
         "written": [_mean(row["tokens"]) for row in rows],
         "read": [_mean(row["prompt_tokens"]) for row in rows],
         "waves": [_mean(row["waves"], 1) for row in rows],
+        "wait": [_mean(row["wait"]) for row in rows],
         "cost": ["" if row["cost"] is None else f"{row['cost']:.3g}" for row in rows],
     }
     orders = counted(shuffles, "shuffle") if shuffles else "in the recorded order"
