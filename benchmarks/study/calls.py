@@ -2,6 +2,7 @@
 
     python benchmarks/study/calls.py pack runs results/calls
     python benchmarks/study/calls.py unpack results/calls runs
+    python benchmarks/study/calls.py compare results/calls/main/gsm8k.jsonl.xz runs/again
 
 A command that finds its replies in the store samples nothing. The files hold no question, only its
 hash. Each token's numbers are rounded, which makes the files a quarter of the size.
@@ -56,15 +57,30 @@ def unpack(file: Path, store: Path) -> None:
             connection.execute("INSERT OR IGNORE INTO calls VALUES (?, ?, ?)", row)
 
 
+def compare(file: Path, store: Path) -> None:
+    """Print how many of a store's replies have the text that the file has under their key."""
+    with lzma.open(file, "rt") as lines:
+        next(lines)
+        kept = {key: reply["text"] for _, key, reply in map(json.loads, lines)}
+    with closing(sqlite3.connect(store)) as connection:
+        rows = connection.execute("SELECT key, reply FROM calls").fetchall()
+    same = [
+        kept[key] == json.loads(zlib.decompress(blob))["text"] for key, blob in rows if key in kept
+    ]
+    print(f"The file has {len(same)} of the store's {len(rows)} replies; {sum(same)} are the same.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("action", choices=["pack", "unpack"])
+    parser.add_argument("action", choices=["pack", "unpack", "compare"])
     parser.add_argument("source", type=Path)
     parser.add_argument("target", type=Path)
     args = parser.parse_args()
     if args.action == "pack":
         for store in args.source.rglob(FILE):
             pack(store, args.target / f"{store.parent.relative_to(args.source)}{SUFFIX}")
+    elif args.action == "compare":
+        compare(args.source, args.target / FILE)
     else:
         for file in args.source.rglob(f"*{SUFFIX}"):
             name = str(file.relative_to(args.source)).removesuffix(SUFFIX)

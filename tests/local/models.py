@@ -16,6 +16,7 @@ _WINDOWS = {"sliding_window": 40, "layer_types": ["sliding_attention", "full_att
 _LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 8, "long_factor": [2.0] * 8}
 PAGED = {
     "llama": {},
+    "smollm3": {"no_rope_layer_interval": 2},
     "qwen2": {},
     "qwen3": {"head_dim": 32},
     "mistral": {"sliding_window": 40},

@@ -9,6 +9,7 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from coficot.backends.local import LocalGenerator, LocalSettings, Projection
+from coficot.backends.local.precision import _check_room
 from coficot.errors import BackendError, InputError
 from coficot.records import Completion
 from tests.local.models import CONTEXT, answers, ask
@@ -58,6 +59,19 @@ async def test_a_model_larger_than_free_memory_is_refused(generator, monkeypatch
     monkeypatch.setattr("coficot.backends.local.precision.free_memory", lambda _: 2**16)
     with pytest.raises(InputError, match="choose a smaller model"):
         await generator(precision=precision).open()
+
+
+@pytest.mark.parametrize(
+    ("needed", "bytes_a_weight", "free", "words"),
+    [
+        (4.1e9, 1, 3e9, "set `model` to HuggingFaceTB/SmolLM2-1.7B-Instruct"),
+        (4.1e9, 1, 1e9, "set `model` to HuggingFaceTB/SmolLM2-360M-Instruct"),
+        (12.3e9, 4, 7e9, "set `precision` to bfloat16"),
+    ],
+)
+def test_on_a_small_machine_the_error_names_what_fits(needed, bytes_a_weight, free, words):
+    with pytest.raises(InputError, match=words):
+        _check_room("the default", needed, bytes_a_weight, free)
 
 
 async def test_longrope_is_held_to_the_context_in_which_keys_can_be_shared(generator):

@@ -110,6 +110,8 @@ def _check_room(name: str, needed: int, bytes_a_weight: int, free: int) -> None:
     # A quarter more than the weights leaves room for the attention cache.
     fitting = (m for m, weights in _SMALLER_MODELS if 1.25 * weights * bytes_a_weight < free)
     smaller = next((f"set `model` to {m}, which fits" for m in fitting), "choose a smaller model")
+    if bytes_a_weight == 4 and 1.1 * needed / 2 < free:
+        smaller = f"set `precision` to bfloat16, or {smaller}"
     raise InputError(
         f"The model {name} needs {needed / 2**30:.1f} GiB of memory and {free / 2**30:.1f} GiB "
         f"is free; free some, or {smaller}."
