@@ -4,14 +4,13 @@ python benchmarks/routing.py [PROMPTS.toml] [--problems DATASET ...]
 """
 
 import argparse
-import json
 import sys
 import tomllib
 from math import sqrt
 from pathlib import Path
 from statistics import NormalDist
 
-from coficot.server.chat_completions import parse_request
+from coficot.server.protocols.chat_completions import parse_chat
 from coficot.server.routing import choose_route
 
 PROMPTS = Path(__file__).with_name("routing_prompts")
@@ -21,8 +20,7 @@ def route_of(prompt):
     *system, user = [prompt] if isinstance(prompt, str) else prompt
     messages = [{"role": "system", "content": text} for text in system]
     body = {"messages": [*messages, {"role": "user", "content": user}]}
-    request, _ = parse_request(json.dumps(body).encode())
-    return "vote" if choose_route(request).task else "pass"
+    return "vote" if choose_route(parse_chat(body)).task else "pass"
 
 
 def wilson(hits, count):

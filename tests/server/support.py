@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import aclosing, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from http.client import HTTPConnection
@@ -17,7 +17,8 @@ import openai
 from prometheus_client.parser import text_string_to_metric_families
 
 from coficot import Solver
-from coficot.server.admission import ServeOptions
+from coficot.server.endpoint import Endpoint
+from coficot.server.options import ServeOptions
 from coficot.server.startup import listen, make_server
 from tests.support.mock_server import MockServer
 
@@ -74,10 +75,11 @@ class Proxy:
 @contextmanager
 def serving(upstream=None, rules=None, **settings):
     solver = Solver(**({"base_url": upstream.url, "retries": 0} if upstream else {}) | settings)
-    server = make_server(solver, replace(RULES, **(rules or {})))
+    endpoint = Endpoint(solver, replace(RULES, **(rules or {})))
+    server = make_server(endpoint)
 
     async def serve():
-        async with solver:
+        async with aclosing(endpoint):
             await server.serve([listener])
 
     with listen("127.0.0.1", 0) as listener:

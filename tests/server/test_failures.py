@@ -6,7 +6,7 @@ import logging
 import openai
 import pytest
 
-from coficot.server import response_writer
+from coficot.server.transport import response_writer
 from tests.server.support import POEM, SUM, eventually, serving, user
 from tests.support.mock_server import Http, MockServer, Say, by_seed, error
 
@@ -60,7 +60,7 @@ def test_a_bad_request_is_a_400_that_names_its_field_and_costs_nothing(proxy):
         assert (reply.status_code, reply.json()["error"]["type"]) == (400, "invalid_request_error")
     assert server.upstream.calls == []
     with pytest.raises(openai.NotFoundError, match="chat/completions"):
-        server.client.embeddings.create(model="mock", input="x")
+        server.client.files.list()
 
 
 def test_a_cap_is_stated_in_full(proxy):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from coficot.server.adapter import FORWARDED, Options
+from coficot.server.protocols.adapter import Options
+from coficot.server.protocols.fields import FORWARDED
 from coficot.solver.settings import NAMES
 from tests.server.support import command
 from tests.support.mock_server import MockServer

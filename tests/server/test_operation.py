@@ -100,12 +100,12 @@ def test_the_hour_slides():
     now = 0
     admission = AdmissionControl(replace(RULES, tokens_per_hour=100), lambda: now)
     for now, tokens in [(0, 10), (600, 50), (1200, 55)]:  # noqa: B007
-        admission.quota.spend(tokens)
-    with pytest.raises(ApiError) as refused, admission.admit():
+        admission.spend(RULES.default_caller, tokens)
+    with pytest.raises(ApiError) as refused, admission.admit(RULES.default_caller):
         pass
     assert refused.value.retry_after == 3000
     now = 4200
-    with admission.admit():
+    with admission.admit(RULES.default_caller):
         assert admission.in_flight == 1
 
 

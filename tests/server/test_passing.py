@@ -77,7 +77,8 @@ def test_budgets_hold_here_too(proxy):
     server = proxy(settings={"budget_tokens": 400})
     server.ask(POEM)
     assert server.post(POEM, max_tokens=400).json()["error"]["code"] == "budget_spent"
-    assert [body["max_tokens"] for body in server.upstream.bodies] == [100]
+    [body] = server.upstream.bodies
+    assert 200 < body["max_tokens"] < 400 - len(POEM)
 
 
 def test_tokens_that_the_upstream_left_uncounted_are_estimated_and_marked(proxy):

@@ -56,3 +56,21 @@ def test_it_asks_for_the_key_shows_a_passed_reply_as_text_and_stops(proxy, page)
     page.get_by_role("button", name="Stop").click()
     expect(page.get_by_role("status")).to_have_text("Stopped.")
     eventually(lambda: not server.upstream.in_flight)
+
+
+def test_a_link_opens_a_stored_request_in_the_viewer(proxy, page, tmp_path):
+    rules = {"key": "open-sesame", "trace_store": tmp_path / "traces.db"}
+    server = proxy(by_seed(f"Step 1: Add {MARKUP}\nThe answer is 4."), rules=rules)
+    server.client.api_key = "open-sesame"
+    voted, passed = server.ask(), server.ask(f"{POEM} {MARKUP}")
+    page.goto(f"{server.url}/?trace={voted.id}")
+    page.get_by_label("API key").fill("open-sesame")
+    assert "401" in page.problems.pop()
+    page.get_by_role("button", name="Open").click()
+    expect(page.locator("#trace")).to_contain_text("The answer is 4.")
+    page.get_by_label("stored request").fill(passed.coficot["id"])
+    page.get_by_role("button", name="Open").click()
+    expect(page.get_by_role("status")).to_contain_text("Passed through")
+    expect(page.locator("#waves")).to_contain_text(f"{POEM} {MARKUP}")
+    expect(page.locator("#reply")).to_contain_text(MARKUP)
+    assert page.locator("img").count() == 0

@@ -1,6 +1,5 @@
 """Which route a request takes. benchmarks/routing.py measures how often it is the wrong one."""
 
-import json
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coficot.server.adapter import FORWARDED
-from coficot.server.chat_completions import parse_request
 from coficot.server.errors import ApiError
+from coficot.server.protocols.adapter import without_nulls
+from coficot.server.protocols.chat_completions import parse_chat
+from coficot.server.protocols.fields import FORWARDED
 from coficot.server.routing import choose_route
 from tests.server.support import POEM, SUM, user
 
@@ -22,8 +22,7 @@ SCHEMA = {"type": "json_schema", "json_schema": {"name": "x", "schema": {"type":
 def route(prompt, **fields):
     *system, question = [prompt] if isinstance(prompt, str) else prompt
     messages = [*({"role": "system", "content": text} for text in system), *user(question)]
-    request, _ = parse_request(json.dumps({"messages": messages, **fields}).encode())
-    return choose_route(request)
+    return choose_route(parse_chat(without_nulls({"messages": messages, **fields})))
 
 
 def prompts(name, right_route):

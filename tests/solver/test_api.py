@@ -216,7 +216,7 @@ def test_solving_through_a_server_imports_no_torch():
         "assert not {'pydantic', 'httpx2'} & set(sys.modules), '--help would be slow'\n"
         "from coficot import *\n"
         "print(Solver(base_url=sys.argv[1], strategy='paper', k=2).solve('2 + 2?').answer)\n"
-        "print(sorted({'torch', 'transformers', 'fastapi', 'ray', 'datasets'} & set(sys.modules)))"
+        "print(sorted({'torch', 'transformers', 'uvicorn', 'ray', 'datasets'} & set(sys.modules)))"
     )
     with MockServer() as server:
         printed = subprocess.check_output([sys.executable, "-c", script, server.url], text=True)

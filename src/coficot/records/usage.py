@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Literal
 
-Role = Literal["sampling", "triage", "repair", "outcome_scoring", "step_scoring", "escalation"]
+Role = Literal[
+    "sampling", "triage", "repair", "outcome_scoring", "step_scoring", "escalation", "embedding"
+]
 
 
 @dataclass(frozen=True, slots=True)

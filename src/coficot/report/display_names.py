@@ -18,6 +18,7 @@ STOP_REASONS: dict[StopReason, str] = {
 
 ROLES: dict[Role, str] = {
     "sampling": "sampling",
+    "embedding": "embedding",
     "triage": "triage",
     "repair": "repair",
     "outcome_scoring": "outcome scoring",

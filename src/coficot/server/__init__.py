@@ -1,5 +1,6 @@
-"""The OpenAI-compatible endpoint behind `coficot serve`. See docs/server.md.
+"""The endpoint behind `coficot serve`. See docs/server.md.
 
-Start at `endpoint.py`, which takes a request from admission to its reply. Only an `Adapter`, such
-as `chat_completions.py`, knows the protocol that the client speaks.
+Start at `endpoint.py`, which takes a request from admission to its reply, by `vote.py` or
+`relay.py`. Inside, requests and replies have the shape of Chat Completions: only an adapter in
+`protocols/` knows what the client speaks.
 """

@@ -1,52 +1,31 @@
-"""Admission control: the API key, limits on load and spending, and caps on what a request sets.
+"""Admission control: who is calling, and the limits on load and spending.
 
 Each replica counts for itself.
 """
 
 import asyncio
-import hmac
+import hashlib
 import ipaddress
-import random
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import urlsplit
 
-from fastapi import Request
+from starlette.requests import Request
 
-from coficot.backends.budget import Budget
-from coficot.server.adapter import ApiRequest
 from coficot.server.errors import ApiError
-from coficot.solver.method_settings import MethodSettings
-from coficot.solver.settings import Settings
+from coficot.server.options import Caller, ServeOptions
+from coficot.server.transport.connections import UPLOAD_SECONDS
 
-UPLOAD_SECONDS = 60.0
 HOUR = 3600
-
-_REQUEST_SETTINGS = {"strategy", "effort", "k", *Budget.model_fields}
-
-
-@dataclass(frozen=True)
-class ServeOptions:
-    """The operator's choices that are not settings of the solver."""
-
-    max_body_mb: float
-    max_requests: int
-    tokens_per_hour: int
-    key: str | None = field(default=None, repr=False)
-    no_key: bool = False
-    """The operator has chosen to serve anyone who can reach the port."""
-    log_prompts: bool = False
 
 
 class TokenQuota:
     """A limit on the tokens of the last hour, over a sliding window."""
 
     def __init__(self, limit: int, clock: Callable[[], float]) -> None:
-        self._limit = limit
+        self.limit = limit
         self._clock = clock
         self._seconds: deque[list[int]] = deque()
         """Each second of the last hour in which tokens were spent, and how many."""
@@ -66,7 +45,7 @@ class TokenQuota:
             self._spent -= self._seconds.popleft()[1]
         spent, wait = self._spent, 0
         for second, tokens in self._seconds:
-            if spent < self._limit:
+            if spent < self.limit:
                 break
             spent, wait = spent - tokens, second + HOUR - now
         return wait
@@ -75,29 +54,49 @@ class TokenQuota:
 class AdmissionControl:
     def __init__(self, options: ServeOptions, clock: Callable[[], float] = time.monotonic) -> None:
         self.in_flight = 0
-        self.quota = TokenQuota(options.tokens_per_hour, clock)
         self._options = options
+        callers = [*options.callers, *([options.default_caller] if options.key else [])]
+        # By digest, so that the time of a look-up says nothing about a key.
+        self._callers = {_digest(caller.key): caller for caller in callers}
+        self._anyone = options.default_caller
+        self._shared_quota = TokenQuota(options.tokens_per_hour, clock)
+        self._own_quotas = {
+            caller.name: TokenQuota(caller.tokens_per_hour, clock)
+            for caller in callers
+            if caller.tokens_per_hour
+        }
 
-    def authenticate(self, headers: Mapping[str, str]) -> None:
-        if key := self._options.key:
-            scheme, _, given = headers.get("authorization", "").partition(" ")
-            matches = hmac.compare_digest(given.strip().encode(), key.encode())
-            if not matches or scheme.lower() != "bearer":
-                message = "The API key is missing or wrong; send it as `Authorization: Bearer KEY`."
-                raise ApiError(message, 401, code="invalid_api_key")
-        elif "origin" in headers and not self._is_own_page(headers):
-            # Any page that the operator visits could otherwise spend their tokens.
-            raise ApiError("Other sites' pages cannot use an endpoint that has no key.", 403)
+    def authenticate(self, headers: Mapping[str, str]) -> Caller:
+        if not self._callers:
+            if "origin" in headers and not self._may_call(headers):
+                # Any page that the operator visits could otherwise spend their tokens.
+                message = "Other sites' pages need a key, or a place in --allow-origins."
+                raise ApiError(message, 403)
+            return self._anyone
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        for key in (bearer if scheme.lower() == "bearer" else "", headers.get("x-api-key", "")):
+            if caller := self._callers.get(_digest(key.strip())):
+                return caller
+        message = "The API key is missing or wrong; send it as `Authorization: Bearer KEY`."
+        raise ApiError(message, 401, code="invalid_api_key")
+
+    def spend(self, caller: Caller, tokens: int) -> None:
+        for quota in self._quotas(caller):
+            quota.spend(tokens)
 
     @contextmanager
-    def admit(self) -> Iterator[None]:
+    def admit(self, caller: Caller) -> Iterator[None]:
         if self.in_flight >= self._options.max_requests:
             message = f"{self.in_flight} requests are already running or queued; try again shortly."
             raise ApiError(message, 429, code="too_many_requests", retry_after=1)
-        if wait := self.quota.wait():
-            limit = self._options.tokens_per_hour
-            message = f"The limit of {limit:,} tokens an hour is spent; try again in {wait} s."
-            raise ApiError(message, 429, code="hourly_tokens_spent", retry_after=wait)
+        for quota in self._quotas(caller):
+            if wait := quota.wait():
+                whose = "The" if quota is self._shared_quota else "This key's"
+                message = (
+                    f"{whose} limit of {quota.limit:,} tokens an hour is spent; "
+                    f"try again in {wait} s."
+                )
+                raise ApiError(message, 429, code="hourly_tokens_spent", retry_after=wait)
         self.in_flight += 1
         try:
             yield
@@ -119,7 +118,14 @@ class AdmissionControl:
             raise ApiError(f"The body took over {UPLOAD_SECONDS:g} s to arrive.", 408) from None
         return bytes(body)
 
-    def _is_own_page(self, headers: Mapping[str, str]) -> bool:
+    def _quotas(self, caller: Caller) -> list[TokenQuota]:
+        own = self._own_quotas.get(caller.name)
+        return [own, self._shared_quota] if own else [self._shared_quota]
+
+    def _may_call(self, headers: Mapping[str, str]) -> bool:
+        """Whether the page is of an allowed origin, or is this server's own."""
+        if headers["origin"] in self._options.origins:
+            return True
         try:
             origin = urlsplit(headers["origin"])
         except ValueError:
@@ -136,26 +142,5 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def settings_for(request: ApiRequest, operators: Settings) -> Settings:
-    """The operator's settings, with the changes that a request may make."""
-    changes: dict[str, Any] = request.options.model_dump(
-        include=_REQUEST_SETTINGS, exclude_none=True
-    )
-    most_chains = int(operators.given.get("k") or MethodSettings.model_fields["k"].default)
-    caps = {"k": most_chains, **operators.budget.model_dump(exclude_none=True)}
-    for name, cap in caps.items():
-        if changes.get(name, cap) > cap:
-            raise _over_cap(f"coficot.{name}", cap)
-    if request.n > most_chains:
-        raise _over_cap("n", most_chains)
-    if request.seed is not None:
-        changes["seed"] = request.seed
-    elif "seed" not in operators.given:
-        # Asking again must give new samples, as it does upstream.
-        changes["seed"] = random.getrandbits(30)
-    return operators.override(changes)
-
-
-def _over_cap(param: str, cap: float) -> ApiError:
-    message = f"`{param}` is over this server's cap of {cap:,}; ask for no more."
-    return ApiError(message, param=param, code="over_cap")
+def _digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode()).digest()

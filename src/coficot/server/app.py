@@ -1,76 +1,138 @@
-"""The HTTP routes."""
+"""The HTTP routes. No other reaches the upstream, whose files and account are the operator's."""
 
-from typing import Any
+import asyncio
+import json
+from dataclasses import dataclass
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from coficot.errors import CoficotError
+from coficot.records import FREE, Trace
+from coficot.report.html import viewer
 from coficot.server import playground
-from coficot.server.admission import ServeOptions
-from coficot.server.chat_completions import ChatCompletions, error_body
-from coficot.server.endpoint import Endpoint
+from coficot.server.endpoint import Endpoint, VoteHandler, send_vote
 from coficot.server.errors import ApiError
-from coficot.solver import Solver
+from coficot.server.protocols.adapter import Adapter, Json, split_model
+from coficot.server.protocols.chat_completions import ChatCompletions
+from coficot.server.protocols.messages import Messages
+from coficot.server.protocols.relayed import Completions, Embeddings
+from coficot.server.protocols.responses import Responses
+from coficot.server.transport.connections import draining
 
-VARIANTS = ("", "@effort=low", "@effort=high", "@route=vote", "@route=pass")
-"""Listed for clients that choose a model from a menu."""
+PROTOCOLS: dict[str, type[Adapter]] = {
+    "/v1/chat/completions": ChatCompletions,
+    "/v1/responses": Responses,
+    "/v1/messages": Messages,
+    "/v1/completions": Completions,
+    "/v1/embeddings": Embeddings,
+}
+_EXPOSED_HEADERS = (
+    *("x-request-id", "request-id", "x-upstream-request-id", "retry-after"),
+    *(
+        f"x-ratelimit-{part}-{unit}"
+        for part in ("limit", "remaining", "reset")
+        for unit in ("requests", "tokens")
+    ),
+)
 
 
-def create_app(solver: Solver, options: ServeOptions) -> FastAPI:
-    endpoint = Endpoint(solver, options)
-    app = FastAPI(openapi_url=None)
-    for kind in (ApiError, CoficotError, HTTPException):
-        app.add_exception_handler(kind, _as_openai_error)
+@dataclass(frozen=True)
+class _ModelRoute:
+    """A plain ASGI app, since it writes its own response while it watches for a disconnect."""
 
-    @app.post("/v1/chat/completions")
-    async def chat(request: Request) -> Response:
-        return endpoint.respond(request, ChatCompletions)
+    endpoint: Endpoint
+    protocol: type[Adapter]
+    on_vote: VoteHandler = send_vote
 
-    @app.get("/v1/models")
-    async def models(request: Request) -> dict[str, Any]:
-        endpoint.admission.authenticate(request.headers)
-        name = await endpoint.model_name()
-        return {"object": "list", "data": [_model_card(name + variant) for variant in VARIANTS]}
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self.endpoint.serve(Request(scope, receive), send, self.protocol, self.on_vote)
 
-    @app.get("/v1/models/{name:path}")
-    async def model(request: Request, name: str) -> dict[str, Any]:
-        endpoint.admission.authenticate(request.headers)
-        return _model_card(name)
 
-    @app.api_route("/health", methods=["GET", "HEAD"])
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
+def create_app(endpoint: Endpoint) -> ASGIApp:
+    authenticate = endpoint.admission.authenticate
 
-    @app.get("/metrics")
+    async def models(request: Request) -> Response:
+        authenticate(request.headers)
+        cards = [_model_card(name) for name in await endpoint.catalog.names()]
+        return JSONResponse({"object": "list", "data": cards, "has_more": False})
+
+    async def model(request: Request) -> Response:
+        authenticate(request.headers)
+        name = request.path_params["name"]
+        endpoint.catalog.find(split_model(name)[0])
+        return JSONResponse(_model_card(name))
+
+    async def health(request: Request) -> Response:
+        return JSONResponse({"status": "ok"})
+
     async def metrics(request: Request) -> Response:
-        endpoint.admission.authenticate(request.headers)
-        return Response(generate_latest(endpoint.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        if not authenticate(request.headers).metrics:
+            raise ApiError("The metrics show every caller; this key needs `metrics = true`.", 403)
+        registry = endpoint.recorder.metrics.registry
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    @app.get("/")
-    async def page() -> Response:
-        return playground.page()
+    async def stored(request: Request) -> Response:
+        caller, store = authenticate(request.headers), endpoint.recorder.store
+        if store is None:
+            raise ApiError("No traces are kept; the operator can set --trace-store.", 404)
+        record = await store.get(request.path_params["id"], caller.name)
+        if record is None:
+            raise ApiError("None of your requests that are still kept has this id.", 404)
+        content = await asyncio.to_thread(_with_view, record, "view" in request.query_params)
+        return Response(content, 200, {"cache-control": "no-store"}, "application/json")
 
-    @app.post("/playground")
-    async def playground_chat(request: Request) -> Response:
-        return endpoint.respond(request, ChatCompletions, playground.vote_with_progress)
-
-    return app
-
-
-def _model_card(name: str) -> dict[str, Any]:
-    return {"id": name, "object": "model", "created": 0, "owned_by": "coficot"}
-
-
-async def _as_openai_error(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        message = (
-            f"{error.detail}; this server offers POST /v1/chat/completions and GET /v1/models."
+    voting = _ModelRoute(endpoint, ChatCompletions, playground.vote_with_progress)
+    routes = [
+        *(Route(p, _ModelRoute(endpoint, kind), methods=["POST"]) for p, kind in PROTOCOLS.items()),
+        Route("/v1/models", models),
+        Route("/v1/models/{name:path}", model),
+        Route("/health", health),
+        Route("/metrics", metrics),
+        Route("/traces/{id:path}", stored),
+        Route("/", playground.page),
+        Route("/playground", voting, methods=["POST"]),
+    ]
+    app = Starlette(routes=routes)
+    for kind in (ApiError, CoficotError, HTTPException):
+        app.add_exception_handler(kind, _error_response)
+    if origins := endpoint.options.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=("GET", "POST"),
+            allow_headers=("*",),
+            allow_private_network=True,
+            expose_headers=_EXPOSED_HEADERS,
         )
-        error = ApiError(message, error.status_code)
+    return draining(app)
+
+
+def _model_card(name: str) -> Json:
+    """With the fields of both OpenAI's and Anthropic's."""
+    anthropic = {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+    return {"id": name, "object": "model", "created": 0, "owned_by": "coficot", **anthropic}
+
+
+def _with_view(record: Json, wanted: bool) -> str:
+    """`view` is for the playground alone."""
+    if wanted and record.get("trace"):
+        record["view"] = viewer.payload(Trace.from_json(json.dumps(record.pop("trace"))))
+    return json.dumps(record)
+
+
+async def _error_response(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        offered = f"POST {', '.join(PROTOCOLS)} and GET /v1/models"
+        error = ApiError(f"{error.detail}; this server offers {offered}.", error.status_code)
     elif isinstance(error, CoficotError):
         error = ApiError.of(error)
     assert isinstance(error, ApiError)
-    return JSONResponse(error_body(error), error.status, error.headers)
+    protocol = Messages if "anthropic-version" in request.headers else ChatCompletions
+    return JSONResponse(protocol("").error_body(error, FREE), error.status, error.headers)

@@ -4,12 +4,20 @@ import math
 import re
 from dataclasses import dataclass
 
-from coficot.backends.remote.errors import HttpError, PromptTooLong, ServerError
-from coficot.errors import CoficotError, ContextFull, Filtered, InputError, PicklableError
+from coficot.backends.remote.errors import HttpError, Moderated, PromptTooLong, ServerError
+from coficot.errors import (
+    BudgetSpent,
+    CoficotError,
+    ContextFull,
+    Filtered,
+    InputError,
+    PicklableError,
+)
 
 _CODES = {Filtered: "content_filter", ContextFull: "context_length_exceeded"}
 """Failures that clients know by their code. A 5xx would only make them ask again."""
-_ADDRESS = re.compile(r"The server at https?://\S+")
+_ADDRESS = re.compile(r"The (reward )?server at https?://\S+")
+_REFUSED_KEY = re.compile(r"(answered (?:\S+ with )?40[13])\b.*", re.DOTALL)
 
 
 @dataclass
@@ -22,9 +30,15 @@ class ApiError(PicklableError):
 
     @classmethod
     def of(cls, error: CoficotError) -> "ApiError":
+        if isinstance(error, Moderated):
+            return cls(
+                f"The upstream refused the prompt: {error.http.message}.", code="content_filter"
+            )
+        if isinstance(error, BudgetSpent):
+            return no_budget(str(error))
         if isinstance(error, ServerError | PromptTooLong):
             return cls._of_upstream(error.http)
-        message = without_address(str(error))
+        message = for_clients(str(error))
         code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), None)
         if code or isinstance(error, InputError):
             return cls(message, code=code)
@@ -65,6 +79,15 @@ def unsupported(param: str, why: str) -> ApiError:
     return ApiError(message, param=param, code="unsupported_parameter")
 
 
-def without_address(text: str) -> str:
-    """Clients must not learn the upstream's address."""
-    return _ADDRESS.sub("The upstream server", text)
+def no_budget(why: str) -> ApiError:
+    return ApiError(f"The budget allows no call; raise it. {why}", code="budget_spent")
+
+
+def unusable_reply() -> ApiError:
+    message = "The upstream server's reply was broken off or cannot be read; try again."
+    return ApiError(message, 502, code="upstream_error")
+
+
+def for_clients(text: str) -> str:
+    """Without the upstream's address, or its words on a refused key, which may quote a part."""
+    return _REFUSED_KEY.sub(r"\1.", _ADDRESS.sub("The upstream server", text))

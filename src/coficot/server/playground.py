@@ -4,39 +4,41 @@ import asyncio
 from functools import cache
 from importlib.resources import files
 
-from fastapi.responses import HTMLResponse
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
 
 from coficot.records import ChainWritten, Event, RoundFinished, WaveStarted
 from coficot.report.display_names import ROLES
 from coficot.report.html import viewer
 from coficot.report.sanitize import sanitize
-from coficot.server.adapter import Adapter, Json
-from coficot.server.endpoint import Vote
+from coficot.server.protocols.adapter import Json
+from coficot.server.responder import Responder
+from coficot.server.vote import Vote
 from coficot.solver.presets import STRATEGIES
 
 LONGEST_ANSWER = 40
 
 
-def page() -> HTMLResponse:
+def page(request: Request) -> HTMLResponse:
     html, policy = _page()
     return HTMLResponse(html, headers={"content-security-policy": policy})
 
 
-async def vote_with_progress(vote: Vote, adapter: Adapter) -> None:
+async def vote_with_progress(vote: Vote, responder: Responder) -> None:
     events: asyncio.Queue[Event | None] = asyncio.Queue()
     voting = asyncio.create_task(vote.run(events.put_nowait))
     voting.add_done_callback(lambda _: events.put_nowait(None))
     try:
         while event := await events.get():
             if vote.request.stream and (progress := _progress(event)):
-                await adapter.send_chunks(progress)
+                await responder.writer.send_events(*responder.adapter.events(progress))
     except BaseException:
         voting.cancel()
         await asyncio.wait([voting])
         raise
     trace = await voting
     view = await asyncio.to_thread(viewer.payload, trace)
-    await adapter.send_reply(await vote.reply(trace, view=view))
+    await vote.send(trace, responder, view=view)
 
 
 def _progress(event: Event) -> Json | None:

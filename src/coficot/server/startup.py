@@ -6,28 +6,28 @@ import logging
 import signal
 import socket
 import sys
+from contextlib import aclosing
 
 import uvicorn
 
 from coficot.answers import keep_spare_worker
 from coficot.errors import BackendError, InputError
 from coficot.report.sanitize import sanitize
-from coficot.server.admission import ServeOptions, is_loopback
+from coficot.server.admission import is_loopback
 from coficot.server.app import create_app
-from coficot.server.telemetry import LOG
-from coficot.solver.solver import Solver, models_of
+from coficot.server.endpoint import Endpoint
+from coficot.server.options import KEY_VARIABLE, ServeOptions
+from coficot.server.telemetry.log import LOG, BackgroundHandler
+from coficot.server.transport.connections import GRACE_SECONDS, STALL_SECONDS, hanging_up_after
+from coficot.solver.model_set import ModelSet
+from coficot.solver.solver import Solver
 
-KEY_VARIABLE = "COFICOT_API_KEY"
-GRACE_SECONDS = 25
-"""Under the 30 s after which Kubernetes kills."""
 IDLE_SECONDS = 75
 """Over a load balancer's usual 60 s, so that it is always the one that hangs up."""
 
 
 def check_exposure(host: str, options: ServeOptions) -> None:
-    if options.key and options.no_key:
-        raise InputError(f"--no-key contradicts {KEY_VARIABLE}; drop one of them.")
-    if not (is_loopback(host) or options.key or options.no_key):
+    if not (is_loopback(host) or options.has_keys or options.no_key):
         raise InputError(
             f"Anyone who can reach {host!r} could spend your tokens; set {KEY_VARIABLE} to a key "
             "that callers must send, or pass --no-key."
@@ -49,12 +49,16 @@ def listen(host: str, port: int) -> socket.socket:
     return socket.socket(family, kind, protocol, bound.detach())
 
 
-def make_server(solver: Solver, options: ServeOptions) -> uvicorn.Server:
+def make_server(endpoint: Endpoint) -> uvicorn.Server:
+    timeout = endpoint.catalog.default.settings.server.timeout
     config = uvicorn.Config(
-        create_app(solver, options),
+        create_app(endpoint),
+        http=hanging_up_after(min(timeout, STALL_SECONDS)),
         lifespan="off",
         ws="none",
+        log_config=None,
         log_level="error",
+        proxy_headers=False,
         access_log=False,
         server_header=False,
         timeout_keep_alive=IDLE_SECONDS,
@@ -66,19 +70,19 @@ def make_server(solver: Solver, options: ServeOptions) -> uvicorn.Server:
 def run(solver: Solver, host: str, port: int, options: ServeOptions, as_json: bool) -> None:
     check_exposure(host, options)
     keep_spare_worker()
-    LOG.addHandler(logging.StreamHandler(sys.stdout))
+    logging.getLogger().addHandler(BackgroundHandler(sys.stderr))
+    LOG.addHandler(BackgroundHandler(sys.stdout))
     LOG.setLevel(logging.INFO)
     LOG.propagate = False
     with listen(host, port) as listener:
-        asyncio.run(_serve(solver, options, listener, as_json))
+        asyncio.run(_serve(Endpoint(solver, options), listener, as_json))
 
 
-async def _serve(
-    solver: Solver, options: ServeOptions, listener: socket.socket, as_json: bool
-) -> None:
-    async with solver:
-        await _open_models(solver)
-        server = make_server(solver, options)
+async def _serve(endpoint: Endpoint, listener: socket.socket, as_json: bool) -> None:
+    async with aclosing(endpoint):
+        for models in endpoint.catalog.model_sets:
+            await _open(models)
+        server = make_server(endpoint)
         # Once stopped, uvicorn raises the signal again, for the handler that it found.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
@@ -90,9 +94,8 @@ async def _serve(
         await server.serve([listener])
 
 
-async def _open_models(solver: Solver) -> None:
+async def _open(models: ModelSet) -> None:
     """Load now, so that no request waits for it. An upstream that is not up yet is no error."""
-    models = models_of(solver)
     for model in models.language_models:
         try:
             await model.backend.open()

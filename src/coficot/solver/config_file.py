@@ -15,6 +15,18 @@ OTHER_MODELS = ("judge", "escalate")
 
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
+    return respelled(_read_toml(path), f"The config {path}")
+
+
+def read_tables(path: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
+    """A file that holds only named tables, whose names are data."""
+    tables = _read_toml(path)
+    if not tables or not all(isinstance(table, dict) for table in tables.values()):
+        raise InputError(f"{path} must hold only tables; start each with a line such as [name].")
+    return {name: respelled(table, f"[{name}] in {path}") for name, table in tables.items()}
+
+
+def _read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         with Path(path).expanduser().open(encoding="utf-8-sig") as file:
             text = file.read(LARGEST_FILE + 1)
@@ -31,8 +43,8 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     except ValueError as error:  # Python converts no integer of over 4,300 digits.
         raise InputError(f"The config {path} has a number that is too long; shorten it.") from error
 
-    settings = respelled(table, f"The config {path}")
-    version = settings.pop("format", FORMAT)
+    spelled = next((key for key in table if setting_name(key) == "format"), "format")
+    version = table.pop(spelled, FORMAT)
     if type(version) is not int or not 1 <= version < 1000:
         raise InputError(
             f"In the config {path}, `format` must be a whole number from 1, without quotes; "
@@ -43,7 +55,7 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
             f"The config {path} has format {version!r}, and this coficot reads format {FORMAT}; "
             "upgrade coficot."
         )
-    return settings
+    return table
 
 
 def read_schema(path: str | os.PathLike[str]) -> Any:

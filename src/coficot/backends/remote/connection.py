@@ -45,7 +45,7 @@ _HTTP_LOG = logging.getLogger("httpx2")
 class CallHeaders:
     """Headers for all the calls that one request to the endpoint causes, and those of replies."""
 
-    sent: Mapping[str, str]
+    sent: dict[str, str]
     received: dict[Connection, Mapping[str, str]] = field(default_factory=dict)
     """Of each server's latest reply."""
 

@@ -1,7 +1,7 @@
 (() => {
 "use strict";
 const { h, draw } = coficot;
-const form = document.querySelector("form");
+const [form, lookup] = document.forms;
 const { question, route, strategy, effort, key, ask, stop } = form.elements;
 const [status, waves, reply, trace] =
   ["status", "waves", "reply", "trace"].map((id) => document.getElementById(id));
@@ -46,26 +46,51 @@ function show({ wave, chain, round, choices, error, usage, coficot: facts }) {
   }
 }
 
-async function solve(signal) {
-  const response = await fetch("playground", {
-    method: "POST",
-    signal,
-    headers: { "content-type": "application/json", ...(key.value && { authorization: `Bearer ${key.value}` }) },
-    body: JSON.stringify({
-      messages: [{ role: "user", content: question.value }],
-      stream: true,
-      coficot: { route: route.value, strategy: strategy.value || null, effort: effort.value || null },
-    }),
-  });
-  if (!response.ok) {
-    const { error } = await response.json();
-    if (error.code !== "invalid_api_key") throw new Error(error.message);
-    document.getElementById("key").hidden = false;
-    key.focus();
-    throw new Error("This server needs its API key.");
-  }
-  for await (const event of events(response)) show(event);
+async function call(path, options = {}) {
+  const headers = { "content-type": "application/json", ...(key.value && { authorization: `Bearer ${key.value}` }) };
+  const response = await fetch(path, { ...options, headers });
+  if (response.ok) return response;
+  const { error } = await response.json();
+  if (error.code !== "invalid_api_key") throw new Error(error.message);
+  document.getElementById("key").hidden = false;
+  key.focus();
+  throw new Error("This server needs an API key.");
 }
+
+async function solve(signal) {
+  const body = JSON.stringify({
+    messages: [{ role: "user", content: question.value }],
+    stream: true,
+    coficot: { route: route.value, strategy: strategy.value || null, effort: effort.value || null },
+  });
+  for await (const event of events(await call("playground", { method: "POST", signal, body }))) show(event);
+}
+
+function textOf({ content }) {
+  return Array.isArray(content) ? content.map((part) => part.text ?? `[${part.type}]`).join("\n") : content ?? "";
+}
+
+async function openStored() {
+  const id = lookup.elements.request.value.trim();
+  for (const part of [waves, reply, trace]) part.replaceChildren();
+  try {
+    const kept = await (await call(`traces/${encodeURIComponent(id)}?view`)).json();
+    for (const message of kept.messages ?? []) row(message.role, h("span.message", {}, textOf(message)));
+    if (kept.view) draw(trace, kept.view, { question: false });
+    else reply.append(kept.reply ?? "", kept.tool_calls?.length ? JSON.stringify(kept.tool_calls) : "");
+    const end = kept.error ? `Failed with ${kept.status} (${kept.error})` : kept.route === "vote" ? "Voted on" : "Passed through";
+    tell(`${end} at ${kept.time}, for ${(kept.prompt_tokens + kept.completion_tokens).toLocaleString("en")} tokens.`);
+  } catch (error) {
+    tell(error.message, "wrong");
+  }
+}
+
+lookup.addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (!ask.hidden) openStored();
+});
+lookup.elements.request.value = new URLSearchParams(location.search).get("trace") ?? "";
+if (lookup.elements.request.value) openStored();
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();

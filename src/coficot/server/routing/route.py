@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from coficot.answers import infer_kind
 from coficot.answers.reader import Extractor
 from coficot.records import Task
-from coficot.server.adapter import NEEDS_ONE_CALL, ApiRequest
 from coficot.server.errors import unsupported
-from coficot.server.extractors import JsonExtractor, extract_tool_calls
-from coficot.server.intent import PromptText
+from coficot.server.protocols.adapter import ApiRequest
+from coficot.server.protocols.fields import GUIDED_OUTPUT, NEEDS_ONE_CALL
+from coficot.server.routing.extractors import JsonExtractor, extract_tool_calls
+from coficot.server.routing.intent import PromptText
 
 ROOM_FOR_STEPS = 200
 """Under this token limit, numbered steps could crowd out the answer."""
@@ -63,7 +64,7 @@ def _vote(reason: str, request: ApiRequest, prompt: PromptText) -> Route:
         task = replace(task, kind="text")  # Read as numbers, `P1` and `P2` would be one answer.
     lacks_room = sampling.stop or (sampling.max_tokens or ROOM_FOR_STEPS) < ROOM_FOR_STEPS
     may_add_steps = prompt.intent in ("problem", "multiple_choice") and not (
-        prompt.fixes_format or lacks_room
+        prompt.fixes_format or lacks_room or GUIDED_OUTPUT & sampling.extra.keys()
     )
     fixed = not may_add_steps if options.fixed_format is None else options.fixed_format
     return Route(reason, replace(task, fixed_format=fixed))

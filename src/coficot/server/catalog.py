@@ -1,0 +1,138 @@
+"""What a request may name as its model: the upstream's models, and the operator's profiles."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from coficot.backends.budget import Budget
+from coficot.backends.local import LocalSettings
+from coficot.backends.remote import ServerSettings
+from coficot.backends.rewards import RewardSettings
+from coficot.errors import InputError
+from coficot.server.errors import ApiError
+from coficot.server.options import ServeOptions
+from coficot.server.protocols.adapter import ApiRequest, Options, validated
+from coficot.solver.config_file import layered
+from coficot.solver.method_settings import MethodSettings
+from coficot.solver.model_set import ModelSet
+from coficot.solver.settings import NAMES, PER_QUESTION, Settings
+from coficot.solver.solver import Solver, models_of, settings_of
+
+VARIANTS = ("@effort=low", "@effort=high", "@route=vote", "@route=pass")
+"""Listed for clients that choose a model from a menu."""
+
+_REQUEST_SETTINGS = {"strategy", "effort", "k", *Budget.model_fields}
+_ONLY_OPTIONS = Options.model_fields.keys() - NAMES
+_CONNECTION = {"base_url", "api_key", "headers", "concurrency", "timeout"}
+_LOADING = {"model", "probe", *ServerSettings.model_fields, *LocalSettings.model_fields}
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The settings and the models behind one name."""
+
+    settings: Settings
+    models: ModelSet
+    name: str | None = None
+    """`None` for the operator's own model, which also takes the requests that name no other."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Defaults for a request's options."""
+
+    async def upstream_model(self) -> str:
+        return (await self.models.writer.backend.open()).model
+
+    def settings_for(self, request: ApiRequest, samples: bool) -> Settings:
+        """With the changes that a request may make. `samples` is whether coficot draws any."""
+        operators = self.settings
+        changes = request.options.model_dump(include=_REQUEST_SETTINGS, exclude_none=True)
+        most_chains = int(operators.given.get("k") or MethodSettings.model_fields["k"].default)
+        for name in changes.keys() & {"k", *Budget.model_fields}:
+            cap = most_chains if name == "k" else getattr(operators.budget, name)
+            if cap is not None and changes[name] > cap:
+                raise _over_cap(f"coficot.{name}", cap)
+        if request.n > most_chains:
+            raise _over_cap("n", most_chains)
+        if samples and request.seed is not None:
+            changes["seed"] = request.seed
+        elif samples and "seed" not in operators.given:
+            # Asking again must give new samples, as it does upstream.
+            changes["seed"] = random.getrandbits(30)
+        return operators.override(changes)
+
+
+class Catalog:
+    def __init__(self, solver: Solver, options: ServeOptions) -> None:
+        self.default = Profile(settings_of(solver), models_of(solver))
+        self._is_closed = bool(options.models)
+        self._named: dict[str, Profile] = {}
+        for name in options.models:
+            self._add(name, {"model": name, "route": "auto"})
+        if own := self.default.settings.models.model:
+            self._named[own] = self.default
+        for name, table in options.profiles.items():
+            try:
+                self._add(name, {"route": "vote", **table})
+            except (InputError, ApiError) as error:
+                cause = error.message if isinstance(error, ApiError) else error
+                raise InputError(f"In the profile [{name}]: {cause}") from None
+
+    @property
+    def model_sets(self) -> list[ModelSet]:
+        return list(dict.fromkeys(p.models for p in (self.default, *self._named.values())))
+
+    def find(self, name: str) -> Profile:
+        if profile := self._named.get(name):
+            return profile
+        if name and self._is_closed:
+            message = f"There is no model {name[:100]!r}; choose from {', '.join(self._named)}."
+            raise ApiError(message, 404, "model", "model_not_found")
+        return self.default
+
+    async def names(self) -> list[str]:
+        own = await self.default.upstream_model()
+        return list(dict.fromkeys([own, *self._named, *(own + variant for variant in VARIANTS)]))
+
+    def _add(self, name: str, table: Mapping[str, Any]) -> None:
+        options = validated(
+            Options, {k: table[k] for k in table.keys() & {*_ONLY_OPTIONS, "temperature"}}
+        )
+        base = self.default
+        changes = {
+            setting: value
+            for setting, value in table.items()
+            if setting not in _ONLY_OPTIONS and value != base.settings.given.get(setting)
+        }
+        # The operator's key and headers go to the operator's address, and nowhere else.
+        inherited = {
+            setting: value
+            for setting, value in base.settings.given.items()
+            if not ("base_url" in changes and setting in ("api_key", "headers"))
+        }
+        no_key = {"api_key": None} if "base_url" in changes else {}
+        settings = Settings.of(layered({**inherited, **no_key}, changes))
+        models = base.models
+        if changes.keys() - PER_QUESTION:
+            models = ModelSet(settings)
+            _share(models, base.models, set(changes))
+        self._named[name] = Profile(settings, models, name, options.model_dump(exclude_unset=True))
+
+
+def _share(new: ModelSet, old: ModelSet, changed: set[str]) -> None:
+    """So that nothing is loaded twice, and one server has one limit on the calls in flight."""
+    same_probe = (new.probe is None) == (old.probe is None)
+    for role, setting in (("writer", "model"), ("judge", "judge"), ("stronger", "escalate")):
+        model, known = getattr(new, role), getattr(old, role)
+        if not (model and known) or (role != "writer" and setting in changed):
+            continue
+        if same_probe and not changed & _LOADING:
+            model.backend, model.remote = known.backend, known.remote
+        elif model.remote and not changed & _CONNECTION:
+            model.remote.connection = known.remote.connection
+    if not changed & {"orm", "prm", *RewardSettings.model_fields}:
+        new.scorers = old.scorers
+
+
+def _over_cap(param: str, cap: float) -> ApiError:
+    message = f"`{param}` is over this server's cap of {cap:,}; ask for no more."
+    return ApiError(message, param=param, code="over_cap")

@@ -1,0 +1,1 @@
+"""What the operator sees of each request: a log line, metrics, a span and a stored trace."""

@@ -1,0 +1,1 @@
+"""HTTP itself: responses, and connections whose clients misbehave."""

@@ -1,0 +1,103 @@
+"""A request that a strategy answers, with the winning chain."""
+
+import asyncio
+import json
+import math
+from dataclasses import dataclass, replace
+
+from coficot.answers import json_key
+from coficot.records import FREE, Listener, Trace
+from coficot.server.errors import ApiError, for_clients, no_budget, unsupported
+from coficot.server.protocols.adapter import ApiRequest, Json
+from coficot.server.responder import Responder, choice_of
+from coficot.server.routing import Route
+from coficot.server.telemetry.context import RequestContext
+from coficot.solver.model_set import ModelSet
+from coficot.solver.question import Question
+from coficot.solver.settings import Settings
+from coficot.solver.tasks import as_task
+
+
+@dataclass(frozen=True)
+class Vote:
+    request: ApiRequest
+    route: Route
+    settings: Settings
+    models: ModelSet
+    model: str
+    context: RequestContext
+
+    async def run(self, listener: Listener | None = None) -> Trace:
+        assert self.route.task
+        context = self.context
+        context.ledger.budget, context.listener = self.settings.budget, listener
+        await self._check_no_field_is_dropped()
+        question = Question(
+            as_task(self.route.task), self.settings, self.models, self.route.extract
+        )
+        trace = await question.answer(context.ledger)
+        # Again, since this may be the first request to have had a field refused.
+        await self._check_no_field_is_dropped()
+        context.trace = replace(trace, notes=tuple(map(for_clients, trace.notes)))
+        context.outcome |= {
+            "strategy": trace.strategy,
+            "label": trace.label,
+            "stop": trace.stop,
+            "samples": len(trace.chains),
+            "unsettled": trace.unsettled,
+            "overruled": _overruled_first_sample(trace),
+            "full_vote_tokens_estimate": self._full_vote_tokens(trace),
+        }
+        return context.trace
+
+    async def send(self, trace: Trace, responder: Responder, **more: object) -> None:
+        chain = trace.best or min(trace.chains, key=lambda chain: chain.truncated, default=None)
+        if chain is None:
+            if self.settings.budget.budget_seconds and self.context.usage.unconfirmed_calls:
+                raise ApiError("No reply came within `budget_seconds`.", 504, code="budget_spent")
+            raise no_budget(" ".join(trace.notes))
+        if self.request.options.trace:
+            more["trace"] = await asyncio.to_thread(lambda: json.loads(trace.to_json()))
+        details: Json = {
+            "answer": trace.answer,
+            "confidence": trace.confidence,
+            "confidence_of": trace.confidence_of,
+            "escalated": trace.escalated,
+            "notes": trace.notes,
+        }
+        # Some servers leave a code fence around JSON that they were asked to enforce.
+        bare = json_key(chain.text) if self.request.json_mode else None
+        choice = choice_of(bare.text if bare else chain.text, chain.truncated)
+        await responder.send_choices(self.model, [choice], details | more)
+
+    def _full_vote_tokens(self, trace: Trace) -> int:
+        """What `k` samples of the length seen would have used, in as few calls as possible."""
+        samples = [chain for chain in trace.chains if chain.id.startswith("0.")]
+        sampling = trace.usage.roles.get("sampling", FREE)
+        if not (samples and (calls := sampling.calls - sampling.unconfirmed_calls)):
+            return trace.usage.total_tokens
+        k = 1 if self.request.sampling.temperature == 0 else self.settings.method.k
+        prompts = math.ceil(k / self.models.writer.backend.capabilities.n)
+        written = sum(chain.tokens for chain in samples) / len(samples)
+        return round(prompts * sampling.prompt_tokens / calls + k * written)
+
+    async def _check_no_field_is_dropped(self) -> None:
+        """`stop` needs no check: if the server refuses it, samples are cut here."""
+        upstream, sampling = self.models.writer.remote, self.request.sampling
+        # 1 is what a server uses where these two are left out.
+        is_given = {
+            "seed": self.request.seed is not None,
+            "temperature": sampling.temperature not in (None, 1),
+            "top_p": sampling.top_p not in (None, 1),
+        }
+        for name in sorted((await upstream.quirks()).refused(sampling.extra) if upstream else ()):
+            if is_given.get(name):
+                raise unsupported(name, "the upstream server refuses it")
+
+
+def _overruled_first_sample(trace: Trace) -> bool:
+    """Whether a single call would have given another answer, or none."""
+    if not trace.votes:
+        return False
+    first = trace.chains[0].answer
+    return first is None or first.key != trace.votes[0].key
