@@ -19,6 +19,7 @@ _TITLES = {
     "ModelSettings": "Models",
     "AnswerSettings": "Answer type",
     "TableSettings": "Tables",
+    "CheckSettings": "Checks",
     "MethodSettings": "Method",
     "ServerSettings": "Server",
     "LocalSettings": "Embedded model",

@@ -10,7 +10,7 @@ import argparse
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from coficot.evaluation.data import Problem, load_dataset
@@ -30,7 +30,9 @@ def seen() -> set[str]:
 
 
 def write(path: Path, problems: Iterable[Problem]) -> None:
-    path.write_text("".join(json.dumps(asdict(problem)) + "\n" for problem in problems))
+    path.write_text(
+        "".join(json.dumps(asdict(replace(problem, row={}))) + "\n" for problem in problems)
+    )
 
 
 def main() -> None:

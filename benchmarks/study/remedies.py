@@ -30,6 +30,7 @@ from coficot.method.state import RunState
 from coficot.method.token_scorers import ProbeScorer, TokenConfidence
 from coficot.method.voting import ranked
 from coficot.records import FREE, Call, Chain, Usage
+from coficot.solver import Settings
 from coficot.solver.solver import models_of, prepare
 
 LABELS = Path(__file__).with_name("first_errors.json")
@@ -217,7 +218,7 @@ def show_flags(cases: Sequence[Case]) -> None:
 
 async def study(file: Path, limit: int, out: Path) -> None:
     items, seats = (
-        await questions_of(load_dataset(file, limit=limit), None),
+        await questions_of(load_dataset(file, limit=limit), Settings.of({})),
         asyncio.Semaphore(AT_ONCE),
     )
     with open_store(out) as writer:

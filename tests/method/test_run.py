@@ -161,3 +161,14 @@ def test_an_exception_in_a_strategy_given_in_python_passes_through():
 
     with pytest.raises(KeyError, match="mine"):
         solve(mine)
+
+
+@pytest.mark.parametrize("wait", [lambda run: run.next(), lambda run: run.sample(0)])
+def test_a_strategy_that_waits_for_nothing_for_ever_is_ended(wait):
+    async def spins(run):
+        await run.sample(2)
+        while True:
+            await wait(run)
+
+    trace = Solver(generator=Scripted(answers(4)), strategy=spins).solve("What is 2 + 2?")
+    assert trace.answer == "4" and "kept waiting" in trace.notes[0]

@@ -126,3 +126,26 @@ def test_the_typed_examples_run(capsys):
             exec(example.replace("http://localhost:8000/v1", server.url), names)
     lines = capsys.readouterr().out.splitlines()
     assert [line.split()[0] for line in lines] == ["billing", "people=4", "people", "time", "B"]
+
+
+def test_the_examples_of_checks_run(capsys, tmp_path, monkeypatch):
+    replies = {
+        "prime": "The answer is 101.",
+        "orders": "```sql\nSELECT count(*) FROM orders WHERE total > 30\n```",
+        "vowels": "```python\ndef vowels(word):\n    return sum(map(word.count, 'aeiou'))\n```",
+        "nights": '{"first_day": 3, "last_day": 5}',
+    }
+
+    def reply(body, seed):
+        return next(
+            text for word, text in replies.items() if word in body["messages"][0]["content"]
+        )
+
+    monkeypatch.chdir(tmp_path)
+    with MockServer(reply) as server:
+        names = {}
+        for example in blocks("checks.md", "python"):
+            exec(example.replace("http://localhost:8000/v1", server.url), names)
+    lines = capsys.readouterr().out.splitlines()
+    assert (lines[0], lines[-2:]) == ("101 passed", ["passed", "first_day=3 last_day=5"])
+    assert lines[1].startswith("SELECT count(*)")

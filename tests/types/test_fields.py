@@ -135,9 +135,9 @@ def test_best_of_k_keeps_its_best_sample_whole():
 
 
 def test_no_valid_sample_is_no_answer():
-    trace = solve({"a": "one"}, schema=Sum, strategy="adaptive")
+    trace = solve("no object", schema=Sum, on_rejection="resample")
     assert (trace.answer, trace.value, trace.confidence, trace.fields) == (None, None, None, ())
-    assert "no valid value" in " ".join(trace.notes)
+    assert "Input should be an object" in " ".join(trace.notes)
 
 
 BILLS = [{"note": "billed 42 EUR", "paid": paid} for paid in (True, True, False)]

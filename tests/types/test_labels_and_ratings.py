@@ -64,6 +64,11 @@ def test_a_label_outside_the_set_casts_no_vote():
     assert solve(*said("payments"), labels=Team).value is None
 
 
+def test_a_few_valid_replies_among_many_that_are_not_leave_it_unsettled():
+    trace = solve(*said(*["payments"] * 7, "billing", "billing"), labels=Team, strategy="vote", k=9)
+    assert trace.answer == "billing" and trace.confidence < 0.5
+
+
 def test_a_questions_own_type_replaces_the_solvers():
     solver = Solver(generator=Scripted(said(4)), labels=Team)
     assert solver.solve(TICKET, scale=(1, 5)).value == 4
@@ -93,6 +98,9 @@ def test_a_rating_is_the_mean_and_sampling_stops_when_that_is_precise():
         ({"multi_label": True}, "needs `labels`"),
         ({"schema": "absent.json"}, "Cannot read the schema"),
         ({"schema": {"type": "thing"}}, "cannot be used"),
+        ({"schema": {"people": "integer"}}, "accept anything"),
+        ({"schema": {"properties": {"people": {}}}, "vote_on": "peple"}, "no field"),
+        ({"schema": "bills.py"}, "bills.py:Name"),
         ({"schema": object()}, "JSON Schema or a Pydantic model"),
     ],
 )
@@ -181,13 +189,18 @@ CARDS = ("card_arrival", "card_linking", "card", "refund")
     ("places", "expected"),
     [
         ([{"ref": 0.7, " Ref": 0.1, "The": 0.2}, {"und": 1}], (0, 0, 0, 0.8)),
-        ([{"card": 0.8, "ref": 0.2}, {"_arr": 0.5, "_link": 0.25, "": 0.25}], (0.4, 0.2, 0.2, 0.2)),
+        (
+            [{"card": 0.8, "ref": 0.2}, {"_arrival": 0.5, "_link": 0.25, "": 0.25}],
+            (0.4, 0.2, 0.2, 0.2),
+        ),
         ([{"card": 1}], (0, 0, 1, 0)),
         ([{"card": 1}, {".": 0.9, "_link": 0.1}], (0, 0.1, 0.9, 0)),
         ([{"**": 0.9, "ref": 0.1}, {"refund": 1}], (0, 0, 0, 1)),
         ([{"refund": 0.7, "card": 0.3}], (0.1, 0.1, 0.1, 0.7)),
         ([{"refund": 0.4, "card": 0.3, "Card": 0.3}], ()),
         ([{"Sorry": 1}], ()),
+        ([{"R": 1}, {"eally": 1}], ()),
+        ([{"refund": 1}, {" or": 1}, {" card": 1}], ()),
     ],
 )
 def test_probabilities_of_labels_that_share_their_first_tokens(places, expected):
@@ -201,10 +214,12 @@ def test_a_rating_of_1_is_not_the_start_of_10():
 
 
 def test_one_call_is_the_whole_vote():
-    with MockServer(faults=with_logprobs(lambda _: [{"bill": 0.6, "ship": 0.2}])) as server:
+    with MockServer(
+        faults=with_logprobs(lambda _: [{"bill": 0.6, "ship": 0.2}, {"ing": 1}])
+    ) as server:
         trace = Solver(base_url=server.url, labels=Team, direct=True).solve(TICKET)
     assert (trace.answer, trace.runner_up, trace.usage.calls) == ("billing", "shipping", 1)
-    assert (trace.confidence, trace.confidence_of) == (pytest.approx(0.75), "model_probability")
+    assert (trace.confidence, trace.confidence_of) == (pytest.approx(0.6), "model_probability")
     assert (trace.stop, trace.unsettled, trace.best.text) == ("probabilities", True, "billing")
 
 

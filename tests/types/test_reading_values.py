@@ -46,6 +46,10 @@ def found(declared, reply, finished=True):
         ("Answer: billing, refund", None),
         ("Answer: billing/refund", None),
         ("Answer: not billing", None),
+        ("Options:\n- billing\n- refund\n- spam", None),
+        ("billing\n\nIt is not about:\nrefund", None),
+        ("Answer: billing. Wait, no, actually it is refund.", None),
+        ("C#", None),
         ("Answer: P12", None),
         ("billing\nAnswer: shipping", None),
         ("I do not think that this is billing.", None),
@@ -82,6 +86,7 @@ def test_labels_that_differ_by_a_sign_stay_apart():
         ("Answer: none", []),
         ("Answer: refund, shipping", None),
         ("Answer:", None),
+        ("- [x] billing\n- [ ] refund\n- [ ] spam", None),
     ],
 )
 def test_several_labels(reply, labels):
@@ -99,6 +104,8 @@ def test_several_labels(reply, labels):
         ("Answer: 7,5", "7.5"),
         ('{"score": 10}', "10"),
         ("I would give it a 7/10.", "7"),
+        ("Rating (1-10): 2\n\nClarity score: 5", "2"),
+        ("Style score: 2\nClarity score: 5", None),
         ("Answer: 4/5", None),
         ("Answer: 11", None),
         ("Answer: 6 or 7", None),
@@ -121,11 +128,13 @@ def test_a_rating(reply, rating):
         ('Answer: {"broken": , "inner": {"x": 1}}', None),
         ('{"x": 1} No: {"x": 2,, }', None),
         ('{"x": NaN}', None),
+        ('{"x": 4}\nFor example, another is {"x": 2}', None),
+        ('Answer: {"x": 4}\nFor example, another is {"x": 2}', {"x": 4}),
         ('{"x": 1, "y": 1e999}', None),
         ('{"x": 1, "y": "\\ud800"}', None),
         ("[" * 100_000, None),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_an_object(reply, value):
     text = found(POINT, reply)
@@ -143,6 +152,15 @@ def test_a_models_own_spelling_makes_equal_values_agree():
         '{"day": "2026-01-02", "people": 4, "smoking": false}',
     )
     assert len({Schema(Booking).find(reply, True).key for reply in replies}) == 1
+
+
+@pytest.mark.parametrize(
+    "reply", ['{"error": "No."}', '{"booking": {"time": 7}}', '{"Time": 7, "n": 2}']
+)
+def test_optional_fields_do_not_make_any_object_valid(reply):
+    optional = Schema({"type": "object", "properties": {"time": {}, "n": {}}})
+    assert found(optional, reply) is None and "has no field" in optional.objection(reply).feedback
+    assert found(optional, "{}") == "{}"
 
 
 def test_a_validator_that_changes_its_value_is_applied_once():

@@ -83,6 +83,7 @@ class SolveOperation:
         shown = {
             **method.model_dump(mode="json", exclude={"seed"}),
             **settings.answer.shown,
+            **settings.checks.model_dump(exclude_defaults=True),
             **settings.budget.model_dump(exclude_none=True),
             **{str(role): name for role, name in scorers.items()},
             **({"extract": code.name} if (code := settings.code.get("extract")) else {}),

@@ -38,7 +38,11 @@ _FLAGS: dict[str, tuple[type, str, str]] = {
     "vote_on": (str, "A,B.C", "The fields of an object that must settle."),
     "direct": (bool, "", "Ask for the bare value, with no reasoning."),
     "direct_first": (bool, "", "Ask for the bare value, and for reasoning only if in doubt."),
-    "kind": (str, "KIND", "number, math, choice, date or text. Inferred if not given."),
+    "kind": (str, "KIND", "number, math, choice, date, text, code or sql. Inferred if not given."),
+    "check": (str, "FILE.py:NAME", "Your own f(value, row), which accepts or rejects an answer."),
+    "compare": (str, "FILE.py:NAME", "Your own f(value, row): what agreeing answers share."),
+    "database": (str, "FILE", "The answer is a query, which is run on this SQLite file."),
+    "tests": (str, "FILE.py", "The answer is a Python program, which must pass these tests."),
     "system_prompt": (str, "TEXT", "Goes before the question."),
     "reasoning_effort": (str, "LEVEL", "Passed on to a reasoning model."),
     "orm": (

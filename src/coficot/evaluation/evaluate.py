@@ -49,10 +49,7 @@ async def evaluate(
     settings = workers.settings[0]
     cap.check(settings)
     directories = directories_for([dataset.name for dataset in datasets], out)
-    questions = [
-        await questions_of(dataset, settings.method.kind, settings.answer.declared)
-        for dataset in datasets
-    ]
+    questions = [await questions_of(dataset, settings) for dataset in datasets]
     prompts, example = settings.method.prompts.model_dump(), questions[0][0]
     with ExitStack() as stack:
         stores = [stack.enter_context(open_store(directory)) for directory in directories]

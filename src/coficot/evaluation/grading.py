@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from coficot.answers import AnswerReader, infer_kind, matches
-from coficot.answers.declared import AnswerType, DeclaredReader
+from coficot.answers import infer_kind, matches
 from coficot.batch.jobs import digest
 from coficot.batch.solve_operation import TraceSummary
 from coficot.errors import InputError
 from coficot.evaluation.data import Dataset, Problem
-from coficot.records import Kind, Task
+from coficot.method.checking import Checker
+from coficot.records import Answer, Task
+from coficot.solver import Settings
+from coficot.solver.answer_format import AnswerFormat
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,12 +23,13 @@ class EvalQuestion:
 
     @property
     def task(self) -> Task:
-        return Task.ask(self.problem.question, self.problem.kind)
+        return replace(Task.ask(self.problem.question, self.problem.kind), row=self.problem.row)
 
     @property
     def key(self) -> str:
         """It leaves out the gold answer, so that correcting one keeps the results."""
-        return digest(self.problem.question, self.problem.kind)
+        row = [repr(self.problem.row)] if self.problem.row else []
+        return digest(self.problem.question, self.problem.kind, *row)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,21 +54,35 @@ class Outcome:
         )
 
 
-async def questions_of(
-    dataset: Dataset, kind: Kind | None, declared: AnswerType | None = None
-) -> Sequence[EvalQuestion]:
+async def questions_of(dataset: Dataset, settings: Settings) -> Sequence[EvalQuestion]:
     """A `kind` or a type that the user gave wins over the data's."""
-    questions = []
-    for problem in dataset.problems:
-        asked = kind or problem.kind or infer_kind(problem.question)
+    questions, checks = [], settings.checks
+    is_checked = checks.check or checks.compare or checks.kind
+    for given in dataset.problems:
+        asked = checks.kind or settings.method.kind or given.kind or infer_kind(given.question)
+        # Only checks read the row, and a run stores its problems.
+        problem = replace(given, kind=asked, row=given.row if is_checked else {})
         key = None
-        if problem.answer is not None:
-            reader = DeclaredReader(declared) if declared else AnswerReader(asked, problem.question)
-            key = await reader.gold_key(problem.answer, *problem.aliases)
-            if key is None:
-                raise InputError(
-                    f"In {dataset.name}, question {problem.id!r:.60} has the gold answer "
-                    f"{problem.answer!r:.60}, which nothing could match; correct it or empty it."
-                )
-        questions.append(EvalQuestion(replace(problem, kind=asked), key))
+        if problem.answer is not None and (key := await _gold_key(problem, settings)) is None:
+            raise InputError(
+                f"In {dataset.name}, question {problem.id!r:.60} has the gold answer "
+                f"{problem.answer!r:.60}, which nothing could match; correct it or empty it."
+            )
+        questions.append(EvalQuestion(problem, key))
     return questions
+
+
+async def _gold_key(problem: Problem, settings: Settings) -> str | None:
+    """Where answers are compared by their results, so is the gold one."""
+    assert problem.answer is not None
+    asked = replace(AnswerFormat.of(EvalQuestion(problem, None).task, settings), extract=None)
+    key = await asked.reader.gold_key(problem.answer, *problem.aliases)
+    if key is None or not (settings.checks.compare or settings.checks.database):
+        return key
+    comparing = [
+        c for c in settings.checks.checks_for(problem.row, settings.code) if not c.can_pass
+    ]
+    parsed = asked.declared and asked.declared.parse(problem.answer)
+    gold = parsed or Answer(problem.answer, await asked.reader.key(problem.answer) or key)
+    result, key = await Checker(comparing, asked.value).result(gold)
+    return key if result.status == "allowed" else None

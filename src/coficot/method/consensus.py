@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from coficot.method.confidence import chance_of_winning, independent_chains, recalibrated, support
 from coficot.method.state import RunState
 from coficot.method.stopping import Decision, Progress, StoppingRule, decide
-from coficot.records import Chain, FieldVote, Vote
+from coficot.records import Chain, ConfidenceOf, FieldVote, Vote
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +17,7 @@ class Result:
     """The one that stands for `answer` first."""
     fields: tuple[FieldVote, ...] = ()
     notes: tuple[str, ...] = ()
+    confidence_of: ConfidenceOf = "matching_full_vote"
 
     def is_settled(self, least_confidence: float) -> bool:
         return self.confidence is not None and self.confidence >= least_confidence
@@ -45,16 +46,40 @@ class Consensus:
 def conclude(
     consensus: Consensus, state: RunState, confidence_map: tuple[float, float] | None = None
 ) -> Result:
-    """A vote is no evidence under greedy sampling, nor among the stronger model's few chains."""
+    """A vote is no evidence under greedy sampling, among the stronger model's few chains,
+    or for an answer that the caller wanted checked and that was not."""
+    if state.passed:
+        return _passed(state.chains[state.passed], state.rounds[-1].votes)
     if state.probabilities:
-        return consensus.result_of_probabilities(state)
+        return replace(consensus.result_of_probabilities(state), confidence_of="model_probability")
     result = consensus.result(state)
-    if state.greedy or state.escalated:
+    check = state.chains[result.votes[0].chains[0]].check if result.votes else None
+    if confidence_map:
+        result = replace(result, confidence_of="being_right")
+    if state.greedy or state.escalated or (check and check.status == "unchecked"):
         fields = tuple(replace(own, confidence=None) for own in result.fields)
         return replace(result, confidence=None, fields=fields)
     if confidence_map and result.confidence is not None:
         return replace(result, confidence=recalibrated(result.confidence, confidence_map))
     return result
+
+
+def discounted(result: Result, state: RunState) -> Result:
+    """Where most replies are not of the declared type, the few that are prove less: the true
+    answer may be one that the type lacks."""
+    replies = [c for c in map(state.chains.__getitem__, state.pool) if not c.check or c.answer]
+    valid = sum(chain.answer is not None for chain in replies)
+    if result.confidence is None or state.passed or 2 * valid >= len(replies):
+        return result
+    return replace(result, confidence=result.confidence * 2 * valid / len(replies))
+
+
+def _passed(chain: Chain, votes: Sequence[Vote]) -> Result:
+    assert chain.answer
+    text, key = chain.answer.text, chain.answer.key
+    same = next((vote for vote in votes if vote.key == key), Vote(text, key, (), 1.0))
+    winner = Vote(text, key, tuple(dict.fromkeys((chain.id, *same.chains))), same.weight)
+    return Result(text, 1.0, led_by(winner, votes), confidence_of="passed_check")
 
 
 def probability_votes(state: RunState) -> tuple[Vote, ...]:

@@ -63,11 +63,11 @@ class DirectStage:
         for index, reply in enumerate(await collect(self.writer.generator, requests)):
             if not isinstance(reply, Completion):
                 continue
-            if (mass := sum(reply.probabilities)) < LEAST_MASS:
+            if sum(reply.probabilities) < LEAST_MASS:
                 await self._record(index, reply)
                 continue
-            pairs = zip(reply.request.candidates, reply.probabilities, strict=True)
-            chances = {answer: probability / mass for answer, probability in pairs}
+            # Not scaled up to 1: what went to other replies is doubt too.
+            chances = dict(zip(reply.request.candidates, reply.probabilities, strict=True))
             found.append({prompts.unswapped(a, index): chance for a, chance in chances.items()})
             likeliest = max(chances, key=chances.__getitem__)
             await self._record(index, replace(reply, text=likeliest, tokens=(), truncated=False))

@@ -23,7 +23,10 @@ async def execute(strategy: Strategy, run: Run, state: RunState) -> StopReason:
         stop = None
     stop = stop or ("returned" if run.remaining else "all_sampled")
     state.k = state.drawn  # A task that the strategy left behind must not go on sampling.
+    state.idle_calls = 0
     await run.cancel()
+    if stop == "returned" and not state.chains:
+        run.note("The strategy returned before any chain had come; `await run.sample(n)` in it.")
     if state.error and not state.chains and stop != "budget":
         raise state.error
     final_vote(run, state)
@@ -32,6 +35,8 @@ async def execute(strategy: Strategy, run: Run, state: RunState) -> StopReason:
 
 def final_vote(run: Run, state: RunState) -> None:
     """End a last round, unless the strategy's own last round still describes the pool."""
+    if state.passed and state.passed not in state.pool:
+        state.pool.append(state.passed)
     last = state.rounds[-1] if state.rounds else None
     if last is None or (last.pool, last.votes) != (tuple(state.pool), run.votes):
         run.end_round()

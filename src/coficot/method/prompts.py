@@ -80,6 +80,10 @@ class Prompts(SettingsGroup):
         'and stop at the first mistake. End with the line "Verdict: correct" if there is none, '
         'or else "Verdict: part N is incorrect".'
     )
+    correct_rejected: str = (
+        "A check rejected that. {feedback}\nCorrect it, and reply in the same form as before."
+    )
+    avoid_rejected: str = "An earlier attempt was rejected. {feedback}\nAvoid that mistake."
     rewrite: str = "A review of your solution:\n\n{feedback}\n\nWrite an improved solution in full."
 
     @field_validator("*")
@@ -147,7 +151,7 @@ class PromptBuilder:
         order's seeds count up and can share a call."""
         seed, orders = self.seed("chain", round_number), self._orders
         constraint = None
-        if self.declared and not self.task.fixed_format:
+        if self.declared and self.declared.constraint and not self.task.fixed_format:
             constraint = replace(self.declared.constraint, after="" if self.direct else MARKER)
         return {
             i: Request(role, problem, self.sampling, seed + i // len(orders), constraint=constraint)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from coficot.errors import BudgetSpent, InputError
+from coficot.method.checking import Checker
 from coficot.method.consensus import Consensus
 from coficot.method.prompts import PromptBuilder
 from coficot.method.sampling import ChainWriter, ModelSampler, Sampler, collect
@@ -17,6 +18,7 @@ from coficot.records import (
     Answer,
     Chain,
     ChainWritten,
+    CheckResult,
     Completion,
     Failure,
     Listener,
@@ -31,8 +33,10 @@ from coficot.records import (
     Vote,
 )
 
+MOST_IDLE_CALLS = 10_000
 MOST_FAILED_WAVES = 3
 """After this many waves in a row give no chain, the backend is taken to be down."""
+_NOT_CHECKED_IN_TIME = CheckResult("unchecked", "The time ran out before the check had ended.")
 
 
 class RunEnded(BaseException):
@@ -54,6 +58,7 @@ class Run:
         *,
         aggregate: Aggregator = weighted_vote,
         consensus: Consensus | None = None,
+        checker: Checker | None = None,
         writer: ChainWriter | None = None,
         listener: Listener | None = None,
         prompt_cost: float = 0.0,
@@ -63,7 +68,7 @@ class Run:
         `time.monotonic`'s clock. A replay has no `writer`."""
         self.prompts, self.aggregate = prompts, aggregate
         self._state, self._sampler, self._scorers = state, sampler, scorers
-        self._consensus = consensus or Consensus()
+        self._consensus, self._checker = consensus or Consensus(), checker
         self._writer, self._listener = writer, listener
         self._prompt_cost, self._deadline = prompt_cost, deadline
         self._receiving = asyncio.Lock()
@@ -136,12 +141,24 @@ class Run:
 
         It waits for the whole wave: short chains finish first, and would bias the vote.
         """
+        if not (self._checker and self._checker.can_pass and isinstance(n, int) and n > 0):
+            return await self._sample_wave(n)
+        # Any chain may pass and end the work, so the waves start small.
+        chains, state = list[Chain](), self._state
+        while not chains or (len(chains) < n and self.remaining and not state.passed):
+            size = 2 * state.drawn if self.votes else state.drawn // 4
+            chains += await self._sample_wave(min(max(size, 1), n - len(chains)))
+        return chains
+
+    async def _sample_wave(self, n: int) -> list[Chain]:
         async with self._receiving:
             started, wave = time.monotonic(), list[str]()
             while not wave:  # A wave whose calls all failed is drawn again.
                 self._start(n, separately=False)
                 while chain := await self._receive():
                     wave.append(chain.id)
+                    if self._state.passed:
+                        await self._sampler.cancel()
                 if n == 0:
                     break
             self._state.wave_seconds = time.monotonic() - started
@@ -156,6 +173,7 @@ class Run:
     def _start(self, n: int, separately: bool) -> None:
         if not isinstance(n, int) or n < 0:
             raise InputError(f"A strategy asked for {n!r:.40} chains; ask for a whole number.")
+        self._end_if_passed()
         state = self._state
         if count := min(n, state.k - state.drawn):
             self._sampler.start(range(state.drawn, state.drawn + count), separately)
@@ -198,12 +216,13 @@ class Run:
     async def score(self, chains: Iterable[Chain] | None = None) -> list[Chain]:
         """The chains, by default the pool's, with outcome scores if there is a scorer."""
         ids = list(self._state.pool) if chains is None else self._ids(chains)
-        if self.can_score:
+        if self.can_score and not self._state.passed:
             await self._scorers.score_chains(self._state, ids)
         return self._latest(ids)
 
     async def score_steps(self, chains: Iterable[Chain]) -> list[Chain]:
         """The chains with step scores, if there is a scorer."""
+        self._end_if_passed()
         await self._scorers.score_steps(self._state, ids := self._ids(chains))
         return self._latest(ids)
 
@@ -223,6 +242,7 @@ class Run:
 
     async def complete(self, requests: Sequence[Request]) -> list[Completion | Failure]:
         """One wave of any requests to the model, with the replies in their order."""
+        self._end_if_passed()
         return await collect(self._model.generator, requests)
 
     async def write(self, requests: Sequence[Request]) -> list[Completion | None]:
@@ -242,7 +262,7 @@ class Run:
         origin: Origin | None = None,
     ) -> Chain:
         """Record the chain that `replies` wrote. It votes only once it is put in the pool."""
-        return self._record(await self._model.chain(chain_id, steps, replies, origin))
+        return await self._record(await self._model.chain(chain_id, steps, replies, origin))
 
     async def write_fresh(
         self,
@@ -252,6 +272,7 @@ class Run:
         writer: ChainWriter | None = None,
     ) -> list[Chain]:
         """A chain from the question alone for each origin, outside the pool and `k`."""
+        self._end_if_passed()
         if self._state.greedy:  # The same model would repeat itself, and another needs one try.
             origins = origins[:1] if writer else ()
         if not origins:
@@ -262,7 +283,9 @@ class Run:
             sampler.start(range(len(origins)))
             while ended := await sampler.next():
                 if isinstance(ended, Chain):
-                    ended = self._record(replace(ended, origin=origins[sampler.index(ended.id)]))
+                    ended = await self._record(
+                        replace(ended, origin=origins[sampler.index(ended.id)])
+                    )
                 replies.append(ended)
         finally:
             await sampler.cancel()
@@ -280,11 +303,15 @@ class Run:
 
     async def _receive(self) -> Chain | None:
         state = self._state
+        state.idle_calls += not state.running
+        if state.idle_calls > MOST_IDLE_CALLS:  # Such a loop never yields, so no deadline ends it.
+            self.note("The strategy kept waiting although no chain was running, so it was ended.")
+            raise RunEnded("returned")
         while ended := await self._sampler.next():
             state.running -= 1
             if isinstance(ended, Chain):
                 state.failed_waves, state.error = 0, None
-                return self._record(ended)
+                return await self._record(ended)
             state.error = state.error or ended.error
             self._count_failure(ended)
         state.running = 0
@@ -314,8 +341,19 @@ class Run:
             self._state.failed_calls += 1
             self.note(f"A call failed and casts no vote: {failure.error}")
 
-    def _record(self, chain: Chain) -> Chain:
-        self._state.chains[chain.id] = chain
+    def _end_if_passed(self) -> None:
+        if self._state.passed:
+            raise RunEnded("passed")
+
+    async def _record(self, chain: Chain) -> Chain:
+        state = self._state
+        if self._checker:
+            # Kept first, so that a deadline during the check loses no sample.
+            state.chains[chain.id] = replace(chain, check=_NOT_CHECKED_IN_TIME)
+            chain = await self._checker.checked(chain)
+            if chain.check and chain.check.status == "passed":
+                state.passed = state.passed or chain.id
+        state.chains[chain.id] = chain
         if self._listener:
             self._listener(ChainWritten(chain))
         return chain

@@ -31,6 +31,10 @@ class RunState:
     rounds: list[Round] = field(default_factory=list)
     probabilities: list[dict[str, float]] = field(default_factory=list)
     """The model's, by answer, where they stand for the vote. A pair has one for each order."""
+    passed: str | None = None
+    """The id of the chain that a check has proven right."""
+    repaired: set[str] = field(default_factory=set)
+    """The ids of the rejected chains whose repair has been tried."""
     escalated: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -40,6 +44,8 @@ class RunState:
     error: CoficotError | None = None
     """The first failure since a sample last arrived."""
     scorer_failed: bool = False
+    idle_calls: int = 0
+    """Times that a strategy has waited when no chain was running."""
     wave_seconds: float = 0.0
     """How long the last wave of samples took."""
 

@@ -81,21 +81,25 @@ async def paper(
         await run.sample(run.remaining)
     await run.score()
 
-    # Stage 1: assess the difficulty (Eq. 1-9). The vote decides an Easy question.
+    # With no way to refine (Table 5), the label routes nothing, so no call is spent on it.
     if refine is None or not refine.applies(run):
         run.end_round(classifier.classify(run.pool, predicted_steps=None))
         return None
+
+    # Stage 1: assess the difficulty (Eq. 1-9). The vote decides an Easy question.
     steps = await classifier.predict_steps(run)
-    run.end_round(triage := classifier.classify(run.pool, steps))
+    triage = classifier.classify(run.pool, steps)
+    run.end_round(triage)
     if triage.label == "easy":
         return "easy"
 
     # Stage 2: repair the flawed chains (Eq. 10), keep the best (Eq. 11-12), and assess again.
     for _ in range(medium_rounds if triage.label == "medium" else hard_rounds):
         if (children := await refine(run)) is None:
-            return "nothing_flagged"
+            return "nothing_flagged"  # The paper would go on, with rounds that change nothing.
         run.pool = merge(run.pool, await run.score(children))
-        run.end_round(triage := classifier.classify(run.pool, steps))
+        triage = classifier.classify(run.pool, steps)
+        run.end_round(triage)
         if classifier.has_converged(triage):
             return "converged"
     return "rounds_spent"

@@ -11,10 +11,19 @@ from coficot.records.calls import (
     Token,
     Verdict,
 )
-from coficot.records.chain import Answer, Chain, Origin, Step
+from coficot.records.chain import Answer, Chain, CheckResult, Origin, Step
 from coficot.records.events import ChainWritten, Event, Listener, Paid, RoundFinished, WaveStarted
 from coficot.records.task import DeclaredKind, Kind, Message, Sampling, Task, text_of
-from coficot.records.trace import FieldVote, Label, Round, StopReason, Trace, Triage, Vote
+from coficot.records.trace import (
+    ConfidenceOf,
+    FieldVote,
+    Label,
+    Round,
+    StopReason,
+    Trace,
+    Triage,
+    Vote,
+)
 from coficot.records.usage import FREE, LOST, Bill, Call, Role, Usage, estimate_tokens
 
 __all__ = [
@@ -26,7 +35,9 @@ __all__ = [
     "Call",
     "Chain",
     "ChainWritten",
+    "CheckResult",
     "Completion",
+    "ConfidenceOf",
     "Constraint",
     "DeclaredKind",
     "Dictation",

@@ -1,6 +1,7 @@
 """A chain of thought."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,21 @@ class Origin:
 
 
 @dataclass(frozen=True, slots=True)
+class CheckResult:
+    """What the checks made of a chain's answer."""
+
+    status: Literal["passed", "allowed", "rejected", "unchecked"]
+    """`unchecked` means that a check hung, crashed or could not run the answer."""
+    feedback: str = ""
+    answer: str | None = None
+    """A rejected answer's text, which the chain no longer has."""
+    line: int | None = None
+    """Of the program, from 1, where it failed."""
+    fields: tuple[str, ...] = ()
+    """The object's fields that failed, if the fault lies in those alone."""
+
+
+@dataclass(frozen=True, slots=True)
 class Chain:
     id: str
     """`round.index`: round 0 holds the samples, later rounds the refinements."""
@@ -58,6 +74,7 @@ class Chain:
     """That member's weight in the vote."""
     thinking: str = ""
     """What a reasoning model thought first, if it shows that. No answer is read from it."""
+    check: CheckResult | None = None
 
     @property
     def text(self) -> str:
@@ -83,4 +100,5 @@ class Chain:
             self.source,
             self.weight,
             self.thinking,
+            self.check,
         )

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Kind = Literal["number", "math", "choice", "date", "text"]
-DeclaredKind = Literal["label", "labels", "rating", "object"]
+Kind = Literal["number", "math", "choice", "date", "text", "code", "sql"]
+DeclaredKind = Literal["label", "labels", "rating", "object", "code", "sql"]
 
 Message = Mapping[str, Any]
 """A chat message in OpenAI's shape: a `role`, and `content` as text or as a list of parts."""

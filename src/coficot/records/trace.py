@@ -14,6 +14,8 @@ from coficot.records.usage import Bill
 
 Label = Literal["easy", "medium", "hard"]
 
+ConfidenceOf = Literal["matching_full_vote", "being_right", "model_probability", "passed_check"]
+
 StopReason = Literal[
     "all_sampled",
     "settled",
@@ -26,6 +28,8 @@ StopReason = Literal[
     "backend_failed",
     "returned",
     "probabilities",
+    "passed",
+    "all_rejected",
 ]
 
 
@@ -94,9 +98,7 @@ class Trace:
     fields: tuple[FieldVote, ...] = ()
     confidence: float | None = None
     """The estimated probability of whatever `confidence_of` names."""
-    confidence_of: Literal["matching_full_vote", "being_right", "model_probability"] = (
-        "matching_full_vote"
-    )
+    confidence_of: ConfidenceOf = "matching_full_vote"
     unsettled: bool = False
     """The vote was still in doubt when the work stopped."""
     escalated: bool = False

@@ -14,6 +14,8 @@ STOP_REASONS: dict[StopReason, str] = {
     "backend_failed": "a model or scorer failed, so the chains so far decided",
     "returned": "the strategy was done",
     "probabilities": "the model's probabilities stood for the whole vote",
+    "passed": "an answer passed the check",
+    "all_rejected": "the check rejected every answer",
 }
 
 ROLES: dict[Role, str] = {
@@ -30,6 +32,7 @@ CONFIDENCE_OF = {
     "matching_full_vote": "to match an endless vote",
     "being_right": "to be right",
     "model_probability": "by the model's own probabilities",
+    "passed_check": "as far as the check can tell",
 }
 
 ROW_STATUSES = {

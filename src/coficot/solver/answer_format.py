@@ -7,11 +7,10 @@ from functools import cached_property
 from typing import Any, Self
 
 from coficot.answers import AnswerReader, infer_kind
-from coficot.answers.declared import AnswerType, DeclaredReader, Labels, requested_schema
+from coficot.answers.declared import AnswerType, Code, DeclaredReader, Labels, Sql, requested_schema
 from coficot.answers.reader import Extractor
 from coficot.errors import InputError
-from coficot.method.consensus import Result
-from coficot.records import Kind, Task
+from coficot.records import Answer, Kind, Task
 from coficot.solver.settings import Settings
 
 _PAIR_LABELS = Labels({"A": "A", "B": "B"})
@@ -29,9 +28,15 @@ class AnswerFormat:
 
     @classmethod
     def of(cls, task: Task, settings: Settings, extract: Extractor | None = None) -> Self:
-        own, kind = settings.code.get("extract"), task.kind or settings.method.kind
+        own, kind = (
+            settings.code.get("extract"),
+            settings.checks.kind or task.kind or settings.method.kind,
+        )
         finder = extract or (own.value if own else settings.method.answer_pattern)
         declared = settings.answer.declared or (_PAIR_LABELS if task.swapped else None)
+        if not declared and kind in ("code", "sql"):
+            database = settings.checks.database_for(task.row)
+            declared = Code() if kind == "code" else Sql(database.tables() if database else "")
         if task.swapped and not (isinstance(declared, Labels) and len(declared.labels) <= 3):
             raise InputError(
                 "To judge two replies, `labels` names the first, the second and perhaps a tie, "
@@ -52,15 +57,13 @@ class AnswerFormat:
         reader = AnswerReader(self.kind, self.task.question, self.extract)
         return DeclaredReader(self.declared, reader) if self.declared else reader
 
-    def value(self, result: Result) -> Any:
+    def value(self, answer: Answer) -> Any:
         """In the declared type. Without one it is the text, or a number if that was asked for."""
-        if result.answer is None:
-            return None
         if self.declared:
-            return self.declared.value(result.answer)
-        key = result.votes[0].key.partition(" [")[0]  # Without its unit.
+            return self.declared.value(answer.text)
+        key = answer.key.partition(" [")[0]  # Without its unit.
         if self.kind == "number" and len(key) < 100 and "e" not in key:
             with suppress(ValueError, ZeroDivisionError):
                 number = Fraction(key)
                 return int(number) if number.denominator == 1 else float(number)
-        return result.answer
+        return answer.text

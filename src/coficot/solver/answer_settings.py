@@ -14,6 +14,10 @@ from coficot.answers.declared import AnswerType, Labels, Scale, Schema, SeveralL
 from coficot.config import SettingsGroup
 
 TYPES = ("labels", "scale", "schema")
+_KEYWORDS = {
+    *("type", "properties", "required", "items", "prefixItems", "enum", "const", "$ref"),
+    *("anyOf", "oneOf", "allOf", "not", "if", "patternProperties", "additionalProperties"),
+}
 
 
 def _split(text: Any) -> Any:
@@ -95,7 +99,8 @@ with warnings.catch_warnings():
                 raise ValueError("a `scale` goes from its lower end to its higher, as in 1:5")
             if len(self.swap) not in (0, 2) or len(set(self.swap)) < len(self.swap):
                 raise ValueError("`swap` names two different columns")
-            _ = self.declared  # So that a bad type is an error now, and is built only once.
+            if isinstance(self.declared, Schema):
+                _check_schema(self.declared.schema, self.vote_on)
             return self
 
         @cached_property
@@ -115,8 +120,19 @@ with warnings.catch_warnings():
             if self.labels is not None:
                 shown["labels"] = list(self.labels)
             if isinstance(self.declared, Schema):
-                shown["schema"] = self.declared.constraint.schema
+                shown["schema"] = self.declared.schema
             return shown
+
+
+def _check_schema(schema: Mapping[str, Any], vote_on: Iterable[str]) -> None:
+    if schema and not schema.keys() & _KEYWORDS:
+        raise ValueError(
+            'the `schema` would accept anything; write it as {"type": "object", "properties": ...}'
+        )
+    known = schema.get("properties")
+    for path in vote_on:
+        if known and path not in known and path.partition(".")[0] not in known:
+            raise ValueError(f"`vote_on` names {path!r:.60}, which is no field of the schema")
 
 
 def _label_text(label: Any) -> str:

@@ -59,6 +59,8 @@ def _read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def read_schema(path: str | os.PathLike[str]) -> Any:
+    if Path(path).suffix == ".py":
+        raise InputError(f"Name the model in {path} too, as in {path}:Name.")
     try:
         with Path(path).expanduser().open("rb") as file:
             content = file.read(LARGEST_FILE + 1)

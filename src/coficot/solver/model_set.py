@@ -14,6 +14,7 @@ from coficot.backends.probe import SHIPPED, Probe, ProbedGenerator
 from coficot.backends.remote import RemoteGenerator, ServerSettings
 from coficot.backends.rewards import outcome_model, step_model
 from coficot.errors import InputError
+from coficot.method.check_repair import RemedyRecord
 from coficot.method.protocols import Generator, ScorerCapabilities
 from coficot.method.token_scorers import ProbeScorer, TokenConfidence
 from coficot.solver.method_settings import MethodSettings
@@ -53,6 +54,7 @@ class ModelSet:
         self.judge = self._other(models.judge) if models.judge else self.writer
         self.stronger = self._other(models.escalate) if models.escalate else None
 
+        self.remedies = RemedyRecord()
         self.scorers: dict[ScorerRole, ScoringBackend] = {}
         """Reward models and the user's own. The built-in ones are made for each question."""
         self._add_scorer("orm")

@@ -5,28 +5,33 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from coficot.answers import AnswerReader, timeout_excluding_loading
+from coficot.answers import timeout_excluding_loading
+from coficot.answers.declared import Schema
 from coficot.answers.reader import Extractor
 from coficot.backends.base import Identity
 from coficot.backends.ledger import Ledger
 from coficot.backends.metering import LanguageModel, MeteredScorer
 from coficot.errors import InputError
-from coficot.method.consensus import Consensus, Result, conclude
+from coficot.method.check_repair import RepairOrResample
+from coficot.method.checking import Checker
+from coficot.method.consensus import Consensus, Result, conclude, discounted
 from coficot.method.direct import DirectStage
 from coficot.method.execution import escalate, execute, vote_at_deadline
+from coficot.method.field_consensus import FieldConsensus
 from coficot.method.prompts import PromptBuilder
 from coficot.method.run import Run
 from coficot.method.sampling import ChainWriter, ModelSampler
 from coficot.method.scoring import STEP_AGGREGATES, Scorers
 from coficot.method.state import RunState
+from coficot.method.stopping import ExpectedGain
 from coficot.method.strategies import Strategy
 from coficot.method.token_scorers import ProbeScorer, TokenConfidence
 from coficot.method.verifier import CritiqueVerifier, LogitVerifier
-from coficot.records import Label, StopReason, Task, Trace
+from coficot.records import Answer, Label, StopReason, Task, Trace
 from coficot.solver.answer_format import AnswerFormat
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_set import ModelSet, ScorerChoice, ScorerRole
-from coficot.solver.model_settings import BUILT_IN_SCORERS
+from coficot.solver.notes import all_rejected, closing_notes
 from coficot.solver.presets import AGGREGATORS, build_consensus, build_prompts, build_strategy
 from coficot.solver.settings import PER_QUESTION, Settings
 from coficot.solver.user_code import errors_explained
@@ -47,6 +52,7 @@ class Question:
 
     async def answer(self, ledger: Ledger) -> Trace:
         """`ledger` holds the budget, the listener and the store, and is whole however this ends."""
+        _ = self.checker  # Bad tests or a bad database are refused before a model is loaded.
         identity = await self.models.writer.backend.open()
         probe_off = self.probe_warning(identity)
         choice = self.models.choose_scorers(self._method, probe_fits=not probe_off)
@@ -60,11 +66,15 @@ class Question:
         with errors_explained(self.settings.code.values()):
             stop = await self._run(state, choice.method, scorers, ledger)
         seconds = time.monotonic() - started
-        if ledger.refused:
-            stop = "budget"
-        result = self._result(state, choice.method)
-        for note in (*result.notes, *self._closing_notes(state, choice, ledger)):
-            state.note(note)
+        result = await self._checked(self._result(state), state)
+        notes = [*result.notes, *closing_notes(state, choice, self._format.reader)]
+        notes += [note for model in self.models.language_models for note in model.backend.notes]
+        if state.passed:
+            stop = "passed"
+        elif ledger.refused:
+            stop, notes = "budget", [str(ledger.refused), *notes]
+        elif all_rejected(state) and stop not in ("budget", "backend_failed"):
+            stop = "all_rejected"
 
         method, first, declared = choice.method, state.rounds[0], self._format.declared
         # Triage is not reached where the samples settle the question, which makes it Easy.
@@ -75,14 +85,10 @@ class Question:
             kind_guessed=self._format.guessed,
             strategy=method.strategy,
             answer=result.answer,
-            value=self._format.value(result),
+            value=await self._value(result.answer) if result.answer is not None else None,
             fields=result.fields,
             confidence=result.confidence,
-            confidence_of="model_probability"
-            if state.probabilities
-            else "being_right"
-            if method.confidence_map
-            else "matching_full_vote",
+            confidence_of=result.confidence_of,
             unsettled=not result.is_settled(method.settled_confidence),
             escalated=state.escalated,
             label=first.triage.label if first.triage else label,
@@ -90,7 +96,7 @@ class Question:
             rounds=(*state.rounds[:-1], replace(state.rounds[-1], votes=result.votes)),
             chains=tuple(state.in_order()),
             failed_chains=state.failed_calls,
-            notes=tuple(state.notes),
+            notes=tuple(dict.fromkeys([*state.notes, *notes])),
             usage=ledger.paid.bill,
             charged=ledger.attributed.bill,
             cost=ledger.paid.cost,
@@ -105,6 +111,12 @@ class Question:
         own, answer = self._format, self.settings.answer
         direct = answer.direct and not answer.direct_first
         return build_prompts(self._method, own.task, own.kind, own.declared, direct)
+
+    @cached_property
+    def checker(self) -> Checker | None:
+        checks = self.settings.checks.checks_for(self.task.row, self.settings.code)
+        declared = self._format.declared
+        return Checker(checks, self._format.value, declared) if checks or declared else None
 
     def writer(self, model: LanguageModel, ledger: Ledger) -> ChainWriter:
         skips_thinking = model.backend.capabilities.logits
@@ -154,6 +166,7 @@ class Question:
             scorers,
             aggregate=AGGREGATORS[method.selection],
             consensus=self._consensus,
+            checker=self.checker,
             writer=writer,
             listener=ledger.emit,
             prompt_cost=self.settings.prices.prompt_price * self.prompts.prompt_tokens,
@@ -162,11 +175,9 @@ class Question:
         try:
             async with timeout_excluding_loading(limit) as timer:
                 stop = await execute(self._strategy(state, method, writer, ledger), run, state)
-                if self.models.stronger and stop != "budget" and self._escalates(state, method):
-                    stronger = self.writer(self.models.stronger, ledger)
-                    await escalate(
-                        run, state, stronger, max(method.escalate_k, 2 * bool(self.task.swapped))
-                    )
+                if self.models.stronger and stop != "budget" and self._escalates(state):
+                    chains = max(method.escalate_k, 2 if self.task.swapped else 1)
+                    await escalate(run, state, self.writer(self.models.stronger, ledger), chains)
                 return stop
         except TimeoutError:
             if not timer.expired():
@@ -180,13 +191,25 @@ class Question:
     def _strategy(
         self, state: RunState, method: MethodSettings, writer: ChainWriter, ledger: Ledger
     ) -> Strategy:
-        own, answer, declared = (
-            self.settings.code.get("strategy"),
-            self.settings.answer,
-            self._format.declared,
-        )
+        """The user's or the named one, inside the stages that the answer's settings ask for."""
+        own, answer = self.settings.code.get("strategy"), self.settings.answer
+        declared, checks, checker = self._format.declared, self.settings.checks, self.checker
         strategy: Strategy = own.value if own else build_strategy(method)
-        if not (answer.direct_first or (answer.direct and not own)):
+        if (
+            checker
+            and (checker.checks or isinstance(declared, Schema))
+            and method.stopping == "settled"
+        ):
+            strategy = RepairOrResample(
+                state,
+                ExpectedGain(method.effort_in_samples, method.settled_confidence),
+                otherwise=strategy,
+                record=self.models.remedies,
+                remedy="resample" if self.task.swapped else checks.on_rejection,
+                can_pass=checker.can_pass,
+                hides_rejected=checks.hide_rejected,
+            )
+        if (checker and checker.checks) or not (answer.direct_first or (answer.direct and not own)):
             return strategy
         capabilities = self.models.writer.backend.capabilities
         return DirectStage(
@@ -199,13 +222,29 @@ class Question:
             least_confidence=method.settled_confidence if answer.direct_first else None,
         )
 
-    def _escalates(self, state: RunState, method: MethodSettings) -> bool:
-        if self.escalates is not None:
-            return self.escalates
-        return not self._result(state, method).is_settled(method.settled_confidence)
+    def _result(self, state: RunState) -> Result:
+        result = conclude(self._consensus, state, self._method.confidence_map)
+        return discounted(result, state) if self._format.declared else result
 
-    def _result(self, state: RunState, method: MethodSettings) -> Result:
-        return conclude(self._consensus, state, method.confidence_map)
+    def _escalates(self, state: RunState) -> bool:
+        if self.escalates is not None:
+            return self.escalates and not state.passed
+        return not self._result(state).is_settled(self._method.settled_confidence)
+
+    async def _checked(self, result: Result, state: RunState) -> Result:
+        """An object that was merged from several samples has not been checked yet."""
+        if self.checker and result.answer and isinstance(self._consensus, FieldConsensus):
+            check, _ = await self.checker.result(Answer(result.answer, result.votes[0].key))
+            if check.status in ("rejected", "unchecked"):
+                whole = replace(self._consensus, merges=False)
+                return conclude(whole, state, self._method.confidence_map)
+        return result
+
+    async def _value(self, answer: str) -> Any:
+        """By its own key, since a `compare` replaces the vote's."""
+        own = self._format
+        key = "" if own.declared else await own.reader.key(answer)
+        return own.value(Answer(answer, key or ""))
 
     async def _scorers(self, choice: ScorerChoice, ledger: Ledger) -> Scorers:
         made = {role: await self.scorer(role, name, ledger) for role, name in choice.names.items()}
@@ -230,6 +269,8 @@ class Question:
 
     @cached_property
     def _consensus(self) -> Consensus:
+        if self.settings.checks.compare:
+            return Consensus()
         vote_on = self.settings.answer.vote_on
         return build_consensus(self._method, self.task, self._format.declared, vote_on)
 
@@ -239,43 +280,6 @@ class Question:
         fields = {**self.settings.server.extra_body, **sampling.extra}
         lowest = min(sampling.temperature or 0, sampling.top_p or 0)
         return lowest < GREEDY or 1 in (fields.get("top_k"), fields.get("min_p"))
-
-    def _closing_notes(self, state: RunState, choice: ScorerChoice, ledger: Ledger) -> list[str]:
-        notes, method, chains = [], choice.method, state.chains.values()
-        if state.greedy and not state.probabilities:
-            notes.append(
-                "Sampling is greedy, so every chain would be the same: one was drawn, and it has "
-                "no confidence. Raise the temperature for a vote."
-            )
-        repaired = method.refine == "repair" and any(chain.origin for chain in chains)
-        prm = choice.names.get("prm")
-        if repaired and not method.repair_by_default and prm in BUILT_IN_SCORERS:
-            notes.append(
-                f"Repair with `{prm}` is not shown to beat a fresh chain; "
-                "`coficot eval --preset control` measures it on your model."
-            )
-        if ledger.refused:
-            notes.append(str(ledger.refused))
-        notes += [note for model in self.models.language_models for note in model.backend.notes]
-        if state.rounds[0].triage and len(state.rounds[0].pool) < 5:
-            notes.append("The triage says little about fewer than 5 chains.")
-        if hidden := sum(chain.is_only_thought for chain in chains):
-            notes.append(
-                f"In {hidden} chains the whole reply came as thinking (`reasoning_content`), "
-                "where no answer is read; check that the server's reasoning parser fits the model."
-            )
-        if cut := sum(chain.truncated and not chain.answer for chain in chains):
-            notes.append(
-                f"The token limit cut off {cut} of the chains before their answer; "
-                "raise max_tokens."
-            )
-        reader, unread = self._format.reader, sum(not (c.answer or c.truncated) for c in chains)
-        if not isinstance(reader, AnswerReader):
-            if unread:
-                notes.append(f"{unread} of the replies had no valid value, and cast no vote.")
-        elif advice := reader.advice(many_unread=2 * (unread - hidden) >= max(len(chains), 1)):
-            notes.append(advice)
-        return notes
 
     def _shown_settings(self, choice: ScorerChoice) -> dict[str, Any]:
         """The scorers, what the user set, and the token limit that a budget implied."""
@@ -288,5 +292,6 @@ class Question:
                 mode="json", include=given - {"strategy"}, exclude_none=True
             ),
             **self.settings.answer.shown,
+            **self.settings.checks.shown,
             **self.settings.budget.model_dump(exclude_none=True),
         }

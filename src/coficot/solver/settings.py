@@ -2,9 +2,11 @@
 
 import inspect
 import os
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -18,6 +20,7 @@ from coficot.backends.rewards import RewardSettings
 from coficot.config import SettingsGroup
 from coficot.errors import InputError
 from coficot.solver.answer_settings import TYPES, AnswerSettings
+from coficot.solver.check_settings import CheckSettings, read_tests
 from coficot.solver.config_file import layered, read_schema
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_settings import ModelSettings, PanelMember
@@ -31,6 +34,7 @@ GROUPS = (
     ModelSettings,
     AnswerSettings,
     TableSettings,
+    CheckSettings,
     MethodSettings,
     Budget,
     Prices,
@@ -40,7 +44,12 @@ GROUPS = (
 )
 NAMES = frozenset(name for group in GROUPS for name in group.model_fields)
 PER_QUESTION = frozenset(
-    [*AnswerSettings.model_fields, *MethodSettings.model_fields, *Budget.model_fields]
+    [
+        *AnswerSettings.model_fields,
+        *CheckSettings.model_fields,
+        *MethodSettings.model_fields,
+        *Budget.model_fields,
+    ]
 )
 """The settings that can change from one question to the next, as they open no backend."""
 _OPTIONAL = frozenset(
@@ -58,6 +67,7 @@ class Settings:
     models: ModelSettings
     answer: AnswerSettings
     table: TableSettings
+    checks: CheckSettings
     method: MethodSettings
     budget: Budget
     prices: Prices
@@ -73,6 +83,7 @@ class Settings:
             _group(ModelSettings, {k: v for k, v in given.items() if not isinstance(v, UserCode)}),
             _answer(given),
             _group(TableSettings, given),
+            _checks(given),
             _method(given),
             _group(Budget, given),
             _group(Prices, given),
@@ -88,8 +99,8 @@ class Settings:
 
     @property
     def reads_rows(self) -> bool:
-        """Whether some code can see `Task.row`, so that equal questions may be answered apart."""
-        return bool(self.code.keys() - {"labels", "schema", "extract"})
+        """Whether a check or some code can see `Task.row`, so that equal questions may be answered apart."""
+        return bool(self.checks.kind or self.code.keys() - {"labels", "schema", "extract"})
 
     @property
     def panel(self) -> dict[str, PanelMember]:
@@ -120,9 +131,18 @@ class Settings:
         changed = replace(self, given=given, method=_method(given), budget=_group(Budget, given))
         if changes.keys() & AnswerSettings.model_fields.keys():
             changed = replace(changed, answer=_answer(given))
+        if changes.keys() & CheckSettings.model_fields.keys():
+            changed = replace(changed, checks=_checks(given))
         return changed._checked()
 
     def _checked(self) -> "Settings":
+        if self.checks.kind and (
+            self.answer.declared or (self.checks.database and self.checks.tests)
+        ):
+            raise InputError(
+                "`database` checks a query and `tests` a program, so give only one of them, and no "
+                "`labels`, `scale` or `schema`."
+            )
         others = {"judge": self.models.judge, "escalate": self.models.escalate}
         prices = {"": self.prices, **{f"{name}.": m for name, m in others.items() if m}}
         for prefix, model in prices.items():
@@ -152,6 +172,9 @@ def load_code(given: Mapping[str, Any]) -> dict[str, Any]:
             if not (isinstance(value, UserCode) and fits(value.value)):
                 raise InputError(f"`{name}` must be {expected}.")
         loaded[name] = value
+    tests = given.get("tests")
+    if isinstance(tests, os.PathLike) or re.fullmatch(r"[^\n(]+\.py", str(tests)):
+        loaded["tests"] = read_tests(os.fspath(given["tests"]))
     if names_code(labels := given.get("labels")) and ".py:" in str(labels):
         loaded["labels"] = UserCode.load(str(labels), instantiate=False)
     if names_code(schema := given.get("schema")):
@@ -164,10 +187,14 @@ def load_code(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _is_strategy(value: Any) -> bool:
-    if not any(map(inspect.iscoroutinefunction, (value, type(value).__call__))):
-        return False
+    return any(map(inspect.iscoroutinefunction, (value, type(value).__call__))) and _takes(value, 1)
+
+
+def _takes(function: Any, count: int) -> bool:
     try:
-        return bool(inspect.signature(value).bind("run"))
+        return bool(inspect.signature(function).bind(*range(count)))
+    except ValueError:
+        return True  # Some built-in functions have no signature.
     except TypeError:
         return False
 
@@ -175,16 +202,21 @@ def _is_strategy(value: Any) -> bool:
 _TAKES_CODE: dict[str, tuple[Callable[[Any], bool], str]] = {
     "strategy": (_is_strategy, "a strategy's name, or an `async def` that takes one `run`"),
     "orm": (
-        lambda value: callable(value) or hasattr(value, "score_chains"),
-        "a name, a function, or an object with a `score_chains` method",
+        lambda value: hasattr(value, "score_chains") or _takes(value, 2),
+        "a name, a function of (question, text), or an object with a `score_chains` method",
     ),
     "prm": (
-        lambda value: callable(value) or hasattr(value, "score_steps"),
-        "a name, a function, or an object with a `score_steps` method",
+        lambda value: hasattr(value, "score_steps") or _takes(value, 2),
+        "a name, a function of (question, steps), or an object with a `score_steps` method",
+    ),
+    **dict.fromkeys(
+        ("check", "compare"),
+        (partial(_takes, count=2), "a function of a value and a row, or name one as file.py:name"),
     ),
     "extract": (
-        callable,
-        "a function, or name one as file.py:name; give a regular expression as `answer_pattern`",
+        partial(_takes, count=1),
+        "a function of the text, or name one as file.py:name; give a regular expression as "
+        "`answer_pattern`",
     ),
 }
 
@@ -203,6 +235,16 @@ def strategy_named(name: object) -> str:
 def _answer(given: Mapping[str, Any]) -> AnswerSettings:
     values = {name: v.value if isinstance(v, UserCode) else v for name, v in given.items()}
     return _group(AnswerSettings, values)
+
+
+def _checks(given: Mapping[str, Any]) -> CheckSettings:
+    """Code is known here by its name alone, and never loaded: see `Settings.override`."""
+    for name in ("check", "compare"):
+        if not isinstance(given.get(name), UserCode | None):
+            raise InputError(f"`{name}` must be {_TAKES_CODE[name][1]}.")
+    return _group(
+        CheckSettings, {k: str(v) if isinstance(v, UserCode) else v for k, v in given.items()}
+    )
 
 
 def _method(given: Mapping[str, Any]) -> MethodSettings:

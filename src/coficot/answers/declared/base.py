@@ -11,15 +11,21 @@ from typing import Any, ClassVar
 from coficot.answers import gold
 from coficot.answers.reader import MAX_TEXT, AnswerReader
 from coficot.answers.thinking import visible
-from coficot.records import Answer, Constraint, DeclaredKind
+from coficot.records import Answer, CheckResult, Constraint, DeclaredKind
 
 MARKER = "Answer:"
 """The prompts ask for this between the reasoning and the value."""
 
 _NAMES = r"labels?|categor(?:y|ies)|class(?:ification)?|intent|sentiment|verdict|rating|score"
 # The value may be on the next line, as it is under a heading.
-_SAYS = r"\b(?:%s)(?:[*_]{0,3} ?[:=]|[*_]{0,3} (?:is|are|would be|of)\b:?|[*_]{0,3}(?=\n))[\s*_]*"
-_STATEMENTS = [re.compile(_SAYS % names, re.IGNORECASE) for names in ("answer", _NAMES)]
+_SAYS = r"(?: \([^()\n]{1,20}\))?[*_]{0,3}(?: ?[:=]| (?:is|are|would be|of)\b:?|(?=\n))[\s*_]*"
+_ANSWER = re.compile(rf"\banswer{_SAYS}", re.IGNORECASE)
+_HEADING = re.compile(rf"^[ #*_>-]*(?:final |overall )?(?:{_NAMES}){_SAYS}", re.IGNORECASE | re.M)
+_MENTION = re.compile(rf"\b(?:{_NAMES}){_SAYS}", re.IGNORECASE)
+_RETRACTION = re.compile(
+    r"[.!\n—]\s*(?:but |oh,? |hmm+,? )?(?:wait|actually|correction|on second thought|no[,:])",
+    re.IGNORECASE,
+)
 _FIELD = re.compile(rf"(?:final_)?answer|{_NAMES}|value|result", re.IGNORECASE)
 _FENCE = re.compile(r"\A```\w*\n|\n?```\Z")
 
@@ -32,7 +38,7 @@ class AnswerType(ABC):
     """What the prompt asks for, such as "one of the labels"."""
     description: str = ""
     """Goes before the question, so that all the rows of a table share it as a prefix."""
-    constraint: Constraint
+    constraint: Constraint | None
     candidates: tuple[str, ...] = ()
     """Every possible reply, where they are few enough to compare by their probabilities."""
 
@@ -47,6 +53,10 @@ class AnswerType(ABC):
     @abstractmethod
     def value(self, text: str) -> Any:
         """An answer's text as the caller's own type."""
+
+    def objection(self, reply: str) -> CheckResult | None:
+        """Why a reply's value is not valid, where a model could act on that."""
+        return None
 
     def __repr__(self) -> str:
         return f"{self.kind}: {self.description or self.form}"
@@ -87,10 +97,13 @@ def stated_values(reply: str, finished: bool) -> Iterator[tuple[str, bool]]:
                 value = (named or [*whole.values()])[-1]
                 yield value if isinstance(value, str) else json.dumps(value), True
             return
-    for statement in _STATEMENTS:
-        if matches := list(statement.finditer(text)):
-            rest = text[matches[-1].end() :]
-            if finished or "\n" in rest:
+    for statement in (_ANSWER, _HEADING, _MENTION):
+        if starts := [match.end() for match in statement.finditer(text)]:
+            rest = text[starts[-1] :]
+            # A later "Answer:" corrects an earlier one, but two scores may be of two things.
+            said = {text[start : start + 100].partition("\n")[0].strip(" .*") for start in starts}
+            is_clear = (statement is _ANSWER or len(said) == 1) and not _RETRACTION.search(rest)
+            if is_clear and (finished or "\n" in rest):
                 yield rest, True
             return
     if finished and (lines := [line for line in text.splitlines() if line.strip()]):

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from coficot.answers.declared.base import AnswerType, stated_values
+from coficot.answers.thinking import visible
 from coficot.errors import InputError
 from coficot.records import Answer, Constraint
 
@@ -60,7 +61,7 @@ class Labels(AnswerType):
     def parse(self, bare: str) -> Answer | None:
         key = _key(bare)
         label = self._by_folded.get(key) or self._by_folded.get(
-            key.strip(".!。() #").removeprefix("- ")
+            key.strip(".!。() ").lstrip("# ").removeprefix("- ")
         )
         return Answer(label, label) if label else None
 
@@ -71,7 +72,10 @@ class Labels(AnswerType):
             line = place.partition("\n")[0][-LONGEST_STATEMENT:]
             find = self._at_start if is_stated else self._in_last_sentence
             if answer := self.parse(line) or find(folded(line)):
-                return answer
+                # Among lines that list several labels, the last is no more the answer than any.
+                lines = () if is_stated else visible(reply)[-LONGEST_STATEMENT:].splitlines()
+                listed = {self.parse(_BULLET.sub("", own, 1)) for own in lines}
+                return answer if listed <= {answer, None} else None
         return None
 
     def value(self, text: str) -> Any:
@@ -134,7 +138,9 @@ class SeveralLabels(AnswerType):
             return None  # The list may have been cut short.
         if len(reply) <= LONGEST_STATEMENT and (whole := self.parse(reply)):
             return whole
-        for place, _ in stated_values(reply, finished):
+        for place, is_stated in stated_values(reply, finished):
+            if not is_stated and not place.startswith("["):
+                continue  # One line of several may be one item of the list.
             place = place[:LONGEST_STATEMENT]
             is_list = place.startswith("[") or _BULLET.match(place)
             if answer := self.parse(place.partition("\n\n" if is_list else "\n")[0]):

@@ -3,22 +3,24 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from coficot.answers.declared.base import MARKER, AnswerType
 from coficot.answers.declared.field_votes import whole_key
 from coficot.answers.json_answers import MAX_NESTING
 from coficot.answers.thinking import visible
 from coficot.errors import InputError
-from coficot.records import TOOL_CALLS, Answer, Constraint
+from coficot.records import TOOL_CALLS, Answer, CheckResult, Constraint
 
 LARGEST_SCHEMA = 1 << 20
 LONGEST_REPLY = 1 << 20
+MOST_ERRORS = 10
 MOST_STARTS = 200
 """Brackets that are tried as the start of the value, in a reply that has other text too."""
 
@@ -46,18 +48,19 @@ class Schema(AnswerType):
                 self._model = TypeAdapter(source)
             self.schema = self._model.json_schema() if self._model else source
             text = json.dumps(self.schema, ensure_ascii=False, allow_nan=False, default=dict)
-        except (PydanticUserError, TypeError, ValueError, RecursionError) as error:
-            cause = str(error).partition("\n")[0][:200].rstrip(".")
+        except (PydanticUserError, TypeError, ValueError, RecursionError):
             raise InputError(
-                f"`schema` must be a JSON Schema or a Pydantic model ({cause})."
+                "`schema` must be a JSON Schema or a Pydantic model, with only fields that JSON "
+                "can hold."
             ) from None
         if len(text) > LARGEST_SCHEMA:
             raise InputError(
                 "The schema is over 1 MiB; leave out the definitions that it does not use."
             )
-        self._validator = None if self._model else _validator(text)
+        self._validator: Any = None if self._model else _validator(text)
         self.description = f"The JSON Schema is: {text}"
-        self.constraint = Constraint(json.loads(text))
+        self.schema = json.loads(text)
+        self.constraint = Constraint(self.schema)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Schema, (self._source,)
@@ -69,7 +72,6 @@ class Schema(AnswerType):
             return None
 
     def find(self, reply: str, finished: bool) -> Answer | None:
-        """Only the last value counts: an earlier one is a draft that the model went on to drop."""
         if len(reply) > LONGEST_REPLY:
             return None
         if reply.startswith(TOOL_CALLS):
@@ -79,13 +81,23 @@ class Schema(AnswerType):
             return whole
         if not finished:
             return None
-        text = visible(reply)
-        values = _json_values(text)
-        bare = text.rpartition(MARKER)[2].strip().strip("`").removeprefix("json")
-        # A citation such as [1] after an object is no second value.
-        objects = [value for value in values if isinstance(value, dict)]
-        last = (objects if self.schema.get("type") == "object" else values)[-1:]
-        return self.parse(bare) or next(map(self.of, last), None)
+        return next(map(self.of, self._stated_value(visible(reply))), None)
+
+    def objection(self, reply: str) -> CheckResult | None:
+        """The validators' own messages, each after the place that it is about."""
+        if len(reply) > LONGEST_REPLY or reply.startswith(TOOL_CALLS):
+            return None
+        for value in self._stated_value(visible(reply)):
+            with suppress(ValueError, RecursionError):
+                (text := json.dumps(value, ensure_ascii=False)).encode()
+                errors = self._errors(value, text)
+                said = [
+                    f"{'.'.join(map(str, at)) or 'The value'}: {why[:200]}" for at, why in errors
+                ]
+                in_fields = isinstance(value, dict) and all(at for at, _ in errors)
+                fields = tuple(dict.fromkeys(str(at[0]) for at, _ in errors)) if in_fields else ()
+                return CheckResult("rejected", "\n".join(said[:MOST_ERRORS]), text, fields=fields)
+        return None
 
     def value(self, text: str) -> Any:
         return self._model.validate_json(text) if self._model else json.loads(text)
@@ -95,7 +107,7 @@ class Schema(AnswerType):
         try:
             text = json.dumps(value, ensure_ascii=False)
             text.encode()
-            if _depth(value) > MAX_NESTING:
+            if _depth(value) > MAX_NESTING or self._misnamed(value):
                 return None
             if self._model:
                 text = self._normalised(self._model, text)
@@ -104,6 +116,41 @@ class Schema(AnswerType):
         except (ValueError, RecursionError):
             return None
         return Answer(text, whole_key(json.loads(text)))
+
+    def _stated_value(self, text: str) -> list[Any]:
+        """A list of one, or of none."""
+        with suppress(ValueError, RecursionError):
+            bare = text.rpartition(MARKER)[2].strip().strip("`").removeprefix("json")
+            return [_DECODER.decode(bare)]
+        _, marker, after = text.rpartition(MARKER)
+        values = _json_values(after)
+        if self.schema.get("type") == "object":  # So a citation such as [1] is no second value.
+            values = [value for value in values if isinstance(value, dict)]
+        # With no marker, nothing tells the answer from a draft or an example.
+        return values[:1] if marker or all(value == values[0] for value in values) else []
+
+    def _misnamed(self, value: Any) -> list[str]:
+        """Where every field is optional, an object about something else would be valid."""
+        known = self.schema.get("properties")
+        if not (isinstance(value, dict) and known) or self.schema.get("additionalProperties"):
+            return []
+        unknown = [name for name in value if name not in known]
+        absent = {_letters(name) for name in known if name not in value}
+        return (
+            unknown if len(unknown) == len(value) else [n for n in unknown if _letters(n) in absent]
+        )
+
+    def _errors(self, value: Any, text: str) -> list[tuple[Sequence[str | int], str]]:
+        if misnamed := self._misnamed(value):
+            return [((), f"the schema has no field {misnamed[0]!r}")]
+        if self._model is None:
+            found = islice(self._validator.iter_errors(value), 10 * MOST_ERRORS)
+            return [(error.instance_path, error.message) for error in found]
+        try:
+            self._model.validate_json(text)
+        except ValidationError as error:
+            return [(own["loc"], own["msg"]) for own in error.errors()]
+        return []
 
     @staticmethod
     def _normalised(model: TypeAdapter[Any], text: str) -> str:
@@ -184,6 +231,10 @@ def _arguments(reply: str) -> str:
         case [{"function": {"arguments": arguments}}]:
             return arguments or "{}" if isinstance(arguments, str) else json.dumps(arguments)
     return ""
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name)).lower()
 
 
 def _depth(value: Any) -> int:

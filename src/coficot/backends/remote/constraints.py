@@ -71,6 +71,11 @@ def candidate_probabilities(
     that leaves the winner open, there are no probabilities.
     """
     folded = [_folded(candidate) for candidate in candidates]
+    # Its first token may fit a label although the reply is "Sorry" or "billing or shipping".
+    reply = "".join(entry.token for entry in written if not _ends_reply(entry.token))
+    line = _folded(reply).partition("\n")[0]
+    if not {line.rstrip(_DECORATION), line.rstrip(f"{_DECORATION}.")} & set(folded):
+        return ()
     known, shared = [0.0] * len(folded), [0.0] * len(folded)
     at_most = [0.0] * len(folded)
 

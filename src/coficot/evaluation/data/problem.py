@@ -3,9 +3,10 @@
 import ast
 import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import cast, get_args
+from dataclasses import dataclass, field
+from typing import Any, cast, get_args
 
 from coficot.errors import InputError
 from coficot.records import Kind
@@ -24,6 +25,8 @@ class Problem:
     """Set by a known benchmark, by options or by a `kind` column; else inferred when asked."""
     aliases: tuple[str, ...] = ()
     """Other answers that are right too."""
+    row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """The file's cells, for checks."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,10 +43,11 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?", re.I)
 
 def read_problems(rows: Iterable[Row], columns: Columns, source: str) -> list[Problem]:
     parser = _RowParser(columns)
-    problems = []
-    for row in map(Row.keyed, rows):
+    problems, cells = [], []
+    for row in rows:
         if any(value not in (None, "") for value in row.cells.values()):
-            problems.append(_recognise_gold(parser.parse(row)))
+            problems.append(_recognise_gold(parser.parse(row.keyed())))
+            cells.append({name: cell for name, cell in row.cells.items() if name != "samples"})
     if not problems:
         raise InputError(f"{source} holds no questions; put one in each row.")
     parser.check_flags(source)
@@ -59,8 +60,11 @@ def read_problems(rows: Iterable[Row], columns: Columns, source: str) -> list[Pr
             raw.gold,
             raw.kind,
             raw.aliases,
+            own,
         )
-        for raw in in_plain_notation(multiple_choice.with_letters(problems))
+        for raw, own in zip(
+            in_plain_notation(multiple_choice.with_letters(problems)), cells, strict=True
+        )
     ]
 
 

@@ -59,6 +59,12 @@ class ReplaySettings:
                 f"`{budgets[0]}` cannot be replayed, because a pool records no calls; "
                 f"unset it (--set {budgets[0]}=), and limit the samples with --k."
             )
+        if checks := sorted(
+            settings.checks.shown.keys() & {"check", "compare", "database", "tests"}
+        ):
+            raise InputError(
+                f"A replay runs no checks; unset `{checks[0]}` (--set {checks[0]}=), or use `eval`."
+            )
         # Whichever reward model a config names, the pool's scores stand for it.
         orm, own = settings.models.orm, settings.code.get("strategy")
         scores: Scores = (

@@ -1,0 +1,104 @@
+"""A program or a query, without its fence."""
+
+import ast
+import hashlib
+import re
+import textwrap
+import warnings
+from dataclasses import dataclass
+from typing import ClassVar
+
+from coficot.answers.declared.base import MARKER, AnswerType
+from coficot.answers.reader import MAX_TEXT
+from coficot.answers.thinking import visible
+from coficot.records import Answer, DeclaredKind
+
+_FENCE = re.compile(r"```([\w+#-]*)[ \t]*\r?\n?")
+_NOT_CODE = ("text", "txt", "plaintext", "output", "console", "json", "markdown")
+_DEFINES = re.compile(r"^\s*(?:async )?(?:def|class|function|fn|func) (?!test|Test|main\b)", re.M)
+_QUERY = re.compile(r"\s*(?:--.*\n\s*)*\(*\s*(?:select|with|values|insert|update|delete)\b", re.I)
+_SQL_TOKEN = re.compile(r"""--.*|('[^']*'|"[^"]*")|\w+|\S""")
+
+
+@dataclass(frozen=True, slots=True)
+class _Block:
+    language: str
+    text: str
+
+
+class Code(AnswerType):
+    kind: ClassVar[DeclaredKind] = "code"
+    form = "the whole program in one fenced code block"
+    constraint = None
+
+    def parse(self, bare: str) -> Answer | None:
+        if not (text := textwrap.dedent(bare).strip()):
+            return None
+        return Answer(
+            text, hashlib.sha256(self._canonical(text).encode(errors="replace")).hexdigest()
+        )
+
+    def find(self, reply: str, finished: bool) -> Answer | None:
+        """The last block that is a solution, and not its output or an example of its use."""
+        text = visible(reply)[-MAX_TEXT:]
+        if "```" not in text:
+            bare = text.rpartition(MARKER)[2].strip().strip("`")
+            return self.parse(bare) if finished and self._is_solution(bare) else None
+        blocks, is_closed = _blocks(text)
+        if not (is_closed or finished):
+            return None
+        blocks = [block for block in blocks if block.language not in _NOT_CODE]
+        solutions = [block for block in blocks if self._is_solution(block.text)]
+        return next((self.parse(block.text) for block in (solutions or blocks)[-1:]), None)
+
+    def value(self, text: str) -> str:
+        return text
+
+    def _is_solution(self, text: str) -> bool:
+        return bool(_DEFINES.search(text))
+
+    def _canonical(self, text: str) -> str:
+        """Python's layout and comments do not matter. In another language, only blank lines."""
+        try:
+            return ast.dump(parse_python(text))
+        except SyntaxError:
+            return "\n".join(line.rstrip() for line in text.splitlines() if line.strip())
+
+
+class Sql(Code):
+    kind = "sql"
+    form = "one SQL query in a fenced code block"
+
+    def __init__(self, tables: str = "") -> None:
+        self.description = tables and f"The SQLite database has these tables:\n{tables}"
+
+    def _is_solution(self, text: str) -> bool:
+        return bool(_QUERY.match(text))
+
+    def _canonical(self, text: str) -> str:
+        tokens = (m[1] or m[0].lower() for m in _SQL_TOKEN.finditer(text) if m[0][:2] != "--")
+        return " ".join(tokens).rstrip("; ")
+
+
+def parse_python(text: str) -> ast.Module:
+    """It runs nothing. Any text that Python cannot take is a `SyntaxError`."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error) or "it is nested too deeply") from None
+
+
+def _blocks(text: str) -> tuple[list[_Block], bool]:
+    """And whether the last one is closed."""
+    blocks, position = [], 0
+    while opening := _FENCE.search(text, position):
+        # In ```SELECT 1```, the first word is no language.
+        named = opening[0].endswith("\n") or opening[1].lower() in ("sql", "python")
+        start = opening.end() if named else opening.start() + 3
+        end = text.find("```", start)
+        blocks.append(_Block(opening[1].lower() * named, text[start : None if end < 0 else end]))
+        if end < 0:
+            return blocks, False
+        position = end + 3
+    return blocks, True

@@ -1,0 +1,156 @@
+"""After a rejection: repair the chain on its feedback, or draw a fresh one."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from coficot.method import steps
+from coficot.method.prompts import assistant, extended, user
+from coficot.method.run import Run
+from coficot.method.state import RunState
+from coficot.method.stopping import StoppingRule
+from coficot.method.strategies import Strategy
+from coficot.method.voting import keep_newer
+from coficot.records import Chain, Completion, Origin, Prefill, Request, StopReason
+
+Remedy = Literal["repair", "resample"]
+
+MOST_REJECTED = 8
+"""Where no check can pass an answer, so many rejections alone point to a check that none meets."""
+MOST_REPAIRS_OF_A_SAMPLE = 2
+
+
+@dataclass
+class RemedyRecord:
+    """What each remedy has fixed, and for how many tokens, over all of a solver's questions."""
+
+    fixes: dict[Remedy, int] = field(default_factory=lambda: {"repair": 0, "resample": 0})
+    tokens: dict[Remedy, int] = field(default_factory=lambda: {"repair": 0, "resample": 0})
+
+    def better(self) -> Remedy:
+        """By an optimistic rate, so that neither is given up on by chance. A remedy that never
+        works gets about as many tokens in all as the other needs for one fix."""
+
+        def rate(remedy: Remedy) -> float:
+            fixes = self.fixes[remedy]
+            return (fixes + 1 + math.sqrt(fixes)) / (self.tokens[remedy] + 1)
+
+        return max(self.fixes, key=rate)
+
+    def add(self, remedy: Remedy, chains: Sequence[Chain], prompt_tokens: int) -> None:
+        self.fixes[remedy] += sum(map(_is_fixed, chains))
+        self.tokens[remedy] += prompt_tokens + sum(chain.tokens for chain in chains)
+
+
+@dataclass(frozen=True)
+class RepairOrResample:
+    """A strategy that goes on while chains are rejected. If none is, `otherwise` takes over."""
+
+    state: RunState
+    rule: StoppingRule
+    otherwise: Strategy
+    record: RemedyRecord
+    remedy: Remedy | Literal["auto"]
+    can_pass: bool
+    hides_rejected: bool = False
+
+    async def __call__(self, run: Run) -> StopReason | None:
+        first = run.decide(self.rule)
+        await run.sample(1 if self.can_pass or not isinstance(first, int) else first)
+        if not any(map(_is_rejected, run.pool)):
+            return await self.otherwise(run)
+        while isinstance(count := self._wanted(run), int):
+            parents = [chain for chain in run.pool if self._is_repairable(chain)][-count:]
+            remedy = self.record.better() if self.remedy == "auto" else self.remedy
+            if parents and remedy == "repair":
+                await self._repair(run, parents)
+            else:
+                self.record.add("resample", await run.sample(count), run.prompts.prompt_tokens)
+        return count
+
+    def _wanted(self, run: Run) -> int | StopReason:
+        if self.state.passed:
+            return "passed"
+        if run.votes or not run.remaining:
+            return run.decide(self.rule)
+        if not self.can_pass and len(run.chains) >= MOST_REJECTED:
+            return "hopeless"
+        # One at a time at first, as each may be the last. A hard question must not take for ever.
+        return min(max(len(run.chains) // 4, 1), run.remaining)
+
+    def _is_repairable(self, chain: Chain) -> bool:
+        chains = self.state.chains.values()
+        family = [own for own in chains if self.state.sample_of(own) is self.state.sample_of(chain)]
+        tried = chain.id in self.state.repaired
+        has_feedback = _is_rejected(chain) and chain.check is not None and chain.check.feedback
+        return bool(has_feedback) and not tried and len(family) <= MOST_REPAIRS_OF_A_SAMPLE
+
+    async def _repair(self, run: Run, parents: Sequence[Chain]) -> None:
+        """A repair counts toward `k`, as the fresh chain that it stands for would."""
+        self.state.k -= len(parents)
+        self.state.repaired.update(parent.id for parent in parents)
+        round_number, children, read = run.next_round, [], 0
+        seed = run.prompts.seed("check", round_number)
+        requests = [self._request(run, parent, seed + i) for i, parent in enumerate(parents)]
+        for index, reply in enumerate(await run.write(requests)):
+            if reply and (check := parents[index].check):
+                parts = steps.to_steps(steps.split(_spliced(run, parents[index], reply)), ())
+                origin = Origin(parents[index].id, feedback=check.feedback)
+                children.append(
+                    await run.add_chain(f"{round_number}.{index}", parts, [reply], origin)
+                )
+                read += reply.prompt_tokens
+        self.record.add("repair", children, read)
+        run.end_round()
+        run.pool = keep_newer(run.pool, children)
+
+    def _request(self, run: Run, parent: Chain, seed: int) -> Request:
+        assert parent.check
+        prompts, feedback = run.prompts, parent.check.feedback
+        (fresh,) = prompts.requests("repair", 0, [0]).values()
+        if self.hides_rejected:
+            text = prompts.fill(prompts.templates.avoid_rejected, feedback=feedback)
+            messages = extended(prompts.problem, text, instead=False)
+        else:
+            text = prompts.fill(prompts.templates.correct_rejected, feedback=feedback)
+            messages = (*prompts.problem, assistant(parent.text), user(text))
+        kept = _lines_before_failure(parent)
+        prefill = Prefill(messages, kept) if kept else None
+        return replace(fresh, messages=messages, seed=seed, prefill=prefill)
+
+
+def _lines_before_failure(chain: Chain) -> str:
+    """The reply up to the line of its program that failed, if the check names one."""
+    check = chain.check
+    if not (check and check.line and check.answer) or check.line < 2:
+        return ""
+    before, found, _ = chain.text.rpartition(check.answer)
+    lines = check.answer.splitlines(keepends=True)[: check.line - 1]
+    return before + "".join(lines) if found and "```" in before else ""
+
+
+def _spliced(run: Run, parent: Chain, reply: Completion) -> str:
+    """The reply with what was good of the parent. A model is never trusted to copy that."""
+    check, declared = parent.check, run.prompts.declared
+    if prefill := reply.request.prefill:
+        # A server that cannot continue a reply has written a whole one, with both of its fences.
+        return reply.text if reply.text.count("```") > 1 else prefill.text + reply.text
+    answer = declared and declared.find(reply.text, not reply.truncated)
+    if not (check and check.fields and check.answer and answer and declared):
+        return reply.text
+    old, new = json.loads(check.answer), json.loads(answer.text)
+    if not isinstance(new, dict):
+        return reply.text
+    kept = {name: value for name, value in old.items() if name not in check.fields}
+    text = json.dumps(new | kept, ensure_ascii=False)
+    return text if declared.parse(text) else reply.text
+
+
+def _is_rejected(chain: Chain) -> bool:
+    return chain.check is not None and chain.check.status == "rejected"
+
+
+def _is_fixed(chain: Chain) -> bool:
+    return chain.answer is not None and not (chain.check and chain.check.status == "unchecked")

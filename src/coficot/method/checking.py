@@ -1,0 +1,91 @@
+"""Putting checks' results on chains. A rejected chain loses its answer, and so its vote."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from coficot.answers.declared import AnswerType
+from coficot.records import Answer, Chain, CheckResult
+
+LONGEST_KEY = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    """What two answers must have in common to agree, such as a query's result."""
+
+    value: Any
+
+
+class Check(Protocol):
+    @property
+    def can_pass(self) -> bool:
+        """Whether it may prove an answer right, so that one chain could be enough."""
+        ...
+
+    async def __call__(self, value: Any, /) -> CheckResult | Shared: ...
+
+
+@dataclass
+class Checker:
+    """One question's checks, in order. Equal texts are checked once."""
+
+    checks: Sequence[Check]
+    value_of: Callable[[Answer], Any]
+    declared: AnswerType | None = None
+    _results: dict[str, tuple[CheckResult, str]] = field(default_factory=dict)
+    _shared: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def can_pass(self) -> bool:
+        return any(check.can_pass for check in self.checks)
+
+    async def checked(self, chain: Chain) -> Chain:
+        if chain.answer is None:
+            complete = self.declared and not chain.truncated
+            objection = self.declared.objection(chain.text) if self.declared and complete else None
+            return replace(chain, check=objection) if objection else chain
+        if not self.checks:
+            return chain
+        result, key = await self.result(chain.answer)
+        answer = None if result.status == "rejected" else Answer(chain.answer.text, key)
+        return replace(chain, answer=answer, check=result)
+
+    async def result(self, answer: Answer) -> tuple[CheckResult, str]:
+        """And the key that the answer votes under."""
+        if answer.text not in self._results:
+            self._results[answer.text] = await self._run(answer)
+        return self._results[answer.text]
+
+    async def _run(self, answer: Answer) -> tuple[CheckResult, str]:
+        """An answer passes only if no other check objects to it, or fails to run."""
+        results, key = [], answer.key
+        for check in self.checks:
+            found = await check(self.value_of(answer))
+            if isinstance(found, Shared):
+                try:
+                    key = self._key(found.value)
+                except Exception:
+                    why = "What `compare` returned has no plain `==`; return lists or tuples."
+                    results.append(CheckResult("unchecked", why))
+            elif found.status == "rejected":
+                return replace(found, answer=answer.text), key
+            else:
+                results.append(found)
+        for status in ("unchecked", "passed"):
+            if result := next((own for own in results if own.status == status), None):
+                return result, key
+        return CheckResult("allowed"), key
+
+    def _key(self, shared: Any) -> str:
+        for key, seen in self._shared.items():
+            if seen == shared:
+                return key
+        key = repr(shared).encode(errors="replace").decode()
+        if len(key) > LONGEST_KEY:
+            key = hashlib.sha256(key.encode()).hexdigest()
+        # Unequal values may print alike.
+        key += f" ({len(self._shared)})" * (key in self._shared)
+        self._shared[key] = shared
+        return key
