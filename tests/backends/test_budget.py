@@ -155,7 +155,7 @@ def test_under_a_money_budget_each_model_has_a_token_limit_at_its_own_price():
 
 def test_what_a_call_does_not_use_goes_to_the_next():
     model = Scripted(answers(4))
-    trace = Solver(generator=model, strategy="vote", k=20, budget_tokens=2000).solve(QUESTION)
+    trace = Solver(generator=model, strategy="vote", k=20, budget_tokens=2000).solve("2 + 2?")
     assert (trace.stop, len(trace.chains)) == ("all_sampled", 20)
     assert len(model.waves[0]) == 2
 

@@ -4,6 +4,7 @@ import pytest
 import torch
 from transformers import AutoTokenizer
 
+from coficot import Solver
 from coficot.backends.local import LocalGenerator, LocalSettings
 from coficot.backends.local.model_runners import TokenSequence
 from coficot.records import Prefill
@@ -65,3 +66,18 @@ async def test_the_default_format_is_close_to_the_model(model):
     plain = plain_model(SMALL_MODEL)(torch.tensor([tokens[:-2]]), logits_to_keep=20).logits[0]
     plain, ours = plain.log_softmax(-1), torch.cat(logits).log_softmax(-1)
     assert (plain.exp() * (plain - ours)).sum(-1).mean() < 0.01
+
+
+async def test_a_cancelled_chain_leaves_the_batch_and_is_billed_for_what_it_wrote(model, passes):
+    async def first_of_three(run):
+        run.start(3)
+        await run.next()
+
+    solver = Solver(generator=model, strategy=first_of_three, max_tokens=300, orm="none")
+    trace = await solver.asolve(CAPITAL, prompts={"solve": "{question}"})
+    usage, (chain,) = trace.usage, trace.chains
+    assert 3 * chain.tokens - 2 <= usage.completion_tokens <= sum(map(len, passes))
+    assert (usage.calls, usage.unconfirmed_calls, usage.estimated_calls) == (1, 0, 0)
+
+    await answers(model, [ask(CAPITAL, max_tokens=3)])
+    assert [len(rows) for rows in passes[-2:]] == [1, 1]

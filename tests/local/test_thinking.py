@@ -80,6 +80,7 @@ async def test_a_thought_is_closed_at_its_limit(thinker, settings, thought):
     # Random bytes that follow the thought count with it until they make a character.
     answered = [reply.thinking_tokens for reply in replies if reply.text]
     assert len(answered) > 6 and min(answered) == thought + len("\n</think>\n")
+    assert all(r.thinking and "think>" not in r.thinking for r in replies if r.text)
     assert settings.items() <= (await model.open()).settings.items()
 
 

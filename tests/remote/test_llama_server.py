@@ -1,5 +1,6 @@
 """Against a real llama-server. Its model is tiny, so these test the plumbing, not the answers."""
 
+import asyncio
 import re
 from dataclasses import replace
 
@@ -90,3 +91,26 @@ async def test_the_doctor(url):
         (finding,) = (await examine(solver)).backends
     assert (finding.software, finding.error, finding.warnings) == ("llama-server", None, [])
     assert [name for name, support in finding.supports.items() if not support.works] == ["n"]
+
+
+async def test_a_cancelled_chain_frees_its_slot_and_is_billed_for_what_it_wrote(url):
+    def slots():
+        headers = {"Authorization": f"Bearer {KEY}"}
+        return httpx2.get(url.replace("/v1", "/slots"), headers=headers).json()
+
+    def written():
+        return sum(t["n_decoded"] for s in slots() if s["is_processing"] for t in s["next_token"])
+
+    async def abandon(run):
+        run.start(1)
+        while await asyncio.to_thread(written) < 8:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+
+    endless = {"max_tokens": 900, "extra_body": {"ignore_eos": True}}
+    async with Solver(base_url=url, api_key=KEY, strategy=abandon, **endless) as solver:
+        usage = (await solver.asolve("Count.")).usage
+    most = 0
+    while any(slot["is_processing"] for slot in await asyncio.to_thread(slots)):
+        most = max(most, await asyncio.to_thread(written))
+    assert 4 <= usage.completion_tokens < 450 and most < 450
+    assert (usage.calls, usage.estimated_calls, usage.unconfirmed_calls) == (1, 1, 0)

@@ -6,7 +6,7 @@ from coficot.answers.kind_guessing import infer_kind
 from coficot.answers.languages import ENGLISH, language_of
 from coficot.answers.reader import AnswerReader
 from coficot.answers.sympy_process import keep_spare_worker, stop_worker, timeout_excluding_loading
-from coficot.answers.thinking import visible
+from coficot.answers.thinking import thoughts, visible
 
 __all__ = [
     "ENGLISH",
@@ -17,6 +17,7 @@ __all__ = [
     "language_of",
     "matches",
     "stop_worker",
+    "thoughts",
     "timeout_excluding_loading",
     "visible",
 ]

@@ -44,3 +44,10 @@ def visible(text: str) -> str:
     if not thinking:
         kept.append(text[start:])
     return "".join(kept).lstrip().removesuffix("<|return|>")
+
+
+def thoughts(text: str) -> str:
+    """What `visible` leaves out, without its tags."""
+    shown = visible(text)
+    hidden = "".join(text.rsplit(shown, 1)) if shown else text
+    return _TAG.sub("", hidden).strip()

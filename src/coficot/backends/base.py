@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from coficot.method.protocols import ScorerCapabilities
-from coficot.records import Chain, Completion, Failure, Request, Role, Task, Verdict
+from coficot.records import Chain, Completion, Failure, Request, Role, Task, Usage, Verdict
 
-BeforeCall = Callable[[Sequence[Request]], Awaitable[None]]
+ReportUsage = Callable[[Usage], None]
+"""Takes all that a call has used so far, which counts if no reply to it is ever delivered."""
+BeforeCall = Callable[[Sequence[Request]], Awaitable[ReportUsage]]
 """Awaited just before a call goes out, with the requests that share it."""
 
 
-async def unrecorded(requests: Sequence[Request]) -> None:
+async def unrecorded(requests: Sequence[Request]) -> ReportUsage:
     """The `BeforeCall` of a caller that keeps no ledger."""
+    return lambda usage: None
 
 
 @dataclass(frozen=True, slots=True)

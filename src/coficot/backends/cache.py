@@ -113,6 +113,7 @@ _SAVED = ("text", "prompt_tokens", "completion_tokens", "thinking_tokens", "trun
 def _dump(sample: Completion, seconds: float) -> str:
     fields = {name: getattr(sample, name) for name in (*_SAVED, "tokens", "probabilities")}
     fields |= {"share": sample.share and _dump_usage(sample.share), "seconds": round(seconds, 4)}
+    fields |= {"thinking": sample.thinking} if sample.thinking else {}
     return json.dumps(fields, separators=(",", ":"))
 
 
@@ -125,6 +126,7 @@ def _load(request: Request, value: str) -> Completion:
         probabilities=tuple(fields["probabilities"]),
         share=_load_usage(share) if (share := fields.get("share")) else None,
         stored=True,
+        thinking=fields.get("thinking", ""),
     )
 
 

@@ -86,6 +86,7 @@ class Wave:
     def __init__(self, ledger: Ledger, role: Role, prices: Prices) -> None:
         self.role, self._ledger, self._prices = role, ledger, prices
         self._open: dict[Call, Usage] = {}
+        self._reported: dict[Call, Usage] = {}
         self._accounts: list[Account] = []
         self._started, self._stored_seconds = time.monotonic(), 0.0
 
@@ -120,13 +121,20 @@ class Wave:
         """A part of what an open call used, such as one sample's share."""
         self._open[call] += usage
 
+    def report(self, call: Call, usage: Usage) -> None:
+        """All that an open call of one sample has used, in case it is cancelled."""
+        self._reported[call] = usage
+
     def settle(self, call: Call, usage: Usage = FREE, failed: bool = False) -> None:
         """End a call with the rest of its usage. A `failed` one is a call even if it was free."""
         ledger, usage = self._ledger, self._open.pop(call) + usage
         unconfirmed_cost = None
         if usage.unconfirmed_calls:
-            usage = replace(usage, unconfirmed_tokens=call.worst.total_tokens)
-            unconfirmed_cost = call.worst_cost
+            counted = self._reported.get(call, FREE)
+            more = max(call.worst.total_tokens - counted.total_tokens, 0)
+            usage = replace(usage, unconfirmed_tokens=more)
+            if call.worst_cost is not None:
+                unconfirmed_cost = max(call.worst_cost - (self._prices.cost(counted) or 0), 0)
         if ledger.budget.limits_calls:
             known = not (usage.unconfirmed_calls or usage.estimated_calls)
             counted = replace(usage, calls=max(usage.calls, failed)) if known else call.worst
@@ -151,7 +159,9 @@ class Wave:
         )
         # A cancelled call may be billed all the same.
         for call, known in list(self._open.items()):
-            self.settle(call, Usage(calls=int(not known.calls), unconfirmed_calls=1))
+            if reported := self._reported.get(call):
+                self.attribute(replace(reported, unconfirmed_calls=0))
+            self.settle(call, reported or Usage(calls=int(not known.calls), unconfirmed_calls=1))
         for account in self._accounts:
             account.add(self.role, _ONE_WAVE, self._prices)
 

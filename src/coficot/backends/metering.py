@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from coficot.backends.base import Backend, Identity, ScoringBackend
+from coficot.backends.base import Backend, Identity, ReportUsage, ScoringBackend
 from coficot.backends.budget import (
     LIMIT_STEP,
     LONGEST_DEFAULT_CHAIN,
@@ -135,10 +135,11 @@ class MeteredGenerator:
         prompts_seen: list[object] = []
         estimated = False
 
-        async def before_call(shared: Sequence[Request]) -> None:
+        async def before_call(shared: Sequence[Request]) -> ReportUsage:
             call = await wave.start(self.model.worst_case(shared[0], len(shared)))
             unanswered = set(map(id, shared))
             calls.update(dict.fromkeys(unanswered, (call, unanswered)))
+            return partial(wave.report, call)
 
         async with aclosing(backend.generate(requests, before_call)) as replies:
             async for reply in replies:
@@ -197,9 +198,12 @@ def _ended_in_thought(sample: Completion) -> bool:
 
 
 def _prompt_once(sample: Completion, seen: list[object]) -> Usage:
-    """A sample's cost on a server that honours `n`: only a wave's first pays for the prompt."""
+    """A sample's cost on a server that honours `n`: only a wave's first pays for the prompt.
+
+    A streamed sample has a call of its own on any server.
+    """
     prompt = sample.request.messages, sample.request.prefill
-    if prompt in seen:
+    if prompt in seen and not (sample.request.streamed and sample.paid.calls):
         return Usage(0, 0, sample.completion_tokens, sample.thinking_tokens)
     seen.append(prompt)
     return Usage(sample.prompt_tokens, 0, sample.completion_tokens, sample.thinking_tokens, calls=1)

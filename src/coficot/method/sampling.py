@@ -70,6 +70,7 @@ class ChainWriter:
             truncated=truncated,
             logprob=steps.mean_logprob(parts),
             origin=origin,
+            thinking="\n\n".join(reply.thinking for reply in replies if reply.thinking),
         )
 
 

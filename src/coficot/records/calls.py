@@ -84,6 +84,8 @@ class Completion:
     """It came from a run store, and so was paid for earlier."""
     seconds: float = 0.0
     """How long it took when it was first made. Generators leave this alone."""
+    thinking: str = ""
+    """What a reasoning model thought before `text`, if it shows that."""
 
     @property
     def paid(self) -> Usage:

@@ -52,6 +52,10 @@ class Detokenizer:
         return self._text[self._start() : self._stop_at]
 
     @property
+    def thought(self) -> str:
+        return self._text[: self._start()].replace(THINK_START, "").replace(THINK_END, "").strip()
+
+    @property
     def _has_thought(self) -> bool:
         return self._thinking or self._text.lstrip().startswith(THINK_START)
 

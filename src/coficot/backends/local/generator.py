@@ -66,8 +66,7 @@ class LocalGenerator:
                 loop.call_soon_threadsafe(results.put_nowait, result)
 
         jobs = await asyncio.to_thread(engine.jobs, requests, deliver)
-        for request in requests:
-            await before_call([request])
+        reports = {id(request): await before_call([request]) for request in requests}
         billed: set[tuple[int, ...]] = set()
         try:
             engine.scheduler.submit(jobs)
@@ -85,6 +84,11 @@ class LocalGenerator:
         finally:
             for job in jobs:
                 job.delivery.over = True
+            for index, delivery in enumerate(
+                j.delivery for j in jobs if j.delivery.request.streamed
+            ):
+                shared = replace(delivery.used, prompt_tokens=0, calls=0)
+                reports[id(delivery.request)](shared if billed or index else delivery.used)
 
     def take_states(self, request: Request) -> "NDArray[Any]":
         """Hand over the hidden states of the completion that answered this very request object.

@@ -9,7 +9,7 @@ from torch import Tensor
 from coficot.backends.local.model_runners import TokenSequence
 from coficot.backends.local.sampling import Draw, Drawn
 from coficot.errors import BackendError, CoficotError
-from coficot.records import Completion, Failure, Request
+from coficot.records import Completion, Failure, Request, Usage
 
 
 class JobResult(NamedTuple):
@@ -25,6 +25,8 @@ class Delivery:
         self.request = request
         self.over = False
         """Answered or cancelled. Any thread may set this; the scheduler then drops its jobs."""
+        self.used = Usage(calls=1)
+        """So far, for the bill of a request that is cancelled."""
         self._deliver = deliver
 
     def send(self, result: JobResult) -> None:

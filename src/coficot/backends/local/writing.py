@@ -17,7 +17,7 @@ from coficot.backends.local.model_runners import TokenSequence
 from coficot.backends.local.prompt_encoder import EncodedPrompt
 from coficot.backends.local.request_fields import ReplyForm, as_tool_call
 from coficot.backends.local.sampling import Draw, Drawn
-from coficot.records import Completion, Token
+from coficot.records import Completion, Token, Usage
 
 _DEFAULT_MAX_TOKENS = 1024
 _REASONING_SHARE = 3 / 4
@@ -111,6 +111,8 @@ class WritingJob:
         self.row.tokens.append(token)
         self._logprobs.append(logprob)
         self._reply.add(token)
+        if self.delivery.request.streamed:
+            self.delivery.used = Usage(len(self._prompt.tokens), 0, len(self._logprobs), calls=1)
         # A probe needs one more pass, for the last token's states.
         if self._written and state is None:
             self._finish()
@@ -172,6 +174,7 @@ class WritingJob:
             thinking_tokens=hidden,
             truncated=not whole,
             tokens=tokens,
+            thinking=self._reply.thought,
         )
         self.delivery.send(JobResult(completion, self._prompt.tokens, states))
 

@@ -18,7 +18,7 @@ from pydantic import (
     WrapValidator,
 )
 
-from coficot.answers import visible
+from coficot.answers import thoughts, visible
 from coficot.records import TOOL_CALLS, Token, Usage
 
 T = TypeVar("T")
@@ -125,6 +125,7 @@ class Sample:
     thinking_chars: int = 0
     finish: str | None = None
     tokens: tuple[Token, ...] = ()
+    thinking: str = ""
 
     @classmethod
     def read(cls, choice: Choice, prefill: str, stop: Sequence[str]) -> "Sample":
@@ -141,14 +142,16 @@ class Sample:
         words = prefill.rstrip()
         content = content.removeprefix(words).removeprefix(prefill[len(words) :])
         shown = visible(content)
-        thought = (
-            len(message.reasoning or message.reasoning_content or "") + len(content) - len(shown)
+        apart = message.reasoning or message.reasoning_content or ""
+        thought, thinking = (
+            len(apart) + len(content) - len(shown),
+            apart.strip() or thoughts(content),
         )
         if message.tool_calls:
             text = TOOL_CALLS + json.dumps(
                 {"content": shown or None, "tool_calls": message.tool_calls}
             )
-            return cls(text, len(text), thought, choice.finish_reason)
+            return cls(text, len(text), thought, choice.finish_reason, thinking=thinking)
 
         # Stop strings are still here if the server refuses or ignores them.
         end = min((shown.index(s) for s in stop if s and s in shown), default=None)
@@ -157,7 +160,7 @@ class Sample:
         text = text.replace(TOOL_CALLS, TOOL_CALLS.replace("\x00", " "))
         tokens = _align_tokens(choice.logprobs.content, shown, len(text)) if choice.logprobs else ()
         finish = choice.finish_reason if end is None else "stop"
-        return cls(text, len(shown), thought, finish, tokens)
+        return cls(text, len(shown), thought, finish, tokens, thinking)
 
 
 def _align_tokens(logprobs: Sequence[Logprob], shown: str, length: int) -> tuple[Token, ...]:

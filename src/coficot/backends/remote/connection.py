@@ -92,16 +92,23 @@ class Connection:
     @asynccontextmanager
     async def stream(self, path: str, body: Mapping[str, Any]) -> AsyncIterator[httpx2.Response]:
         """Raises `HttpError`. The time limit covers the caller's block, however slowly it reads."""
-        async with self.slot():
-            with _transport_errors(self._settings.timeout), self._client() as client:
-                async with asyncio.timeout(self._settings.timeout):
-                    response = await self._send(client, self.root + path, body, stream=True)
-                    try:
-                        if not response.is_success:
-                            raise _http_error(response)
-                        yield response
-                    finally:
-                        await response.aclose()
+        async with self.slot(), self.stream_in_slot(path, body) as response:
+            yield response
+
+    @asynccontextmanager
+    async def stream_in_slot(
+        self, path: str, body: Mapping[str, Any]
+    ) -> AsyncIterator[httpx2.Response]:
+        """`stream`, for a caller that holds a slot."""
+        with _transport_errors(self._settings.timeout), self._client() as client:
+            async with asyncio.timeout(self._settings.timeout):
+                response = await self._send(client, self.root + path, body, stream=True)
+                try:
+                    if not response.is_success:
+                        raise _http_error(response)
+                    yield response
+                finally:
+                    await response.aclose()
 
     def explain(self, http: HttpError) -> CoficotError:
         """The error that a user sees."""

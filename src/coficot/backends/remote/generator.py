@@ -5,14 +5,15 @@ from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from coficot.backends.base import BeforeCall, Capabilities, Identity, unrecorded
+from coficot.backends.base import BeforeCall, Capabilities, Identity, ReportUsage, unrecorded
 from coficot.backends.concurrency import Once, PerLoop
 from coficot.backends.remote.connection import Connection
 from coficot.backends.remote.discovery import discover
 from coficot.backends.remote.errors import HttpError
-from coficot.backends.remote.quirks import CanaryGate, ServerQuirks
+from coficot.backends.remote.quirks import Body, CanaryGate, ServerQuirks
 from coficot.backends.remote.response_handler import ResponseHandler, cut_off, fail_all
 from coficot.backends.remote.settings import CHAT_PATH, ServerSettings, shown
+from coficot.backends.remote.streaming import StreamedReply
 from coficot.errors import CoficotError, InputError
 from coficot.records import FREE, LOST, Completion, Failure, Request
 
@@ -137,9 +138,15 @@ class RemoteGenerator:
                 start(group[size:])
             try:
                 await connection.pause()
-                await before_call(group[:size])
-                text = await connection.call(connection.root + CHAT_PATH, body)
-                return await handler.read(text, body, group[:size])
+                report = await before_call(group[:size])
+                if body.get("stream"):
+                    text = await self._stream(quirks, body, report)
+                else:
+                    text = await connection.call(connection.root + CHAT_PATH, body)
+                replies = await handler.read(text, body, group[:size])
+                if group[0].streamed:  # Its race may end before this reply is taken.
+                    report(replies[0].paid)
+                return replies
             except HttpError as http:
                 if http.is_out_of_tokens:
                     return cut_off(group[:size])
@@ -149,6 +156,17 @@ class RemoteGenerator:
                 return fail_all(group[:size], error, http.retry_after, paid, adapted)
             finally:
                 gate.report(body, refused=adapted)
+
+    async def _stream(self, quirks: ServerQuirks, body: Body, report: ReportUsage) -> str:
+        reply = StreamedReply(body)
+        try:
+            async with self.connection.stream_in_slot(CHAT_PATH, body) as response:
+                self._gates.get().report(body, refused=False)
+                return await reply.read(response)
+        except asyncio.CancelledError:
+            # A host may write on, and bill it all. A self-hosted server stops.
+            report(reply.usage_so_far(server_stops=quirks.server.software is not None))
+            raise
 
 
 def _seed_groups(requests: Sequence[Request]) -> Iterator[SeedGroup]:

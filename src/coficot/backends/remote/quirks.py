@@ -40,6 +40,7 @@ _UNSUPPORTED = re.compile(
 )
 _TOO_MANY = re.compile(r"greater|exceed|above|maximum|too (large|many|high)", re.IGNORECASE)
 _ABOUT_SCHEMA = re.compile(r"response.?format|schema|grammar|guided|structured", re.IGNORECASE)
+_STREAM_FIELD = re.compile(r"\bstream(_options)?", re.IGNORECASE)
 _NAMES = {
     **{field: field for field in (*DROPPABLE, "max_tokens", "n")},
     "top_logprobs": "logprobs",
@@ -83,6 +84,7 @@ class ServerQuirks:
         self._n_limit = MOST_CHOICES
         self._n_limited, self._no_prefill = _Restriction(), _Restriction()
         self._no_schema, self._no_alternatives = _Restriction(), _Restriction()
+        self._stream_fields = {"stream": True, "stream_options": {"include_usage": True}}
         self._short_reply = 0
         """The choices in the last reply that had too few, unless a larger reply has come since."""
 
@@ -111,7 +113,7 @@ class ServerQuirks:
         """How many samples like this one a call may ask for."""
         temperature = self._sampling(request).get("temperature")
         greedy = isinstance(temperature, int | float) and temperature < GREEDY
-        return 1 if greedy else self.most_choices
+        return 1 if greedy or request.streamed else self.most_choices
 
     def body(self, requests: Sequence[Request]) -> Body:
         """One call for requests that differ only in their consecutive seeds."""
@@ -131,6 +133,8 @@ class ServerQuirks:
             body.setdefault("response_format", wanted)
         if len(requests) > 1:
             body["n"] = len(requests)
+        if request.streamed:
+            body |= self._stream_fields
         return body
 
     def learn(self, error: HttpError, body: Body) -> bool:
@@ -145,6 +149,9 @@ class ServerQuirks:
             return True
         if body.get("top_logprobs") == constraints.MOST_ALTERNATIVES and "logprobs" in message:
             self.saw_no_alternatives()
+            return True
+        if body.get("stream") and (about := _STREAM_FIELD.search(f"{error.param} {message}")):
+            self._refuse_streaming(about[0].lower())
             return True
         named = [_NAMES[name.lower()] for name in _NAME.findall(error.param or message)]
         field = next((name for name in named if name in body), None)
@@ -205,6 +212,12 @@ class ServerQuirks:
         self._refused[thinking] = refused | {field}
         where = "" if thinking == self._thinking({}) else " where a request has the model think"
         self.note(f"The server refuses `{field}`{where}, so it was left out.")
+
+    def _refuse_streaming(self, field: str) -> None:
+        self._stream_fields.pop("stream_options", None)
+        if field == "stream":
+            self._stream_fields.clear()
+            self.note("The server refuses to stream, so it may write a cancelled chain to its end.")
 
     def _thinking(self, fields: Body) -> str:
         effort = self._settings.reasoning_effort

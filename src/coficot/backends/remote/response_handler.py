@@ -116,6 +116,7 @@ class ResponseHandler:
             truncated=finish in TRUNCATED,
             tokens=sample.tokens,
             share=share,
+            thinking=sample.thinking,
         )
 
     def _with_probabilities(self, reply: Completion, choice: Choice) -> Completion:
