@@ -118,6 +118,7 @@ SCALES = [
     (RUSSIAN, "Ответ: 15 тыс. рублей", "15000", True),
     (FRENCH, "La réponse est 1,5 million d'euros.", "1500000", True),
     (FRENCH, "La réponse est 3 millions.", "3000000", True),
+    ("তার কয়টি হাত আছে?", "উত্তর হল 2 হাত।", "2", True),
     ("कुल कितने जार हैं?", "उत्तर 2 लाख है।", "200000", True),
 ]
 TRIP = "She walks 2 km and then 3000 m. How far is that?"
@@ -178,6 +179,7 @@ TIMES_AND_DECIMALS = [
     (JARS, "The answer is 0.3333334.", "1/3", False),
     (JARS, "The answer is 0.0000001.", "0.00000011", False),
     (JARS, "The answer is 1000000000000000.5.", "1000000000000000", False),
+    (JARS, "The answer is 1/2.", "1/0", False),
     (JARS, "The answer is 10^{400}.", "1e400", True),
 ]
 SENTIMENT = "Classify this review as positive, negative or neutral: I waited 2 hours."

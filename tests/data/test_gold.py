@@ -50,6 +50,7 @@ def test_what_they_do_not_settle_is_refused(refusal, separator, written, cause):
 
 def test_dates_saved_as_day_counts_are_refused(read, refusal):
     assert "day count" in refusal("a.csv", table(["44317", "44189"], question="Which date?"))
+    assert "day count" in refusal("a.csv", "question,answer\nWhich date?,44317\n1+1?,2\n")
     assert "day count" in refusal("a.csv", "question,answer,kind\nWhen?,44317,date\n")
     assert len(read("a.csv", table(["44317", "12"], question="Sales to date?"))) == 2
 

@@ -14,7 +14,7 @@ def line(**fields):
 def test_two_columns_need_no_header(read):
     rows = "Sie hat 1,50 €, und er 2. Berechne die Summe.\t3.5\nWie viele, wenn es 9 sind?\t2,125\n"
     assert [problem.answer for problem in read("a.tsv", rows)] == ["3.5", "2125"]
-    assert read("a.csv", "Capital of Peru?,Lima\n") == [Problem("0", "Capital of Peru?", "Lima")]
+    assert read("a.csv", "Capital of Peru?,Lima,\n") == [Problem("0", "Capital of Peru?", "Lima")]
 
 
 def test_other_files_without_a_header_take_positions(read, refusal):

@@ -18,7 +18,7 @@ MIN_DIGITS = 6
 _SEPARATOR = "\x1f"
 _NO_UNIT = " [no unit]"
 """Ends a key that is right only as a bare number, because the gold's own unit is known."""
-_RATIONAL = re.compile(r"-?\d{1,1500}(?:/\d{1,1500})?")
+_RATIONAL = re.compile(r"-?\d{1,1500}(?:/[1-9]\d{0,1500})?")
 _IRRATIONAL = re.compile(r"≈(-?\d+\.\d*(?:e[-+]?\d{1,3})?)")
 
 
@@ -79,7 +79,7 @@ def _is_same_number(first: str, second: str) -> bool:
 def _value(key: str) -> Fraction | None:
     if irrational := _IRRATIONAL.fullmatch(key):
         return Fraction(irrational[1])
-    return Fraction(key) if _RATIONAL.fullmatch(key) and not key.endswith("/0") else None
+    return Fraction(key) if _RATIONAL.fullmatch(key) else None
 
 
 def _rounds(decimal: Fraction, exact: Fraction) -> bool:

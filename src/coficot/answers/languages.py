@@ -60,6 +60,9 @@ ENGLISH, *OTHER_LANGUAGES = (Language(code, **fields) for code, fields in _TABLE
 UNKNOWN = Language("und", "")
 """Not English, and none of the others."""
 
+SPACED_LETTERS = "A-Za-zÀ-ÖØ-öø-\u0963\u0970-\u0dff"
+"""Those of the scripts that put spaces between words, as Thai and Chinese do not."""
+
 SAMPLE_CHARACTERS = 2_000
 """How much of a text's end shows its language."""
 

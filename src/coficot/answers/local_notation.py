@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import cache, cached_property
 
 from coficot.answers import number
-from coficot.answers.languages import ENGLISH, Language, language_of
+from coficot.answers.languages import ENGLISH, SPACED_LETTERS, Language, language_of
 from coficot.records import Kind
 
 _OTHER_DIGIT = re.compile(r"(?![0-9])\d")
@@ -82,13 +82,15 @@ class LocalNotation:
             # A reply in English may follow either convention.
             return shown or (None if language_of(text) is ENGLISH else self.language.decimal_mark)
 
+        whole_numbers = set(re.findall(r"(?<![\d.,])\d{4,6}(?!\d)", text))
+
         def rewritten(match: re.Match[str]) -> str:
             readings = _readings(match, self._may_use_comma)
             if len(readings) == 2:
                 if not (self._may_use_comma and is_reply):
                     return match[0]
-                if re.search(rf"(?<![\d.,]){re.sub('[.,]', '', match[0])}(?!\d)", text):
-                    return re.sub("[.,]", "", match[0])
+                if (digits := re.sub("[.,]", "", match[0])) in whole_numbers:
+                    return digits
                 if (mark := decimal_mark()) is None:
                     ambiguous.append(match[0])
                 return readings.get(mark or "", match[0])
@@ -146,7 +148,8 @@ def _scale_words(language: Language) -> tuple[re.Pattern[str], dict[str, int]]:
     from babel.numbers import format_compact_decimal
 
     exponents = {}
-    for length in ("short", "long"):
+    # In other scripts, an abbreviation is also a unit or a syllable.
+    for length in ("short", "long") if language.script in ("LATIN", "CYRILLIC") else ("long",):
         for exponent in range(3, 13):
             for count in (1, 2, 5):  # These bring out each plural form.
                 written = format_compact_decimal(
@@ -158,11 +161,11 @@ def _scale_words(language: Language) -> tuple[re.Pattern[str], dict[str, int]]:
     exponents = {
         spelling: exponent
         for word, exponent in exponents.items()
-        if word not in number.SCALES and (len(word) > 2 or not word.isascii())
+        if word not in number.SCALES and len(word) > (2 if word.isascii() else 1)
         for spelling in (word, word.rstrip("."))
     }
     words = "|".join(map(re.escape, sorted(exponents, key=len, reverse=True))) or "(?!)"
-    return re.compile(rf"({_AMOUNT})\s?({words})(?![A-Za-zÀ-ӿ])"), exponents
+    return re.compile(rf"({_AMOUNT})\s?({words})(?![{SPACED_LETTERS}])"), exponents
 
 
 def _with_plain_times(text: str, language: Language) -> str:

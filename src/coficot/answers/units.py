@@ -11,7 +11,7 @@ from fractions import Fraction
 from functools import cache, cached_property
 
 from coficot.answers import number
-from coficot.answers.languages import ENGLISH, Language, language_of
+from coficot.answers.languages import ENGLISH, SPACED_LETTERS, Language, language_of
 from coficot.answers.markup import plain
 
 # By dimension: each unit's name in CLDR, its size, and other spellings that CLDR may lack.
@@ -73,7 +73,7 @@ _ABBREVIATION = re.compile(rf"(?<![a-z])(?:{'|'.join(_ABBREVIATED)})\b")
 _DEGREES = re.compile(r" ?(?:°|\^\{? ?\\circ ?\}?|degrees?) ?(?:([CF])\b|(?=[Cc]els|[Ff]ahr))")
 _ASKS_FRACTION = re.compile(r"\b(?:probability|fraction|decimal|proportion|ratio)\b")
 _PERCENTAGE = re.compile(r"(?<!\d )percent|百分|процент|\b[a-z] ?%", re.IGNORECASE)
-_KEY = re.compile(r"(-?\d+(?:/\d+)?) \[([a-z]+)(?:\^([23]))?(?:/([a-z]+))?\]")
+_KEY = re.compile(r"(-?\d{1,1500}(?:/[1-9]\d{0,1500})?) \[([a-z]+)(?:\^([23]))?(?:/([a-z]+))?\]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,8 +133,7 @@ class UnitSpellings:
         ordered = sorted(self._names, key=len, reverse=True)
         words = "|".join(_in_any_case(spelling) for spelling in ordered if len(spelling) > 1)
         signs = "".join(spelling for spelling in ordered if len(spelling) == 1)
-        # Thai and Chinese write no spaces, so only a letter with case continues a word.
-        name = rf"(?:{words}|[{signs}])(?![A-Za-zÀ-ӿ'’])"
+        name = rf"(?:{words}|[{signs}])(?![{SPACED_LETTERS}'’])"
         self.pattern = (
             rf"(?:(?P<square>square |sq\.? ?|平方)|(?P<cubic>cubic |立方))?(?P<name>{name})"
             rf"(?: ?\^\{{?(?P<power>[23])\}}?)?"

@@ -142,11 +142,16 @@ def _numbered_header(head: Sequence[Cells]) -> Header | None:
 def _two_column_header(head: Sequence[Cells]) -> Header | None:
     """MGSM's files have no header: a row is a question and its answer."""
     header = _numbered_header(head)
-    if header is None or header.row or len(header.names) != 2:
+    if header is None or header.row:
         return None
-    question, answer = (str(cell).strip() for cell in _filled_rows(head)[0])
-    is_data = question.endswith(("?", "？")) or (len(question) > 20 and re.match(r"-?\d", answer))
-    return Header(("question", "answer"), 0, score=0) if is_data else None
+    rows = _filled_rows(head)
+    if len(rows[0]) < 2 or any(filled(cell) for cells in rows for cell in cells[2:]):
+        return None
+    question, answer = (str(cell).strip() for cell in rows[0][:2])
+    # No header names a column with a question, or a number.
+    is_number = re.match(r"-?\d", answer) and re.search(r"[^\W\d]", question)
+    is_data = question.endswith(("?", "？")) or is_number
+    return Header(("question", "answer", *[""] * len(rows[0][2:])), 0, score=0) if is_data else None
 
 
 def _mmlu_header(head: Sequence[Cells]) -> Header | None:

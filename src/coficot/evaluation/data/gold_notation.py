@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
-from coficot.answers import language_of
+from coficot.answers import infer_kind, language_of
 from coficot.evaluation.data.problem import RawProblem
 from coficot.tables.rows import number_text, quote
 
@@ -88,7 +88,8 @@ def _refuse_day_counts(problems: list[RawProblem]) -> None:
         d for d in answered if d.kind in (None, "date") and _DAY_COUNT.fullmatch(d.gold or "")
     ]
     for raw in counts:
-        if raw.kind or (len(counts) == len(answered) and _ABOUT_DATES.search(raw.question)):
+        all_are_dates = len(counts) == len(answered) and _ABOUT_DATES.search(raw.question)
+        if raw.kind or all_are_dates or infer_kind(raw.question) == "date":
             raise raw.error(
                 "looks like a spreadsheet's day count; write dates as YYYY-MM-DD, "
                 "or give the row the `kind` number."

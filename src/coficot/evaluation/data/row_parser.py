@@ -203,16 +203,10 @@ def _as_list(value: object) -> list[object]:
 
 def _turn(message: dict[str, Any], row: Row, column: str) -> tuple[str, str]:
     """The role and text of a message in OpenAI's or ShareGPT's shape."""
-    role, content = (
-        message.get("role", message.get("from")),
-        message.get("content", message.get("value")),
-    )
+    role = str(message.get("role", message.get("from"))).strip().lower()
+    content = message.get("content", message.get("value"))
     parts = [part.get("text") if isinstance(part, dict) else part for part in _as_list(content)]
-    if (
-        not isinstance(role, str)
-        or role not in _ROLES
-        or not all(isinstance(part, str) for part in parts)
-    ):
+    if role not in _ROLES or not all(isinstance(part, str) for part in parts):
         raise row.error(
             f"{quote(column)} holds the message {quote(message)}; give each a 'role' (system, "
             "user or assistant) and only text as its 'content'."
