@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import fmean
 
 from markdown import table
+from stored import QuestionCalls
 from trials import FRESH, Trial, show_chains
 
 from coficot import Run, Solver
@@ -29,7 +30,7 @@ from coficot.method.scoring import Scorers
 from coficot.method.state import RunState
 from coficot.method.token_scorers import ProbeScorer, TokenConfidence
 from coficot.method.voting import ranked
-from coficot.records import FREE, Call, Chain, Usage
+from coficot.records import FREE, Chain, Usage
 from coficot.solver import Settings
 from coficot.solver.solver import models_of, prepare
 
@@ -102,23 +103,6 @@ class Case:
     @property
     def is_wrong(self) -> bool:
         return not self.trials[FRESH].is_right(self.suspect.by_probe)
-
-
-@dataclass
-class QuestionCalls:
-    """One question's replies as a `CallStore`."""
-
-    store: Store
-    question: str
-
-    async def get(self, keys: Sequence[str]) -> Sequence[str | None]:
-        return list(map(self.store.replies(self.question).get, keys))
-
-    async def put(self, key: str, value: str) -> None:
-        self.store.save_reply(self.question, key, value)
-
-    async def begin(self, call: Call) -> None:
-        """This script has no cap to count lost calls toward."""
 
 
 def empty_run(solver: Solver, item: EvalQuestion, ledger: Ledger, **settings: object) -> Run:

@@ -132,7 +132,7 @@ def test_the_examples_of_checks_run(capsys, tmp_path, monkeypatch):
     replies = {
         "prime": "The answer is 101.",
         "orders": "```sql\nSELECT count(*) FROM orders WHERE total > 30\n```",
-        "vowels": "```python\ndef vowels(word):\n    return sum(map(word.count, 'aeiou'))\n```",
+        "vowels": "```python\ndef vowels(word):\n    return sum(c in 'aeiou' for c in word)\n```",
         "nights": '{"first_day": 3, "last_day": 5}',
     }
 

@@ -99,7 +99,7 @@ class Settings:
 
     @property
     def reads_rows(self) -> bool:
-        """Whether a check or some code can see `Task.row`, so that equal questions may be answered apart."""
+        """Whether a check or some code sees `Task.row`, so that equal questions may differ."""
         return bool(self.checks.kind or self.code.keys() - {"labels", "schema", "extract"})
 
     @property
