@@ -12,8 +12,7 @@ export QUESTION
 .PHONY: demo test lint
 
 demo: .venv/local.stamp
-	$(BIN)/coficot run examples/tickets.csv --out runs/demo/tickets.csv --direct \
-		--prompt "Which team should take this ticket? {text}" --labels billing,delivery,returns,account
+	$(BIN)/coficot run examples/tickets.csv --config examples/tickets.toml --out runs/demo/tickets.csv
 	$(BIN)/coficot solve "$$QUESTION" $(OPTIONS)
 
 # Two workers with a thread each: the tests' models are too small to gain from more.

@@ -148,3 +148,10 @@ def test_what_a_workbook_would_cut_off_is_refused_before_any_call(run, server, t
 def test_a_column_that_is_there_twice_cannot_be_asked_about(run, tmp_path):
     (table := tmp_path / "in.csv").write_text("text,text\nTicket #0.,Ticket #1.\n")
     assert "two columns" in run(table, status=2).err
+
+
+def test_a_row_of_totals_is_kept_and_pointed_out(run, server, tmp_path):
+    server.reply = lambda body, seed: "Answer: billing"
+    (table := tmp_path / "in.csv").write_text("text,amount\nA fee,3\n,3\n")
+    ran = run(table, "--prompt", "{text}: {amount}")
+    assert len(ran.rows) == 2 and "in.csv, row 3. Remove any" in ran.summary["notes"][0]

@@ -1,6 +1,9 @@
 """`coficot run`: its columns, what it pays for, and what goes wrong."""
 
 import json
+import re
+import shlex
+from pathlib import Path
 
 import pytest
 
@@ -223,3 +226,27 @@ def test_the_table_and_earlier_answers_are_never_overwritten(run):
     assert "already has the column" in run(first.path, out="again.csv", status=2).err
     row = run(first.path, "--prefix", "second_", out="again.csv").rows[0]
     assert row["coficot_answer"] == row["second_answer"] == "billing"
+
+
+def test_an_output_that_a_person_has_edited_is_kept(run, tmp_path):
+    out = run(tickets(3)).path
+    assert not run(tickets(4)).summary["notes"]
+    out.write_text("An afternoon's work.")
+    (note,) = run(tickets(4)).summary["notes"]
+    (copy,) = tmp_path.glob("out.csv.coficot/edited-*")
+    assert copy.read_text() == "An afternoon's work." and str(copy) in note
+
+
+def test_the_guide_and_the_demo_run_as_written(tmp_path, monkeypatch, printed):
+    root = Path(__file__).parents[2]
+    (tmp_path / "examples").symlink_to(root / "examples")
+    (tmp_path / "job.toml").symlink_to(root / "examples/tickets.toml")
+    write_csv(tmp_path / "tickets.csv", [{"text": f"Ticket {n}"} for n in range(20)])
+    monkeypatch.chdir(tmp_path)
+    text = "".join((root / name).read_text() for name in ("Makefile", "docs/tables.md"))
+    lines = re.findall(r"(?:^|/)coficot (run .*)", text.replace("\\\n", ""), re.MULTILINE)
+    with MockServer(lambda body, seed: "billing") as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        demo, first, draw, promise = (printed(*shlex.split(line), "--json") for line in lines)
+    assert demo["statuses"]["answered"] == first["statuses"]["answered"] == 12
+    assert (draw["drawn"], promise["promise"]["made"]) == (20, False)

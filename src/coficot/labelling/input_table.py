@@ -1,5 +1,6 @@
 """The user's table, read and checked once, before any call."""
 
+import asyncio
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -89,9 +90,11 @@ async def read_input(
     prompt, table = RowPrompt.of(settings), InputTable(rows)
     gold = prompt.gold if with_gold else None
     needed = [*prompt.columns, *filter(None, [gold])]
-    unlabelled = outside = 0
-    first_problem = None
+    unlabelled = outside = partly_empty = 0
+    first_problem = first_partly_empty = None
     for number, row in enumerate(read_table(paths.source, _PromptHeaderFinder(*needed)), 1):
+        if number % 1000 == 0:
+            await asyncio.sleep(0)  # Or Ctrl-C would wait for the whole file.
         check_fits(paths.out, number, row)
         own = await _read_row(number, row, prompt, gold, settings)
         rows.append(own)
@@ -102,6 +105,8 @@ async def read_input(
         table.usable += own.question is not None
         table.drawn += own.drawn
         unlabelled += own.drawn and own.gold is None
+        if own.texts and not all(own.texts.values()):
+            partly_empty, first_partly_empty = partly_empty + 1, first_partly_empty or row.place
         outside += own.gold is not None and not own.drawn
 
     if not rows:
@@ -116,6 +121,11 @@ async def read_input(
         raise InputError(f"No row can be asked about. {first_problem}")
     if above := table.layout.rows_above:
         table.notes.append(f"Above the header, and left out: {counted(above, 'row')}.")
+    if partly_empty:
+        table.notes.append(
+            f"Asked with an empty cell in the prompt: {counted(partly_empty, 'row')}, first "
+            f"{first_partly_empty}. Remove any that hold totals or units."
+        )
     if gold and table.drawn and unlabelled:
         table.notes.append(
             f"{unlabelled:,} of the {table.drawn:,} drawn rows have no gold answer. If they were "

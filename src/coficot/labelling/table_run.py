@@ -20,6 +20,7 @@ from coficot.evaluation.statistics import Moments, accuracy
 from coficot.labelling.corrections import Correction, read_corrections
 from coficot.labelling.input_table import InputRow, InputTable, read_input
 from coficot.labelling.outcomes import Outcome, OutputColumns, Status
+from coficot.labelling.output_file import replace_output
 from coficot.labelling.paths import RunPaths
 from coficot.labelling.random_rows import shuffled
 from coficot.labelling.review_queue import ReviewQueue
@@ -31,7 +32,7 @@ from coficot.solver import Settings
 from coficot.solver.gold import agrees
 from coficot.solver.table_promise import Promise, Reference, RowGrades
 from coficot.tables.rows import Column
-from coficot.tables.writing import Table, write_table
+from coficot.tables.writing import Table
 
 REFERENCE_ERRORS = 20
 """By default, the reference sample is so large that `max_error` of it is this many rows."""
@@ -186,12 +187,11 @@ class TableRun:
                 if outcome.correction:
                     matched.add(outcome.row.content_id)
             columns = [*self.table.columns, *self.columns.columns]
-            write_table(
-                self.paths.out,
-                Table(columns, rows, self.table.layout, self.columns.types),
-                "close it or free some space, and run the same command again, which pays "
-                "nothing twice",
-            )
+            table = Table(columns, rows, self.table.layout, self.columns.types)
+            if backup := replace_output(self.paths, table):
+                self.notes.append(
+                    f"{self.paths.out} was not as the last run left it, so it is kept as {backup}."
+                )
         if unmatched := len(self.corrections) - len(matched):
             self.notes.append(f"Corrections that match no row of this table: {unmatched:,}.")
 

@@ -122,8 +122,8 @@ class RowGrades:
             statement=(
                 f"With {_percent(1 - RISK)} probability, at most {limit} of the "
                 f"{counted(cut.rows, 'row')} with a confidence of {cut.threshold:g} or more are "
-                f"{_FAULT[against]}. Of the {cut.graded:,} that were checked, {cut.errors:,} "
-                f"{'was' if cut.errors == 1 else 'were'}. {_ASSUMES[against]}"
+                f"{_FAULT[against]}. Checking {cut.graded:,} of them found {cut.errors:,}. "
+                f"{_ASSUMES[against]}"
             ),
         )
 

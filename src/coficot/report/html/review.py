@@ -9,6 +9,7 @@ from markupsafe import Markup
 from coficot.answers.declared import Scale
 from coficot.evaluation.statistics import Moments, accuracy
 from coficot.labelling.paths import RunPaths
+from coficot.labelling.review_queue import MOST_ROWS
 from coficot.labelling.summary import TableResult
 from coficot.report.display_names import ROW_STATUSES
 from coficot.report.html import viewer
@@ -58,8 +59,9 @@ def write_review(result: TableResult, paths: RunPaths, settings: Settings) -> No
             prompt=settings.table.prompt,
             points=points,
             limit=limit,
-            top=_axis_top(max([1.5 * (limit or 0), *(point.error for point in points)])),
+            top=_axis_top(points, limit or 0),
             left_out=summary.review - sum(row.copies for row in result.rows if row.review),
+            is_full=len(result.rows) == MOST_ROWS,
             corrections=paths.corrections.name,
             data=_sanitized(data),
         )
@@ -81,9 +83,9 @@ def _error_curve(result: TableResult) -> list[ErrorPoint]:
     return points
 
 
-def _axis_top(largest: float) -> float:
-    """A little above it, and such that its quarters are round."""
-    wanted = max(1.15 * largest, 0.002)
+def _axis_top(points: list[ErrorPoint], limit: float) -> float:
+    """With round quarters. The narrowest sets' intervals may pass it, as they have few labels."""
+    wanted = max(1.5 * limit, 0.002, *(p.error for p in points), *(p.high for p in points[-1:]))
     power = 10.0 ** math.floor(math.log10(wanted))
     return min(next(step * power for step in (1.2, 2, 4, 8, 10) if step * power >= wanted), 1)
 

@@ -39,7 +39,7 @@ const decision = (id) => (changes.has(id) ? changes.get(id) : taken.get(id));
 function decide(index, answer) {
   const { id, row } = list.rows[index];
   changes.set(id, answer == null ? null : { id, row, answer });
-  unsaved = true;
+  unsaved = $("saved").hidden = true;
   remember(STORAGE, JSON.stringify([...changes]));
   $("rows").children[index].replaceWith(card(index));
   showProgress();
@@ -69,9 +69,10 @@ function showProgress() {
 
 /** The result first, even where no sample gave it, as with a mean. */
 function choices(row) {
-  const given = row.answer == null || row.candidates[0]?.answer === row.answer;
-  const result = given ? [] : [{ answer: row.answer, support: "the result", reason: "" }];
-  return [...result, ...row.candidates].slice(0, 5);
+  const [first, ...others] = row.candidates;
+  if (row.answer == null) return row.candidates;
+  if (first?.answer === row.answer) return [{ ...first, support: `the result, ${first.support}` }, ...others];
+  return [{ answer: row.answer, support: "the result", reason: "" }, ...row.candidates].slice(0, 5);
 }
 
 /** Rounded down, since 99.96% is not certainty. */
@@ -137,6 +138,7 @@ function edit(index) {
         decide(index, checked(input.value.trim()));
       } catch (error) {
         Object.assign(problem, { textContent: error.message, hidden: false });
+        problem.scrollIntoView({ block: "nearest" });
       }
     };
     const onkeydown = (event) => {
@@ -243,6 +245,7 @@ $("theme").onchange = () => {
   remember("coficot-theme", $("theme").value);
 };
 addEventListener("keydown", onKey);
+addEventListener("beforeprint", () => showUpTo(Infinity));
 addEventListener("hashchange", route);
 setTheme(recall("coficot-theme") ?? "");
 showProgress();
