@@ -12,7 +12,9 @@ from statistics import NormalDist
 
 from coficot.server.protocols.chat_completions import parse_chat
 from coficot.server.routing import choose_route
+from coficot.solver import Settings
 
+SETTINGS = Settings.of({})
 PROMPTS = Path(__file__).with_name("routing_prompts")
 
 
@@ -20,7 +22,7 @@ def route_of(prompt):
     *system, user = [prompt] if isinstance(prompt, str) else prompt
     messages = [{"role": "system", "content": text} for text in system]
     body = {"messages": [*messages, {"role": "user", "content": user}]}
-    return "vote" if choose_route(parse_chat(body)).task else "pass"
+    return "vote" if choose_route(parse_chat(body), SETTINGS).task else "pass"
 
 
 def wilson(hits, count):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -58,8 +59,11 @@ class Proxy:
 
     @contextmanager
     def connection(self, question, **fields):
-        """Send a request, and hang up on leaving the block."""
+        """Send a request, read nothing, and hang up on leaving the block."""
         with closing(HTTPConnection(self.url.removeprefix("http://"))) as connection:
+            connection.sock = socket.socket()
+            connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            connection.sock.connect((connection.host, connection.port))
             body = json.dumps({"messages": user(question), **fields})
             connection.request("POST", "/v1/chat/completions", body)
             yield

@@ -139,3 +139,15 @@ def test_a_stream_left_midway_is_still_counted(proxy, caplog):
     eventually(lambda: caplog.messages)
     line = json.loads(caplog.messages[0])
     assert line["status"] == 499 and 0 < line["completion_tokens"] < 5000
+
+
+def test_a_401_in_a_later_wave_puts_none_of_its_words_in_the_notes(proxy):
+    refusal = error(401, "Wrong key for acme-corp: sk-ups***ret.")
+    server = proxy(
+        by_seed("The answer is 4.", "The answer is 5."),
+        faults=lambda body: len(server.upstream.calls) > 1 and refusal,
+        settings={"api_key": KEY},
+    )
+    reply = server.post(coficot={"trace": True})
+    assert any("401" in note for note in reply.json()["coficot"]["notes"])
+    assert not any(text in reply.text for text in ("acme", "sk-ups", server.upstream.url))

@@ -30,7 +30,7 @@ def mine(tmp_path, monkeypatch):
 def test_no_field_or_option_of_a_request_loads_code(proxy, mine):
     server = proxy()
     for code in ("mine.py:seven", "mine:seven", f"{mine}:seven"):
-        for name in sorted({*NAMES, *Options.model_fields} - {"vote_on"}):
+        for name in sorted({*NAMES, *Options.model_fields} - {"vote_on", "json_schema"}):
             for fields in ({"coficot": {name: code}}, {"model": f"mock@{name}={code}"}):
                 assert server.post(**fields).status_code == 400, fields
         for name in sorted({*NAMES, *FORWARDED, "model", "coficot"}):

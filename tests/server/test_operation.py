@@ -74,12 +74,6 @@ def test_a_port_in_use_is_one_sentence():
         listen(*taken.getsockname())
 
 
-def test_a_large_body_is_a_413_with_or_without_its_length(proxy):
-    server = proxy()
-    assert server.post("x" * 2**20).status_code == 413
-    assert server.http.post(CHAT, content=iter([b" " * 2**19] * 3)).status_code == 413
-
-
 def test_a_full_queue_is_a_429_until_there_is_room(proxy):
     server = proxy(faults=["hang"], rules={"max_requests": 1})
     with server.connection(POEM):

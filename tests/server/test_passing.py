@@ -7,7 +7,7 @@ import pytest
 
 from tests.server.support import POEM, SUM, user
 from tests.server.test_votes import WEATHER
-from tests.support.mock_server import Http, Say, by_seed, in_turn
+from tests.support.mock_server import Http, Say, by_seed, error, in_turn
 
 
 def test_a_poem_is_sent_once_and_as_it_came(proxy):
@@ -91,3 +91,23 @@ def test_tokens_that_the_upstream_left_uncounted_are_estimated_and_marked(proxy)
 def test_a_stream_that_breaks_off_is_an_error(proxy):
     with pytest.raises(openai.APIError, match="upstream"):
         list(proxy(faults=["cut"]).ask(POEM, stream=True))
+
+
+@pytest.mark.parametrize("question", [SUM, POEM])
+def test_a_budget_leaves_room_for_a_model_that_thinks_long(proxy, question):
+    too_high = error(400, "max_tokens is too large. This model supports at most 16384.")
+    server = proxy(
+        by_seed(Say("The answer is 4.", thinking="hm " * 6000)),
+        faults=lambda body: body["max_tokens"] > 16_384 and too_high,
+        settings={"budget_tokens": 50_000},
+    )
+    reply = server.ask(question)
+    assert reply.choices[0].message.content == "The answer is 4."
+    assert reply.usage.total_tokens == server.upstream.ledger.total_tokens <= 50_000
+
+
+@pytest.mark.parametrize("question", [SUM, POEM])
+def test_a_reply_that_is_all_thinking_has_a_note(proxy, question):
+    server = proxy(by_seed(Say(None, thinking="The answer is 4.")))
+    assert any("reasoning_content" in note for note in server.ask(question).coficot["notes"])
+    assert len(server.upstream.calls) == 1

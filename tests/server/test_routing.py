@@ -8,11 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from coficot.errors import InputError
+from coficot.server.catalog import Profile
 from coficot.server.errors import ApiError
 from coficot.server.protocols.adapter import without_nulls
 from coficot.server.protocols.chat_completions import parse_chat
 from coficot.server.protocols.fields import FORWARDED
 from coficot.server.routing import choose_route
+from coficot.solver import Settings
 from tests.server.support import POEM, SUM, user
 
 PROMPTS = Path(__file__).parents[2] / "benchmarks" / "routing_prompts"
@@ -22,7 +25,8 @@ SCHEMA = {"type": "json_schema", "json_schema": {"name": "x", "schema": {"type":
 def route(prompt, **fields):
     *system, question = [prompt] if isinstance(prompt, str) else prompt
     messages = [*({"role": "system", "content": text} for text in system), *user(question)]
-    return choose_route(parse_chat(without_nulls({"messages": messages, **fields})))
+    request = parse_chat(without_nulls({"messages": messages, **fields}))
+    return choose_route(request, Profile(Settings.of({}), None).settings_for(request))
 
 
 def prompts(name, right_route):
@@ -73,7 +77,10 @@ VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=8),
     lambda inner: (
         st.lists(inner, max_size=2)
-        | st.dictionaries(st.sampled_from(["type", "text", "role", "content", "k"]), inner)
+        | st.dictionaries(
+            st.sampled_from(["type", "text", "role", "content", "k", "function", "name", "choice"]),
+            inner,
+        )
     ),
     max_leaves=6,
 )
@@ -84,5 +91,5 @@ VALUES = st.recursive(
 )
 def test_any_body_is_routed_or_refused(fields, content):
     for question in (SUM, content):
-        with suppress(ApiError):
+        with suppress(ApiError, InputError):
             assert route([question], **fields).reason

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
-from pydantic import BaseModel
 
 from coficot.records import Trace, text_of
 from tests.server.support import POEM, SUM, user
@@ -93,42 +92,6 @@ def test_only_a_bare_question_is_asked_for_steps(proxy):
     fixed, free = (text_of(body["messages"][-1]) for body in server.upstream.bodies)
     assert fixed == question
     assert free.startswith(SUM) and "Step 1" in free
-
-
-class Verdict(BaseModel):
-    reasoning: str
-    label: str
-    count: int
-
-
-def verdicts(*pairs):
-    replies = [
-        {"reasoning": f"Because {i}.", "label": a, "count": b} for i, (a, b) in enumerate(pairs)
-    ]
-    return in_turn("no JSON", *(f"```json\n{json.dumps(reply)}\n```" for reply in replies))
-
-
-@pytest.mark.parametrize(("vote_on", "winner"), [(None, ("a", 1)), ("label", ("b", 1))])
-def test_structured_output_is_voted_on_and_stays_valid(proxy, vote_on, winner):
-    server = proxy(verdicts(("b", 1), ("b", 2), ("b", 3), ("a", 1), ("a", 1)))
-    reply = server.client.chat.completions.parse(
-        model="mock@strategy=vote@k=6",
-        messages=user("The parcel came late."),
-        response_format=Verdict,
-        extra_body={"coficot": {"vote_on": vote_on}},
-    )
-    parsed = reply.choices[0].message.parsed
-    assert (parsed.label, parsed.count) == winner
-    [body] = server.upstream.bodies
-    assert body["response_format"]["json_schema"]["name"] == "Verdict"
-    assert body["messages"] == user("The parcel came late.")
-
-
-def test_a_field_of_prose_does_not_keep_a_vote_from_settling(proxy):
-    server = proxy(lambda body, seed: json.dumps({"name": "Ann", "bio": f"Word {seed}. " * 7}))
-    reply = server.ask("Ann is a vet.", response_format={"type": "json_schema"})
-    assert (reply.coficot["stop"], reply.coficot["label"]) == ("settled", "easy")
-    assert json.loads(reply.choices[0].message.content).keys() == {"name", "bio"}
 
 
 def test_a_forced_vote_picks_the_commonest_tool_call(proxy):

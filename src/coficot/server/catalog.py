@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from coficot.backends.budget import Budget
@@ -16,14 +16,15 @@ from coficot.server.protocols.adapter import ApiRequest, Options, validated
 from coficot.solver.config_file import layered
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_set import ModelSet
-from coficot.solver.settings import NAMES, PER_QUESTION, Settings
+from coficot.solver.settings import PER_QUESTION, Settings
 from coficot.solver.solver import Solver, models_of, settings_of
 
 VARIANTS = ("@effort=low", "@effort=high", "@route=vote", "@route=pass")
 """Listed for clients that choose a model from a menu."""
 
-_REQUEST_SETTINGS = {"strategy", "effort", "k", *Budget.model_fields}
-_ONLY_OPTIONS = Options.model_fields.keys() - NAMES
+_ONLY_OPTIONS = {"route", "fixed_format", "trace"}
+_NOT_SETTINGS = {*_ONLY_OPTIONS, "temperature", "kind"}
+"""Of a request's options. The last two go into its task."""
 _CONNECTION = {"base_url", "api_key", "headers", "concurrency", "timeout"}
 _LOADING = {"model", "probe", *ServerSettings.model_fields, *LocalSettings.model_fields}
 
@@ -42,10 +43,12 @@ class Profile:
     async def upstream_model(self) -> str:
         return (await self.models.writer.backend.open()).model
 
-    def settings_for(self, request: ApiRequest, samples: bool) -> Settings:
-        """With the changes that a request may make. `samples` is whether coficot draws any."""
+    def settings_for(self, request: ApiRequest) -> Settings:
+        """With the changes that a request may make."""
         operators = self.settings
-        changes = request.options.model_dump(include=_REQUEST_SETTINGS, exclude_none=True)
+        changes = request.options.model_dump(
+            exclude=_NOT_SETTINGS, exclude_none=True, by_alias=True
+        )
         most_chains = int(operators.given.get("k") or MethodSettings.model_fields["k"].default)
         for name in changes.keys() & {"k", *Budget.model_fields}:
             cap = most_chains if name == "k" else getattr(operators.budget, name)
@@ -53,11 +56,6 @@ class Profile:
                 raise _over_cap(f"coficot.{name}", cap)
         if request.n > most_chains:
             raise _over_cap("n", most_chains)
-        if samples and request.seed is not None:
-            changes["seed"] = request.seed
-        elif samples and "seed" not in operators.given:
-            # Asking again must give new samples, as it does upstream.
-            changes["seed"] = random.getrandbits(30)
         return operators.override(changes)
 
 
@@ -116,6 +114,15 @@ class Catalog:
             models = ModelSet(settings)
             _share(models, base.models, set(changes))
         self._named[name] = Profile(settings, models, name, options.model_dump(exclude_unset=True))
+
+
+def seeded(settings: Settings, request: ApiRequest) -> Settings:
+    """With no seed from anyone, asking again must give new samples, as it does upstream."""
+    if request.seed is None and "seed" in settings.given:
+        return settings
+    seed = random.getrandbits(30) if request.seed is None else request.seed
+    method = settings.method.model_copy(update={"seed": seed})
+    return replace(settings, given={**settings.given, "seed": seed}, method=method)
 
 
 def _share(new: ModelSet, old: ModelSet, changed: set[str]) -> None:

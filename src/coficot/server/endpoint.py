@@ -13,7 +13,7 @@ from coficot.backends.remote.connection import CALL_HEADERS
 from coficot.errors import CoficotError
 from coficot.records import Paid
 from coficot.server.admission import AdmissionControl
-from coficot.server.catalog import Catalog
+from coficot.server.catalog import Catalog, seeded
 from coficot.server.errors import ApiError, unsupported
 from coficot.server.options import ServeOptions
 from coficot.server.passing import pass_through
@@ -89,8 +89,10 @@ class Endpoint:
         context.upstream = upstream.connection if upstream else None
         if profile.models.writer.backend.capabilities.logits:
             request = _for_embedded(request)
-        route = choose_route(request) if context.operation == "chat" else Route(context.operation)
-        settings = profile.settings_for(request, samples=bool(route.task or not upstream))
+        settings, chats = profile.settings_for(request), context.operation == "chat"
+        route = choose_route(request, settings) if chats else Route(context.operation, settings)
+        if route.task or not upstream:
+            settings = seeded(route.settings, request)
         context.outcome |= {"route": "vote" if route.task else "pass", "reason": route.reason}
         model = await profile.upstream_model()
         context.model = profile.name or model

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from coficot.server.errors import ApiError
 from coficot.server.protocols.adapter import Adapter, Json
-from coficot.server.routing.extractors import tool_message
+from coficot.server.routing.tool_calls import tool_message
 from coficot.server.telemetry.context import RequestContext
 from coficot.server.transport.response_writer import ResponseWriter
 
@@ -58,9 +58,9 @@ class Responder:
             await self.writer.send_json(body, error.status, error.headers)
 
 
-def choice_of(text: str, truncated: bool, logprobs: Json | None = None) -> Json:
+def choice_of(text: str | None, truncated: bool, logprobs: Json | None = None) -> Json:
     """From a sample's text, which may stand for tool calls."""
-    message = tool_message(text) or {"role": "assistant", "content": text}
+    message = tool_message(text or "") or {"role": "assistant", "content": text}
     finish = "tool_calls" if "tool_calls" in message else "stop"
     finish = "length" if truncated else finish
     return {"message": message, "logprobs": logprobs, "finish_reason": finish}

@@ -3,14 +3,21 @@
 import asyncio
 import json
 import math
-from dataclasses import dataclass, replace
+import uuid
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from coficot.answers import json_key
-from coficot.records import FREE, Listener, Trace
+from coficot.answers.declared.field_votes import whole_key
+from coficot.records import FREE, TOOL_CALLS, Chain, Listener, Trace
 from coficot.server.errors import ApiError, for_clients, no_budget, unsupported
 from coficot.server.protocols.adapter import ApiRequest, Json
+from coficot.server.protocols.translated import tool_call
 from coficot.server.responder import Responder, choice_of
 from coficot.server.routing import Route
+from coficot.server.routing.tool_calls import tool_message
 from coficot.server.telemetry.context import RequestContext
 from coficot.solver.model_set import ModelSet
 from coficot.solver.question import Question
@@ -59,20 +66,49 @@ class Vote:
         if self.request.options.trace:
             more["trace"] = await asyncio.to_thread(lambda: json.loads(trace.to_json()))
         details: Json = {
-            "answer": trace.answer,
+            "answer": self._answer(trace),
+            "value": to_jsonable_python(trace.value, by_alias=True),
+            "fields": [asdict(field) for field in trace.fields],
+            "runner_up": trace.runner_up,
             "confidence": trace.confidence,
             "confidence_of": trace.confidence_of,
             "escalated": trace.escalated,
             "notes": trace.notes,
         }
-        # Some servers leave a code fence around JSON that they were asked to enforce.
-        bare = json_key(chain.text) if self.request.json_mode else None
-        choice = choice_of(bare.text if bare else chain.text, chain.truncated)
+        choice = choice_of(self._text(trace, chain), chain.truncated and not self._is_merged(trace))
         await responder.send_choices(self.model, [choice], details | more)
+
+    def _is_merged(self, trace: Trace) -> bool:
+        return bool(self.settings.answer.declared) and trace.answer is not None
+
+    def _text(self, trace: Trace, chain: Chain) -> str | None:
+        """A declared type's reply is the vote's result, which no one sample need have given."""
+        wanted = self.route.format
+        if not self._is_merged(trace):
+            if not wanted:
+                return None if self.settings.answer.declared else chain.text
+            # Some servers leave a code fence around JSON that they were asked to enforce.
+            bare = json_key(chain.text)
+            return bare.text if bare else chain.text
+        assert trace.answer is not None
+        if wanted and wanted.tool:
+            message = tool_message(chain.text) or {"content": None, "tool_calls": [{}]}
+            (written,) = message["tool_calls"]
+            call = tool_call(
+                written.get("id") or f"call_{uuid.uuid4().hex}", wanted.tool, trace.answer
+            )
+            return TOOL_CALLS + json.dumps({**message, "tool_calls": [written | call]})
+        return str(trace.value) if wanted and trace.kind == "label" else trace.answer
+
+    def _answer(self, trace: Trace) -> str | None:
+        """Where the request names one field to vote on, that field's."""
+        path = self.request.options.vote_on
+        field = json_key(trace.answer or "", path) if path and self._is_merged(trace) else None
+        return field.text if field else trace.answer
 
     def _full_vote_tokens(self, trace: Trace) -> int:
         """What `k` samples of the length seen would have used, in as few calls as possible."""
-        samples = [chain for chain in trace.chains if chain.id.startswith("0.")]
+        samples = [chain for chain in trace.chains if chain.id.startswith(("0.", "d."))]
         sampling = trace.usage.roles.get("sampling", FREE)
         if not (samples and (calls := sampling.calls - sampling.unconfirmed_calls)):
             return trace.usage.total_tokens
@@ -100,4 +136,15 @@ def _overruled_first_sample(trace: Trace) -> bool:
     if not trace.votes:
         return False
     first = trace.chains[0].answer
-    return first is None or first.key != trace.votes[0].key
+    if first is None or not trace.fields:
+        return first is None or first.key != trace.votes[0].key
+    own = _by_path(json.loads(first.text))
+    voted = (field for field in trace.fields if field.voted)
+    return any(whole_key(own.get(field.path)) != whole_key(field.value) for field in voted)
+
+
+def _by_path(value: Any, path: str = "") -> dict[str, Any]:
+    found = {path: value}
+    for name, inner in value.items() if isinstance(value, dict) else ():
+        found |= _by_path(inner, f"{path}.{name}" if path else name)
+    return found

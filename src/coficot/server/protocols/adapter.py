@@ -30,6 +30,13 @@ class Options(BaseModel):
     trace: bool = False
     temperature: float | None = Field(default=None, ge=0, le=2)
     kind: Kind | None = None
+    labels: str | list[str | bool | int | float] | None = None
+    multi_label: bool | None = None
+    scale: str | tuple[float, float] | None = None
+    json_schema: Json | None = Field(default=None, alias="schema")
+    """Never text, which elsewhere may name a file or code."""
+    direct: bool | None = None
+    direct_first: bool | None = None
     strategy: str | None = Field(default=None, max_length=64)
     effort: str | float | None = None
     k: int | None = None
@@ -54,12 +61,6 @@ class ApiRequest:
     seed: int | None = None
     n: int = 1
     stream: bool = False
-
-    @property
-    def json_mode(self) -> str | None:
-        """`json_object` or `json_schema`, if the reply must be JSON."""
-        kind: str = self.sampling.extra.get("response_format", {}).get("type", "text")
-        return None if kind == "text" else kind
 
     def with_options(self, defaults: Mapping[str, Any]) -> "ApiRequest":
         """With a profile's options under its own, and the option `temperature` in force."""
@@ -153,7 +154,8 @@ def validated(shape: type[M], given: Any, prefix: str = "") -> M:
         name = (prefix + "".join(map(str, problem["loc"][:1]))[:64]).rstrip(".")
         cause = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
-            cause = f"a request can set only {', '.join(shape.model_fields)}"
+            names = (field.alias or own for own, field in shape.model_fields.items())
+            cause = f"a request can set only {', '.join(names)}"
         elif problem["type"] == "model_type":
             cause = "it should be an object"
         message = f"`{name}` is not valid: {cause[0].lower()}{cause[1:]}."

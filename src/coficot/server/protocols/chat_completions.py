@@ -41,6 +41,18 @@ class _ResponseFormat(BaseModel):
     type: Literal["text", "json_object", "json_schema"]
 
 
+class _Function(BaseModel):
+    name: str = ""
+    parameters: dict[str, Any] | None = None
+
+
+class _Tool(BaseModel):
+    """Or the choice of one."""
+
+    type: str = "function"
+    function: _Function = _Function()
+
+
 class SharedFields(BaseModel):
     """The fields that coficot itself reads, in both chat and plain completions."""
 
@@ -62,7 +74,8 @@ class _Fields(SharedFields):
     messages: list[Any]
     max_completion_tokens: int | None = Field(default=None, ge=1, lt=2**31)
     response_format: _ResponseFormat | None = None
-    tools: list[dict[str, Any]] | None = None
+    tools: list[_Tool] | None = None
+    tool_choice: str | _Tool | None = None
     chat_template_kwargs: dict[str, Any] | None = None
 
 
@@ -152,7 +165,7 @@ def check_image_url(url: Any, place: str) -> None:
 
 def _check_nothing_is_named(fields: _Fields) -> None:
     for index, tool in enumerate(fields.tools or ()):
-        if tool.get("type", "function") not in ("function", "custom"):
+        if tool.type not in ("function", "custom"):
             why = "only the client's own tools are handed on, and none that the upstream would run"
             raise unsupported(f"tools[{index}].type", why)
     if "chat_template" in (fields.chat_template_kwargs or ()):

@@ -32,6 +32,7 @@ from coficot.server.protocols.translated import (
 
 _IGNORED = {"cache_control", "service_tier", "speed", "context_management", "diagnostics"}
 _REFUSED = ("container", "mcp_servers", "inference_geo", "workspace_id", "user_profile_id")
+_NO_THREAD = "thread_not_found"
 _EFFORTS = ((4096, "low"), (16_384, "medium"), (2**63, "high"))
 """The `reasoning_effort` for a thinking budget up to each number of tokens."""
 _ERROR_TYPES = {
@@ -114,7 +115,12 @@ class Messages(Translated):
     def as_chat(self, body: Json, allowed: Set[str]) -> Json:
         for name in body.keys() & _REFUSED:
             raise unsupported(name, "only Anthropic's own servers have it")
-        own = {*_Fields.model_fields, *_IGNORED}
+        match body:
+            case {"thread": {"type": "continue"}}:
+                # On this error, the SDK's threads and tool runner send the whole conversation.
+                message = "No thread is stored here; send the whole conversation."
+                raise ApiError(message, 404, "thread", _NO_THREAD)
+        own = {"thread", *_Fields.model_fields, *_IGNORED}
         refuse_unknown(body, own, SAME_NAME, allowed)
         fields = validated(_Fields, body)
         thinking, wanted = fields.thinking, fields.output_config.format or fields.output_format
@@ -171,6 +177,8 @@ class Messages(Translated):
         body = super().error_body(error, usage)
         usual = "api_error" if error.status >= 500 else "invalid_request_error"
         body["error"]["type"] = _ERROR_TYPES.get(error.status, usual)
+        if error.code == _NO_THREAD:
+            body["error"]["details"] = {"error_code": _NO_THREAD}
         return {"type": "error", **body, "request_id": self.id or None}
 
     def error_events(self, error: ApiError, usage: Usage) -> list[str]:

@@ -230,12 +230,12 @@ class Responses(Translated):
         logprobs: Json = {"logprobs": []} if block.kind == "text" else {}
         return self._block_event(f"{name}.{step}", **fields, **logprobs)
 
-    def _block_event(self, name: str, **fields: Any) -> str:
+    def _block_event(self, name: str, /, **fields: Any) -> str:
         index = len(self.blocks) - 1
         place = {"item_id": self._item_id(index), "output_index": index, "content_index": 0}
         return self._event(name, **place, **fields)
 
-    def _event(self, name: str, **fields: Any) -> str:
+    def _event(self, name: str, /, **fields: Any) -> str:
         self._sent += 1
         return event(f"response.{name}", sequence_number=self._sent - 1, **fields)
 
