@@ -158,3 +158,11 @@ def test_a_draw_marks_random_rows_and_only_those_count(run, server, tmp_path):
     summary = run(write_csv(tmp_path / "labelled.csv", rows), *GOLD).summary
     assert (summary["promise"]["made"], summary["promise"]["graded"]) == (True, 100)
     assert "outside the draw" in summary["notes"][0]
+
+
+def test_with_no_declared_type_gold_is_compared_as_samples_are(run, server):
+    server.reply = lambda body, seed: "The answer is $1,250."
+    golds = ("1250", "1,250.00", "125")
+    given = [{"text": f"How much is item {n}?", "truth": gold} for n, gold in enumerate(golds)]
+    accuracy = run(given, "--gold", "truth", labels=None).summary["accuracy"]
+    assert accuracy["value"] == pytest.approx(2 / 3)

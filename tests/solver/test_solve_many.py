@@ -1,6 +1,8 @@
 """`Solver.solve_many`."""
 
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import closing
 from itertools import count, islice
@@ -104,3 +106,25 @@ def test_bad_input_is_refused_before_any_call(solver, server, given, settings, c
     with pytest.raises(InputError, match=complaint):
         list(solver.solve_many(given, **settings))
     assert not server.calls
+
+
+def test_what_was_paid_for_is_given_before_the_iterables_own_error(solver):
+    def broken():
+        yield from questions(0, 1)
+        raise OSError("The source is gone.")
+
+    answers = []
+    with pytest.raises(OSError, match="gone"):
+        answers.extend(trace.answer for trace in solver.solve_many(broken()))
+    assert answers == ["billing", "shipping"]
+
+
+def test_a_program_can_end_with_traces_unread(server):
+    program = (
+        "from coficot import Solver\n"
+        f"solver = Solver(base_url='{server.url}')\n"
+        "traces = solver.solve_many(f'Ticket #{n}' for n in range(999))\n"
+        "next(traces)"
+    )
+    ended = subprocess.run([sys.executable, "-c", program], timeout=60, capture_output=True)
+    assert ended.returncode == 0 and b"Traceback" not in ended.stderr

@@ -66,11 +66,11 @@ class QuestionQueue:
         self._waiting.popleft()
         return replace(trace, usage=Bill(), cost=trace.cost and 0.0) if is_repeat else trace
 
-    async def cancel(self) -> None:
-        tasks = [answering for answering, _ in self._waiting]
-        for answering in tasks:
-            answering.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    def cancel(self) -> None:
+        """It waits for nothing, as a generator may be collected on any thread, or at exit."""
+        for answering, _ in self._waiting:
+            if not (loop := answering.get_loop()).is_closed():
+                loop.call_soon_threadsafe(_drop, answering)
 
     def task_of(self, item: Item, number: int) -> Task | InputError:
         """The error, where it is this item's alone."""
@@ -171,10 +171,18 @@ def _in_order(queue: QuestionQueue, items: Iterable[Item]) -> Generator[Trace, N
             wait_for(queue.add(item))
             if queue.is_full:
                 yield wait_for(queue.next())
-        while queue:
-            yield wait_for(queue.next())
+    except Exception:
+        yield from _rest(queue)  # They are paid for.
+        raise
+    else:
+        yield from _rest(queue)
     finally:
-        wait_for(queue.cancel())
+        queue.cancel()
+
+
+def _rest(queue: QuestionQueue) -> Iterator[Trace]:
+    while queue:
+        yield wait_for(queue.next())
 
 
 async def _ain_order(
@@ -185,10 +193,15 @@ async def _ain_order(
             await queue.add(item)
             if queue.is_full:
                 yield await queue.next()
+    except Exception:
+        while queue:
+            yield await queue.next()
+        raise
+    else:
         while queue:
             yield await queue.next()
     finally:
-        await queue.cancel()
+        queue.cancel()
 
 
 async def _with_promise(queue: QuestionQueue, rows: list[Item]) -> list[Trace]:
@@ -237,6 +250,12 @@ def _check_is_collection(items: object) -> None:
             f"`solve_many` takes a list of questions or rows, not a {type(items).__name__}; "
             'for a data frame, give frame.to_dict("records").'
         )
+
+
+def _drop(answering: asyncio.Task[Trace]) -> None:
+    """Its exception is read, or asyncio would print it."""
+    answering.cancel()
+    answering.add_done_callback(lambda done: done.cancelled() or done.exception())
 
 
 def _without_row(task: Task | InputError) -> Task | InputError:

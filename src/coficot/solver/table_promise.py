@@ -102,7 +102,8 @@ class RowGrades:
         if found.more_labels:
             return none(
                 f"an error of at most {limit} cannot be shown with {labels}. About "
-                f"{found.more_labels:,} more would do, if they find errors as often as these",
+                f"{found.more_labels:,} more would do, if they find errors as often as these "
+                f"({_MORE[against]} {graded + found.more_labels})",
                 found.more_labels,
             )
         if (cut := found.chosen) is None:
@@ -140,6 +141,7 @@ class RowGrades:
 
 
 _LABEL = {"gold": "gold label", "escalate": "reference answer"}
+_MORE = {"gold": "--draw", "escalate": "--reference-rows"}
 _FAULT = {"gold": "wrong", "escalate": "answered otherwise by the `escalate` model"}
 _ASSUMES = {
     "gold": "This assumes that the gold rows were drawn at random from this table, that their "
