@@ -4,7 +4,18 @@ import json
 
 from playwright.sync_api import expect
 
-from coficot.records import Answer, Bill, Chain, Origin, Round, Step, Trace, Vote
+from coficot.records import (
+    Answer,
+    Bill,
+    Chain,
+    MemberSummary,
+    Origin,
+    Round,
+    Step,
+    Trace,
+    Usage,
+    Vote,
+)
 from coficot.report.html import viewer
 
 
@@ -74,6 +85,18 @@ def test_an_escalated_answer_is_the_stronger_models_and_doubt_never_rounds_away(
     mount(page, trace([weak, strong], *rounds, answer="strong", escalated=True, confidence=0.9999))
     expect(page.locator(".round h3")).to_have_text(["Round 0: samples", "The stronger model"])
     expect(page.locator(".result")).to_contain_text("99%")
+
+
+def test_thinking_is_folded_and_each_member_has_a_row(page):
+    chain = answering("0.0", "4", source="<b>a</b>", thinking="<i>Perhaps</i> five?")
+    members = (MemberSummary("<b>a</b>", "a"), MemberSummary("b", None, left_out=True))
+    bill = Bill(members={"<b>a</b>": Usage(7, 0, 9, calls=1)})
+    mount(page, trace([chain], counted(0, [chain]), members=members, charged=bill))
+    expect(page.locator(".chain")).to_contain_text("by <b>a</b>")
+    expect(page.locator(".chain")).not_to_contain_text("five?")
+    page.get_by_text("Thinking").click()
+    expect(page.locator(".thinking")).to_contain_text("<i>Perhaps</i> five?")
+    expect(page.locator(".members tbody tr")).to_have_text(["<b>a</b>111791", "b (left out)100000"])
 
 
 def test_a_trace_with_nothing_in_it_draws(page):

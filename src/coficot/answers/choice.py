@@ -57,6 +57,24 @@ def options(question: str, numbered: bool = False) -> dict[str, str]:
     }
 
 
+def with_options_rotated(question: str, places: int) -> str:
+    """The options from a later one on. Each keeps its label, and so an answer its meaning.
+
+    Unchanged unless each option has one line to itself.
+    """
+    run = _labels_in(question, numbered=True)
+    if not run or not all(map(_starts_line, run)):
+        return question
+    lines = question.split("\n")
+    first, last = (marker.string.count("\n", 0, marker.end()) for marker in (run[0], run[-1]))
+    if last - first + 1 != len(run):
+        return question
+    cut = first + places % len(run)
+    return "\n".join(
+        [*lines[:first], *lines[cut : last + 1], *lines[first:cut], *lines[last + 1 :]]
+    )
+
+
 def has_real_options(question: str) -> bool:
     """False where a label only closes a bracket, as in `(1 + a)(1 + b)`."""
     for marker in (run := _labels_in(question, numbered=True)):

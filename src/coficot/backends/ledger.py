@@ -27,16 +27,22 @@ _ONE_WAVE = Usage(waves=1)
 class Account:
     roles: dict[Role, Usage] = field(default_factory=dict)
     cost: float | None = None
+    members: dict[str, Usage] = field(default_factory=dict)
+    member_costs: dict[str, float] = field(default_factory=dict)
 
     @property
     def bill(self) -> Bill:
-        return Bill.of(self.roles)
+        return Bill.of(self.roles, self.members)
 
-    def add(self, role: Role, usage: Usage, prices: Prices) -> None:
+    def add(self, role: Role, usage: Usage, prices: Prices, member: str | None = None) -> None:
         if usage != FREE:
             self.roles[role] = self.roles.get(role, FREE) + usage
+            if member:
+                self.members[member] = self.members.get(member, FREE) + usage
         if (cost := prices.cost(usage)) is not None:
             self.cost = (self.cost or 0.0) + cost
+            if member:
+                self.member_costs[member] = self.member_costs.get(member, 0.0) + cost
 
 
 class Ledger:
@@ -68,9 +74,11 @@ class Ledger:
             self._listener(event)
 
     @contextmanager
-    def wave(self, role: Role, prices: Prices = UNPRICED) -> Iterator["Wave"]:
+    def wave(
+        self, role: Role, prices: Prices = UNPRICED, member: str | None = None
+    ) -> Iterator["Wave"]:
         """However it ends, no call is left open and nothing is left reserved."""
-        wave = Wave(self, role, prices)
+        wave = Wave(self, role, prices, member)
         try:
             yield wave
         except BackendError:
@@ -83,8 +91,8 @@ class Ledger:
 class Wave:
     """Calls to one model that a strategy waits for together."""
 
-    def __init__(self, ledger: Ledger, role: Role, prices: Prices) -> None:
-        self.role, self._ledger, self._prices = role, ledger, prices
+    def __init__(self, ledger: Ledger, role: Role, prices: Prices, member: str | None) -> None:
+        self.role, self._ledger, self._prices, self._member = role, ledger, prices, member
         self._open: dict[Call, Usage] = {}
         self._reported: dict[Call, Usage] = {}
         self._accounts: list[Account] = []
@@ -163,10 +171,10 @@ class Wave:
                 self.attribute(replace(reported, unconfirmed_calls=0))
             self.settle(call, reported or Usage(calls=int(not known.calls), unconfirmed_calls=1))
         for account in self._accounts:
-            account.add(self.role, _ONE_WAVE, self._prices)
+            account.add(self.role, _ONE_WAVE, self._prices, self._member)
 
     def _record(self, account: Account, usage: Usage) -> None:
-        account.add(self.role, usage, self._prices)
+        account.add(self.role, usage, self._prices, self._member)
         if usage != FREE and not any(account is known for known in self._accounts):
             self._accounts.append(account)
 

@@ -19,7 +19,7 @@ from coficot.backends.ledger import Ledger, Wave
 from coficot.backends.prices import UNPRICED, Prices
 from coficot.backends.remote import RemoteGenerator
 from coficot.backends.retry import retried
-from coficot.errors import BudgetSpent
+from coficot.errors import BudgetSpent, CoficotError
 from coficot.records import (
     FREE,
     Call,
@@ -53,7 +53,11 @@ class LanguageModel:
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     remote: RemoteGenerator | None = None
     """The backend again, if it is a server: requests can then be relayed to it."""
+    member: str | None = None
+    """Its name in a panel, under which its calls are also counted."""
     longest_reply: int = field(default=0, init=False)
+    outage: tuple[float, CoficotError] | None = field(default=None, init=False)
+    """Until when a panel takes it to be down, on `time.monotonic`'s clock, and why."""
 
     def metered(self, ledger: Ledger, implied_limit: int | None = None) -> "MeteredGenerator":
         return MeteredGenerator(self, ledger, implied_limit)
@@ -78,7 +82,7 @@ class MeteredGenerator:
         backend: Backend | CachedBackend = self.model.backend
         if self.ledger.store is not None:
             backend = CachedBackend(self.model.backend, self.ledger.store)
-        with self.ledger.wave(role, self.model.prices) as wave:
+        with self.ledger.wave(role, self.model.prices, self.model.member) as wave:
             # Retries come outside the budget, so that each attempt is reserved anew.
             attempt = partial(self._within_budget, backend, wave)
             async with aclosing(retried(attempt, requests, self.model.retries)) as replies:

@@ -8,10 +8,12 @@ from typing import Any
 from coficot.backends.base import Identity
 from coficot.backends.ledger import Ledger
 from coficot.backends.prices import Prices
+from coficot.backends.remote import ServerSettings
 from coficot.batch.database import pack
 from coficot.batch.jobs import JobResult, VariantInfo
 from coficot.records import Bill, Label, StopReason, Trace, Vote
 from coficot.solver import Settings
+from coficot.solver.model_settings import PanelMember
 from coficot.solver.question import Question
 
 
@@ -70,13 +72,16 @@ class SolveOperation:
 
     async def describe(self, question: Question) -> VariantInfo:
         models, settings = question.models, question.settings
-        model = await models.writer.backend.open()
+        panel = await models.open_panel(settings)
+        model = await models.open(settings)
         choice = models.choose_scorers(settings.method)
         method, scorers = choice.method, choice.names
         others = await scoring_models(question, scorers)
         prices = _prices("", settings.prices)
         if "judge" in others:
             prices |= _prices("judge.", models.judge.prices)
+        if panel:
+            others |= {f"members.{name}": own for name, own in panel.identities.items()}
         if models.stronger:
             others["escalate"] = await models.stronger.backend.open()
             prices |= _prices("escalate.", models.stronger.prices)
@@ -88,8 +93,10 @@ class SolveOperation:
             **{str(role): name for role, name in scorers.items()},
             **({"extract": code.name} if (code := settings.code.get("extract")) else {}),
             **prices,
+            **({"members": _members(settings)} if panel else {}),
         }
-        return VariantInfo(shown, model, others, question.probe_warning(model))
+        warnings = [question.probe_warning(model), *(panel.notes if panel else ())]
+        return VariantInfo(shown, model, others, " ".join(filter(None, warnings)) or None)
 
     async def run(self, question: Question, input: Any, ledger: Ledger) -> JobResult:
         trace = await question.answer(ledger)
@@ -107,6 +114,16 @@ async def scoring_models(question: Question, scorers: Mapping[Any, str]) -> dict
         if name != "self" and scorer and (identity := await scorer.open()):
             used[role] = identity
     return used
+
+
+def _members(settings: Settings) -> dict[str, Any]:
+    """What shapes each member's chains and their cost. Never its server or its key."""
+    shown = PanelMember.model_fields.keys() - ServerSettings.model_fields.keys()
+    return {
+        name: member.model_dump(mode="json", include=shown, exclude_unset=True, exclude_none=True)
+        | _prices("", member.prices(settings.prices))
+        for name, member in settings.panel.items()
+    }
 
 
 def _prices(prefix: str, prices: Prices) -> dict[str, float]:

@@ -24,9 +24,8 @@ class SpendingCap:
         for flag, limit in self._flags.items():
             if not 0 < limit < math.inf:
                 raise InputError(f"{flag} is {limit}; it must be a number above 0.")
-        others = {"judge.": settings.models.judge, "escalate.": settings.models.escalate}
-        for prefix, prices in {"": settings.prices, **others}.items():
-            if self.money and prices and prices.price_input is None:
+        for prefix, prices in settings.all_prices.items():
+            if self.money and prices.price_input is None:
                 raise InputError(
                     f"--cap-money needs prices; give --set {prefix}price_input=X and "
                     f"--set {prefix}price_output=X, each for a million tokens."

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from coficot.evaluation.calibration.all_fits import Calibration
 
 _OPTIONS = (
-    *("model", "base_url", "strategy", "k", "max_tokens", "temperature", "seed", "kind"),
+    *("model", "panel", "base_url", "strategy", "k", "max_tokens", "temperature", "seed", "kind"),
     *("system_prompt", "reasoning_effort", "orm", "prm", "extract", "judge", "concurrency"),
 )
 
@@ -48,7 +48,7 @@ def calibrate(
     *,
     settings: dict[str, Any],
 ) -> None:
-    """Fit a model's settings, and its probe, on questions with gold answers."""
+    """Fit a model's settings and probe, or a panel's members, on questions with gold answers."""
     import asyncio
 
     from rich.console import Console

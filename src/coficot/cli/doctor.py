@@ -14,7 +14,7 @@ from coficot.counts import counted
 if TYPE_CHECKING:
     from coficot.doctor import BackendFindings, DoctorReport
 
-_OPTIONS = ("model", "base_url", "strategy", "max_tokens", "reasoning_effort")
+_OPTIONS = ("model", "panel", "base_url", "strategy", "max_tokens", "reasoning_effort")
 _ROLES = ("orm", "prm", "judge", "escalate")
 _INDENT = " " * 12
 _ANSWERS = {True: "yes", False: "no", None: "unknown"}

@@ -14,12 +14,15 @@ async def examine(solver: Solver) -> DoctorReport:
     """Every language model, and every scorer that is named or that the strategy would use."""
     settings, models = settings_of(solver), models_of(solver)
     named = settings.models
-    findings = [await examine_model(BackendFindings("generator", named.model), models.writer)]
+    findings = [
+        await examine_model(BackendFindings("member", name), model)
+        for name, model in models.members(settings).items()
+    ] or [await examine_model(BackendFindings("generator", named.model), models.writer)]
     if named.judge:
         findings.append(
             await examine_model(BackendFindings("judge", named.judge.model), models.judge)
         )
-    judge_is_down = findings[-1].error is not None
+    judge_is_down = findings[-1 if named.judge else 0].error is not None
     if named.escalate and models.stronger:
         finding = BackendFindings("escalate", named.escalate.model)
         findings.append(await examine_model(finding, models.stronger))

@@ -22,7 +22,7 @@ class BackendFindings:
     """About one backend. What was learned before an error is kept."""
 
     role: str
-    """`generator`, `judge`, `escalate`, `orm` or `prm`."""
+    """`generator`, `member`, `judge`, `escalate`, `orm` or `prm`."""
     name: str | None
     server: str | None = None
     software: str | None = None

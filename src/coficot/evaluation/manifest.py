@@ -26,7 +26,7 @@ class Manifest:
     questions: int
     model: Identity
     other_models: Mapping[str, Identity] = field(default_factory=dict)
-    """Those in use, of `judge`, `escalate`, `orm` and `prm`."""
+    """Those in use, of `judge`, `escalate`, `orm`, `prm` and each `members.NAME`."""
     servers: tuple[str, ...] = ()
     """Every address at which `model` has been reached for this store."""
     seeds: tuple[int, ...]

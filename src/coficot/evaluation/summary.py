@@ -3,7 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import permutations
 from statistics import fmean
 from typing import Any, Literal, get_args
@@ -67,6 +67,8 @@ class StrategySummary:
     prompt_tokens: float
     """Over all roles, so the scorers' reading is included."""
     roles: Mapping[Role, MeanUsage]
+    members: Mapping[str, MeanUsage] = field(default_factory=dict)
+    """Of a panel."""
     calls: float
     waves: float
     cost: float | None
@@ -208,6 +210,7 @@ class _StrategyTotals:
         self._labels: Counter[Label | None] = Counter()
         self._stops: Counter[StopReason] = Counter()
         self._roles: dict[Role, Usage] = {}
+        self._members: dict[str, Usage] = {}
         self._cost: float | None = None
         self._seconds = 0.0
         self._rounded_seconds: Counter[float] = Counter()
@@ -229,6 +232,8 @@ class _StrategyTotals:
         self._stops[trace.stop] += 1
         for role, usage in trace.charged.roles.items():
             self._roles[role] = self._roles.get(role, FREE) + usage
+        for name, usage in trace.charged.members.items():
+            self._members[name] = self._members.get(name, FREE) + usage
         if trace.cost is not None:
             self._cost = (self._cost or 0.0) + trace.cost
         self._seconds += trace.seconds
@@ -256,6 +261,7 @@ class _StrategyTotals:
             tokens=used.completion_tokens,
             prompt_tokens=used.prompt_tokens,
             roles=roles,
+            members={name: _mean(self._members[name], runs) for name in sorted(self._members)},
             calls=used.calls,
             waves=used.waves,
             cost=None if self._cost is None else self._cost / runs,

@@ -94,6 +94,7 @@ class OutputColumns:
 
     @property
     def _types(self) -> dict[str, type]:
+        is_priced = any(own.price_input is not None for own in self.settings.all_prices.values())
         return {
             "answer": float if isinstance(self.settings.answer.declared, Scale) else str,
             "confidence": float,
@@ -101,7 +102,7 @@ class OutputColumns:
             "runner_up": str,
             "status": str,
             "tokens": int,
-            **({} if self.settings.prices.price_input is None else {"cost": float}),
+            **({"cost": float} if is_priced else {}),
             "error": str,
         }
 

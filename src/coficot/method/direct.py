@@ -1,6 +1,9 @@
 """Asking for the bare value first. One call's probabilities stand for an endless vote."""
 
+import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from coficot.method import steps
 from coficot.method.consensus import Consensus, conclude
@@ -24,8 +27,8 @@ class DirectStage:
     """
 
     state: RunState
-    writer: ChainWriter
-    """With direct prompts."""
+    writers: Sequence[ChainWriter]
+    """With direct prompts: one for each member of a panel."""
     listener: Listener
     consensus: Consensus
     otherwise: Strategy
@@ -57,32 +60,56 @@ class DirectStage:
         return conclude(self.consensus, voted).is_settled(self.least_confidence)
 
     async def _read_probabilities(self) -> None:
-        """One call, or one for each order of a pair."""
-        prompts, found = self.writer.prompts, []
-        requests = prompts.candidate_requests()
-        for index, reply in enumerate(await collect(self.writer.generator, requests)):
-            if not isinstance(reply, Completion):
-                continue
-            if sum(reply.probabilities) < LEAST_MASS:
-                await self._record(index, reply)
-                continue
-            # Not scaled up to 1: what went to other replies is doubt too.
-            chances = dict(zip(reply.request.candidates, reply.probabilities, strict=True))
-            found.append({prompts.unswapped(a, index): chance for a, chance in chances.items()})
-            likeliest = max(chances, key=chances.__getitem__)
-            await self._record(index, replace(reply, text=likeliest, tokens=(), truncated=False))
-        if len(found) == len(requests):
-            self.state.probabilities = found
+        """A call for each member, or two for a pair. A panel's probabilities are their mean."""
+        asked = [(writer, writer.prompts.candidate_requests()) for writer in self.writers]
+        waves = await asyncio.gather(*(collect(w.generator, requests) for w, requests in asked))
+        found, weights = [], []
+        for place, (writer, replies) in enumerate(zip(self.writers, waves, strict=True)):
+            own = [
+                await self._chances(writer, place * len(replies) + order, reply)
+                for order, reply in enumerate(replies)
+                if isinstance(reply, Completion)
+            ]
+            if len(own) == len(replies):
+                found.append(own)
+                weights.append(writer.member.weight if writer.member else 1.0)
+            elif writer.member:
+                self.state.note(f"The member {writer.member.name} gave no direct reply.")
+        if found and all(map(all, found)):
+            self.state.probabilities = [
+                {answer: fmean([own[answer] for own in order], weights) for answer in order[0]}
+                for order in zip(*found, strict=True)
+            ]
+
+    async def _chances(
+        self, writer: ChainWriter, index: int, reply: Completion
+    ) -> dict[str, float]:
+        """By answer, or empty. Not scaled up to 1: what went to other replies is doubt too."""
+        if sum(reply.probabilities) < LEAST_MASS:
+            await self._record(writer, index, reply)
+            return {}
+        chances = dict(zip(reply.request.candidates, reply.probabilities, strict=True))
+        likeliest = max(chances, key=chances.__getitem__)
+        await self._record(
+            writer, index, replace(reply, text=likeliest, tokens=(), truncated=False)
+        )
+        return {writer.prompts.unswapped(a, index): chance for a, chance in chances.items()}
 
     async def _sample(self) -> None:
         indices = range(len(self.state.chains), min(DIRECT_SAMPLES, self.state.k))
-        requests = self.writer.prompts.requests("sampling", 0, indices)
-        replies = await collect(self.writer.generator, [*requests.values()])
+        step = len(self.writers)
+        await asyncio.gather(
+            *(self._write(own, indices[place::step]) for place, own in enumerate(self.writers))
+        )
+
+    async def _write(self, writer: ChainWriter, indices: range) -> None:
+        requests = writer.prompts.requests("sampling", 0, indices)
+        replies = await collect(writer.generator, [*requests.values()])
         for index, reply in zip(requests, replies, strict=True):
             if isinstance(reply, Completion):
-                await self._record(index, reply)
+                await self._record(writer, index, reply)
 
-    async def _record(self, index: int, reply: Completion) -> None:
-        chain = await self.writer.chain(f"{DIRECT}.{index}", steps.of(reply), [reply])
+    async def _record(self, writer: ChainWriter, index: int, reply: Completion) -> None:
+        chain = await writer.chain(f"{DIRECT}.{index}", steps.of(reply), [reply])
         self.state.chains[chain.id] = chain
         self.listener(ChainWritten(chain))

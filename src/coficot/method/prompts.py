@@ -5,7 +5,7 @@ Each one follows the user's question, so that all of a question's calls share a 
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,6 +15,9 @@ from coficot.answers import ENGLISH, language_of
 from coficot.answers.declared import MARKER, AnswerType
 from coficot.config import SettingsGroup
 from coficot.records import Kind, Message, Request, Role, Sampling, Task, estimate_tokens, text_of
+
+GREEDY = 1e-5
+"""Servers take a temperature under this for zero. A `top_p` under it leaves one token."""
 
 _PLACEHOLDER = re.compile(r"\{(question|form|solution|number|score|feedback)\}")
 
@@ -121,6 +124,13 @@ class PromptBuilder:
             own.stop,
             own.extra,
         )
+
+    def is_greedy(self, extra_body: Mapping[str, object]) -> bool:
+        """Whether every sample would be the same."""
+        sampling = self.sampling
+        fields = {**extra_body, **sampling.extra}
+        lowest = min(sampling.temperature or 0, sampling.top_p or 0)
+        return lowest < GREEDY or 1 in (fields.get("top_k"), fields.get("min_p"))
 
     @property
     def asks_for_steps(self) -> bool:

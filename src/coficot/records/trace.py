@@ -83,6 +83,19 @@ class Round:
     triage: Triage | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class MemberSummary:
+    """A member of the panel. Its chains have its name as their `source`."""
+
+    name: str
+    model: str | None
+    """`None` if it was down from the start."""
+    weight: float = 1.0
+    cost: float | None = field(default=None, compare=False)
+    """Its part of `Trace.cost`. Its tokens are in `Trace.usage.members`."""
+    left_out: bool = False
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Trace:
     format: Literal[1] = 1
@@ -109,6 +122,7 @@ class Trace:
     rounds: tuple[Round, ...]
     chains: tuple[Chain, ...]
     """Every chain that was written, in the final pool or not."""
+    members: tuple[MemberSummary, ...] = ()
     failed_chains: int = 0
     notes: tuple[str, ...] = ()
     usage: Bill

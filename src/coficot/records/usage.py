@@ -55,14 +55,16 @@ LOST = Usage(calls=1, unconfirmed_calls=1)
 
 @dataclass(frozen=True, slots=True)
 class Bill(Usage):
-    """Usage summed over all roles, with each role's part."""
+    """Usage summed over all roles, with each role's part, and each panel member's."""
 
     roles: Mapping[Role, Usage] = field(default_factory=dict)
+    members: Mapping[str, Usage] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, roles: Mapping[Role, Usage]) -> "Bill":
+    def of(cls, roles: Mapping[Role, Usage], members: Mapping[str, Usage] | None = None) -> "Bill":
         total = sum(roles.values(), FREE)
-        return cls(**{f.name: getattr(total, f.name) for f in fields(Usage)}, roles=dict(roles))
+        counts = {f.name: getattr(total, f.name) for f in fields(Usage)}
+        return cls(**counts, roles=dict(roles), members=dict(members or {}))
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,18 +1,20 @@
 """What a request may name as its model: the upstream's models, and the operator's profiles."""
 
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from coficot.backends.budget import Budget
 from coficot.backends.local import LocalSettings
+from coficot.backends.metering import LanguageModel
 from coficot.backends.remote import ServerSettings
 from coficot.backends.rewards import RewardSettings
 from coficot.errors import InputError
 from coficot.server.errors import ApiError
 from coficot.server.options import ServeOptions
 from coficot.server.protocols.adapter import ApiRequest, Options, validated
+from coficot.solver.built_in_panels import BUILT_IN_PANELS
 from coficot.solver.config_file import layered
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_set import ModelSet
@@ -26,7 +28,14 @@ _ONLY_OPTIONS = {"route", "fixed_format", "trace"}
 _NOT_SETTINGS = {*_ONLY_OPTIONS, "temperature", "kind"}
 """Of a request's options. The last two go into its task."""
 _CONNECTION = {"base_url", "api_key", "headers", "concurrency", "timeout"}
-_LOADING = {"model", "probe", *ServerSettings.model_fields, *LocalSettings.model_fields}
+_LOADING = {
+    "model",
+    "probe",
+    "panel",
+    "members",
+    *ServerSettings.model_fields,
+    *LocalSettings.model_fields,
+}
 
 
 @dataclass(frozen=True)
@@ -39,9 +48,13 @@ class Profile:
     """`None` for the operator's own model, which also takes the requests that name no other."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Defaults for a request's options."""
+    members: Set[str] = frozenset()
+    """Further names that a request's panel may have."""
 
-    async def upstream_model(self) -> str:
-        return (await self.models.writer.backend.open()).model
+    async def upstream_model(self, settings: Settings | None = None) -> str:
+        """Of a vote under these settings, or else of a request that passes through."""
+        models = self.models
+        return (await (models.open(settings) if settings else models.writer.backend.open())).model
 
     def settings_for(self, request: ApiRequest) -> Settings:
         """With the changes that a request may make."""
@@ -56,16 +69,30 @@ class Profile:
                 raise _over_cap(f"coficot.{name}", cap)
         if request.n > most_chains:
             raise _over_cap("n", most_chains)
-        return operators.override(changes)
+        settings = operators.override(changes)
+        self._check_members(settings.method.panel or ())
+        return settings
+
+    def _check_members(self, names: Sequence[str]) -> None:
+        own = self.settings
+        known = {*own.panel, *own.models.members, *BUILT_IN_PANELS, *self.members}
+        known |= {own.models.model} if own.models.model else set()
+        if unknown := [name for name in names if name not in known]:
+            choices = ", ".join(sorted(known))
+            message = f"There is no member {unknown[0][:100]!r}; choose from {choices}."
+            raise ApiError(message, 404, "coficot.panel", "model_not_found")
 
 
 class Catalog:
     def __init__(self, solver: Solver, options: ServeOptions) -> None:
-        self.default = Profile(settings_of(solver), models_of(solver))
+        self.default = Profile(
+            settings_of(solver), models_of(solver), members=frozenset(options.models)
+        )
         self._is_closed = bool(options.models)
         self._named: dict[str, Profile] = {}
         for name in options.models:
-            self._add(name, {"model": name, "route": "auto"})
+            alone = {"panel": [name]} if self.default.settings.panel else {}
+            self._add(name, {"model": name, "route": "auto", **alone})
         if own := self.default.settings.models.model:
             self._named[own] = self.default
         for name, table in options.profiles.items():
@@ -88,7 +115,7 @@ class Catalog:
         return self.default
 
     async def names(self) -> list[str]:
-        own = await self.default.upstream_model()
+        own = await self.default.upstream_model(self.default.settings)
         return list(dict.fromkeys([own, *self._named, *(own + variant for variant in VARIANTS)]))
 
     def _add(self, name: str, table: Mapping[str, Any]) -> None:
@@ -113,7 +140,9 @@ class Catalog:
         if changes.keys() - PER_QUESTION:
             models = ModelSet(settings)
             _share(models, base.models, set(changes))
-        self._named[name] = Profile(settings, models, name, options.model_dump(exclude_unset=True))
+        self._named[name] = Profile(
+            settings, models, name, options.model_dump(exclude_unset=True), base.members
+        )
 
 
 def seeded(settings: Settings, request: ApiRequest) -> Settings:
@@ -134,10 +163,15 @@ def _share(new: ModelSet, old: ModelSet, changed: set[str]) -> None:
             continue
         if same_probe and not changed & _LOADING:
             model.backend, model.remote = known.backend, known.remote
-        elif model.remote and not changed & _CONNECTION:
+        elif model.remote and _is_on_same_server(model, known) and not changed & _CONNECTION:
             model.remote.connection = known.remote.connection
     if not changed & {"orm", "prm", *RewardSettings.model_fields}:
         new.scorers = old.scorers
+
+
+def _is_on_same_server(one: LanguageModel, other: LanguageModel) -> bool:
+    """A panel's first member may have a server of its own."""
+    return len({model.remote and model.remote.settings.base_url for model in (one, other)}) == 1
 
 
 def _over_cap(param: str, cap: float) -> ApiError:

@@ -94,7 +94,7 @@ class Endpoint:
         if route.task or not upstream:
             settings = seeded(route.settings, request)
         context.outcome |= {"route": "vote" if route.task else "pass", "reason": route.reason}
-        model = await profile.upstream_model()
+        model = await profile.upstream_model(settings if route.task else None)
         context.model = profile.name or model
         if route.task:
             await on_vote(Vote(request, route, settings, profile.models, model, context), responder)

@@ -74,8 +74,11 @@ class Vote:
             "confidence_of": trace.confidence_of,
             "escalated": trace.escalated,
             "notes": trace.notes,
+            **({"member": chain.source} if chain.source else {}),
         }
         choice = choice_of(self._text(trace, chain), chain.truncated and not self._is_merged(trace))
+        if chain.thinking:
+            choice["message"]["reasoning_content"] = chain.thinking
         await responder.send_choices(self.model, [choice], details | more)
 
     def _is_merged(self, trace: Trace) -> bool:
@@ -119,14 +122,18 @@ class Vote:
 
     async def _check_no_field_is_dropped(self) -> None:
         """`stop` needs no check: if the server refuses it, samples are cut here."""
-        upstream, sampling = self.models.writer.remote, self.request.sampling
+        panel, sampling = await self.models.open_panel(self.settings), self.request.sampling
+        writers = (
+            [panel.models[name] for name in panel.identities] if panel else [self.models.writer]
+        )
         # 1 is what a server uses where these two are left out.
         is_given = {
             "seed": self.request.seed is not None,
             "temperature": sampling.temperature not in (None, 1),
             "top_p": sampling.top_p not in (None, 1),
         }
-        for name in sorted((await upstream.quirks()).refused(sampling.extra) if upstream else ()):
+        known = [await model.remote.quirks() for model in writers if model.remote]
+        for name in sorted(name for quirks in known for name in quirks.refused(sampling.extra)):
             if is_given.get(name):
                 raise unsupported(name, "the upstream server refuses it")
 

@@ -107,7 +107,7 @@ class QuestionQueue:
                     f"{MOST_FAILURES} questions in a row failed. {self._last_failure}"
                 ) from self._last_failure
             # A model that cannot be opened is no fault of one question's.
-            await self._models.writer.backend.open()
+            await self._models.open(self.settings)
             try:
                 trace = await Question(task, self.settings, self._models).answer(ledger)
             except ProtocolError:

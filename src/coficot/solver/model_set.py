@@ -1,11 +1,11 @@
 """A solver's live models and scorers, and which scorers a strategy gets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from coficot.backends.adapters import UserGenerator, UserScorer
-from coficot.backends.base import Backend, Capabilities, ScoringBackend
+from coficot.backends.base import Backend, Capabilities, Identity, ScoringBackend
 from coficot.backends.local import DEFAULT_MODEL, LocalGenerator, LocalSettings
 from coficot.backends.local.settings import FIRST_DEFAULT_MODEL, FIRST_DEFAULT_REVISION
 from coficot.backends.metering import LanguageModel
@@ -18,8 +18,9 @@ from coficot.method.check_repair import RemedyRecord
 from coficot.method.protocols import Generator, ScorerCapabilities
 from coficot.method.token_scorers import ProbeScorer, TokenConfidence
 from coficot.solver.method_settings import MethodSettings
-from coficot.solver.model_settings import OtherModel
-from coficot.solver.settings import Settings
+from coficot.solver.model_settings import OtherModel, PanelMember, SameModel
+from coficot.solver.panel import LivePanel
+from coficot.solver.settings import Settings, panel_of
 
 ScorerRole = Literal["orm", "prm"]
 
@@ -37,7 +38,7 @@ class ScorerChoice:
 
 class ModelSet:
     def __init__(self, settings: Settings, generator: Generator | None = None) -> None:
-        self._settings = settings
+        self._settings, self._has_generator = settings, generator is not None
         models, server, local = settings.models, settings.server, settings.local
         self.probe = _find_probe(settings) if generator is None else None
         """Attached whatever the strategy, so that all strategies share their samples."""
@@ -51,6 +52,10 @@ class ModelSet:
                 _as_backend(generator, server), settings.prices, server.retries, server.extra_body
             )
         )
+        self._main, self._members = self.writer, dict[str, LanguageModel]()
+        self._backends = [(self._name_of_writer, server, self.writer)]
+        if not models.model and (members := self.members(settings)):
+            self.writer = replace(next(iter(members.values())), member=None)
         self.judge = self._other(models.judge) if models.judge else self.writer
         self.stronger = self._other(models.escalate) if models.escalate else None
 
@@ -63,7 +68,28 @@ class ModelSet:
     @property
     def language_models(self) -> list[LanguageModel]:
         judge = None if self.judge is self.writer else self.judge
-        return [model for model in (self.writer, judge, self.stronger) if model]
+        models = (self.writer, *self.members(self._settings).values(), judge, self.stronger)
+        return list({id(model.backend): model for model in models if model}.values())
+
+    def members(self, settings: Settings) -> dict[str, LanguageModel]:
+        """The models of a question's panel, by the members' names."""
+        panel = settings.panel
+        for name, member in panel.items():
+            if name not in self._members:
+                prices = member.prices(settings.prices)
+                self._members[name] = replace(
+                    self._model_of(name, member), prices=prices, member=name
+                )
+        return {name: self._members[name] for name in panel}
+
+    async def open_panel(self, settings: Settings) -> LivePanel | None:
+        members = self.members(settings)
+        return await LivePanel.open(settings, members) if members else None
+
+    async def open(self, settings: Settings) -> Identity:
+        """Load or reach the model that answers, or the panel's first member that is up."""
+        panel = await self.open_panel(settings)
+        return panel.identities[panel.first] if panel else await self.writer.backend.open()
 
     def choose_scorers(self, method: MethodSettings, probe_fits: bool = True) -> ScorerChoice:
         orm, prm = self._name("orm", method, probe_fits), self._name("prm", method, probe_fits)
@@ -97,8 +123,9 @@ class ModelSet:
         return ScorerChoice(used, method.model_copy(update=resolved))
 
     async def aclose(self) -> None:
-        for model in self.language_models:
-            await model.backend.aclose()
+        models = (*self.language_models, *(model for *_, model in self._backends))
+        for backend in {id(model.backend): model.backend for model in models}.values():
+            await backend.aclose()
         for scorer in self.scorers.values():
             await scorer.aclose()
 
@@ -132,11 +159,31 @@ class ModelSet:
         if self.judge is not self.writer:
             return "self"
         capabilities = self.writer.backend.capabilities
+        panel = panel_of(self._settings.models, method).values()
+        if len(panel) > 1 and not all(isinstance(member, SameModel) for member in panel):
+            capabilities = Capabilities()  # Two models' token confidences cannot be compared.
         if capabilities.logits:
             return "probe" if probe_fits and self.probe and self.probe.is_proven else "confidence"
         if method.self_verify:
             return "self"
         return "confidence" if capabilities.logprobs else "none"
+
+    def _model_of(self, name: str, member: PanelMember) -> LanguageModel:
+        """Members share what they can: a loaded model, or a server's limit on calls in flight."""
+        if isinstance(member, SameModel) or (self._has_generator and not member.base_url):
+            return self._main
+        name, server = member.model or name, member.server(self._settings.server)
+        neighbours = {known: model for known, own, model in self._backends if own == server}
+        if name in neighbours:
+            return neighbours[name]
+        local = self._settings.local.model_copy(update={"revision": None})
+        model = _language_model(name, server, local, member)
+        if model.remote and (
+            near := next((m.remote for m in neighbours.values() if m.remote), None)
+        ):
+            model.remote.connection = near.connection
+        self._backends.append((name, server, model))
+        return model
 
     def _other(self, other: OtherModel) -> LanguageModel:
         settings = self._settings

@@ -54,6 +54,13 @@ class PanelMember(OtherModel):
         return Prices(**self.model_dump(include=set(Prices.model_fields)))
 
 
+class SameModel(PanelMember):
+    """A member of a built-in panel: the main model, asked in another way."""
+
+    rotation: int = 0
+    """By how many places a multiple choice's options are rotated."""
+
+
 class ModelSettings(SettingsGroup):
     """The language models and the scorers."""
 

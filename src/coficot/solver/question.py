@@ -32,12 +32,10 @@ from coficot.solver.answer_format import AnswerFormat
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_set import ModelSet, ScorerChoice, ScorerRole
 from coficot.solver.notes import all_rejected, closing_notes
+from coficot.solver.panel import LivePanel
 from coficot.solver.presets import AGGREGATORS, build_consensus, build_prompts, build_strategy
 from coficot.solver.settings import PER_QUESTION, Settings
 from coficot.solver.user_code import errors_explained
-
-GREEDY = 1e-5
-"""Servers take a temperature under this for zero. A `top_p` under it leaves one token."""
 
 
 @dataclass(frozen=True)
@@ -53,22 +51,26 @@ class Question:
     async def answer(self, ledger: Ledger) -> Trace:
         """`ledger` holds the budget, the listener and the store, and is whole however this ends."""
         _ = self.checker  # Bad tests or a bad database are refused before a model is loaded.
-        identity = await self.models.writer.backend.open()
+        panel = await self.models.open_panel(self.settings)
+        model = panel.models[panel.first] if panel else self.models.writer
+        identity = await model.backend.open()
         probe_off = self.probe_warning(identity)
         choice = self.models.choose_scorers(self._method, probe_fits=not probe_off)
-        k = max(1 if self._is_greedy else choice.method.k, 2 if self.task.swapped else 1)
-        state = RunState(k, greedy=self._is_greedy)
+        sampler = self._sampler(panel, ledger)
+        state = self._state(sampler)
         if probe_off:
             state.note(probe_off)
-        scorers = await self._scorers(choice, ledger)
+        scorers = await self._scorers(choice, ledger, model)
 
         started = time.monotonic()
         with errors_explained(self.settings.code.values()):
-            stop = await self._run(state, choice.method, scorers, ledger)
+            stop = await self._run(state, choice.method, sampler, scorers, ledger)
         seconds = time.monotonic() - started
         result = await self._checked(self._result(state), state)
         notes = [*result.notes, *closing_notes(state, choice, self._format.reader)]
         notes += [note for model in self.models.language_models for note in model.backend.notes]
+        if panel and panel.left_out:
+            notes, ledger.failed = [*panel.notes, *notes], True
         if state.passed:
             stop = "passed"
         elif ledger.refused:
@@ -95,6 +97,7 @@ class Question:
             stop=stop,
             rounds=(*state.rounds[:-1], replace(state.rounds[-1], votes=result.votes)),
             chains=tuple(state.in_order()),
+            members=panel.summaries(ledger) if panel else (),
             failed_chains=state.failed_calls,
             notes=tuple(dict.fromkeys([*state.notes, *notes])),
             usage=ledger.paid.bill,
@@ -118,20 +121,31 @@ class Question:
         declared = self._format.declared
         return Checker(checks, self._format.value, declared) if checks or declared else None
 
-    def writer(self, model: LanguageModel, ledger: Ledger) -> ChainWriter:
-        skips_thinking = model.backend.capabilities.logits
+    def writer(
+        self, model: LanguageModel, ledger: Ledger, prompts: PromptBuilder | None = None
+    ) -> ChainWriter:
+        can, prompts = model.backend.capabilities, prompts or self.prompts
         chosen = self.task.sampling.max_tokens or self.settings.method.max_tokens
         generator = model.metered(ledger, None if chosen else self._method.max_tokens)
-        return ChainWriter(generator, self.prompts, self._format.reader, skips_thinking)
+        return ChainWriter(
+            generator,
+            prompts,
+            self._format.reader,
+            skips_thinking=can.logits,
+            weighs_candidates=can.candidates,
+            is_greedy=prompts.is_greedy(model.extra_body),
+        )
 
-    async def scorer(self, role: ScorerRole, name: str, ledger: Ledger) -> Any:
+    async def scorer(
+        self, role: ScorerRole, name: str, ledger: Ledger, writer: LanguageModel | None = None
+    ) -> Any:
+        """`writer` verifies where no judge is named, if it is not the main model."""
         models = self.models
         if name == "self":
-            await models.judge.backend.open()
-            verifier = (
-                LogitVerifier if models.judge.backend.capabilities.logits else CritiqueVerifier
-            )
-            return verifier(models.judge.metered(ledger), self.prompts, self._method.verdict_tokens)
+            judge = writer if writer and models.judge is models.writer else models.judge
+            await judge.backend.open()
+            verifier = LogitVerifier if judge.backend.capabilities.logits else CritiqueVerifier
+            return verifier(judge.metered(ledger), self.prompts, self._method.verdict_tokens)
         if scorer := models.scorers.get(role):
             return MeteredScorer(scorer, await scorer.open(), ledger)
         if name == "confidence":
@@ -151,14 +165,30 @@ class Question:
         if "probe" in self.models.choose_scorers(self._method).names.values():
             only_embedded = "it reads only the embedded model"
             mismatch = probe.scope.mismatch(identity, self.prompts) if probe else only_embedded
+            mismatch = "it cannot score a panel's chains" if self.settings.panel else mismatch
         return mismatch and f"The probe is switched off: {mismatch}."
 
+    def _sampler(self, panel: LivePanel | None, ledger: Ledger) -> ModelSampler:
+        if panel:
+            return panel.sampler(self.prompts, lambda model, own: self.writer(model, ledger, own))
+        return ModelSampler(self.writer(self.models.writer, ledger))
+
+    def _state(self, sampler: ModelSampler) -> RunState:
+        """Under greedy sampling each member has one chain to give, in each order of a pair."""
+        orders, members = 2 if self.task.swapped else 1, len(sampler.writers)
+        greedy = all(writer.is_greedy for writer in sampler.writers)
+        k = min(self._method.k, members * orders) if greedy else self._method.k
+        return RunState(max(k, orders), greedy=greedy and members == 1, members=members)
+
     async def _run(
-        self, state: RunState, method: MethodSettings, scorers: Scorers, ledger: Ledger
+        self,
+        state: RunState,
+        method: MethodSettings,
+        sampler: ModelSampler,
+        scorers: Scorers,
+        ledger: Ledger,
     ) -> StopReason:
         limit = self.settings.budget.budget_seconds
-        writer = self.writer(self.models.writer, ledger)
-        sampler = ModelSampler(writer)
         run = Run(
             state,
             self.prompts,
@@ -167,14 +197,14 @@ class Question:
             aggregate=AGGREGATORS[method.selection],
             consensus=self._consensus,
             checker=self.checker,
-            writer=writer,
+            writer=sampler.writers[0],
             listener=ledger.emit,
             prompt_cost=self.settings.prices.prompt_price * self.prompts.prompt_tokens,
             deadline=limit and time.monotonic() + limit,
         )
         try:
             async with timeout_excluding_loading(limit) as timer:
-                stop = await execute(self._strategy(state, method, writer, ledger), run, state)
+                stop = await execute(self._strategy(state, method, sampler, ledger), run, state)
                 if self.models.stronger and stop != "budget" and self._escalates(state):
                     chains = max(method.escalate_k, 2 if self.task.swapped else 1)
                     await escalate(run, state, self.writer(self.models.stronger, ledger), chains)
@@ -189,7 +219,7 @@ class Question:
         return "budget"
 
     def _strategy(
-        self, state: RunState, method: MethodSettings, writer: ChainWriter, ledger: Ledger
+        self, state: RunState, method: MethodSettings, sampler: ModelSampler, ledger: Ledger
     ) -> Strategy:
         """The user's or the named one, inside the stages that the answer's settings ask for."""
         own, answer = self.settings.code.get("strategy"), self.settings.answer
@@ -211,14 +241,14 @@ class Question:
             )
         if (checker and checker.checks) or not (answer.direct_first or (answer.direct and not own)):
             return strategy
-        capabilities = self.models.writer.backend.capabilities
+        can_weigh = all(writer.weighs_candidates for writer in sampler.writers)
         return DirectStage(
             state,
-            replace(writer, prompts=replace(self.prompts, direct=True)),
+            [replace(own, prompts=replace(own.prompts, direct=True)) for own in sampler.writers],
             ledger.emit,
             self._consensus,
             otherwise=strategy,
-            has_probabilities=bool(declared and declared.candidates and capabilities.candidates),
+            has_probabilities=bool(declared and declared.candidates and can_weigh),
             least_confidence=method.settled_confidence if answer.direct_first else None,
         )
 
@@ -246,8 +276,13 @@ class Question:
         key = "" if own.declared else await own.reader.key(answer)
         return own.value(Answer(answer, key or ""))
 
-    async def _scorers(self, choice: ScorerChoice, ledger: Ledger) -> Scorers:
-        made = {role: await self.scorer(role, name, ledger) for role, name in choice.names.items()}
+    async def _scorers(
+        self, choice: ScorerChoice, ledger: Ledger, writer: LanguageModel
+    ) -> Scorers:
+        made = {
+            role: await self.scorer(role, name, ledger, writer)
+            for role, name in choice.names.items()
+        }
         method = choice.method
         from_steps = (
             STEP_AGGREGATES[method.step_aggregate] if method.outcome_from == "steps" else None
@@ -273,13 +308,6 @@ class Question:
             return Consensus()
         vote_on = self.settings.answer.vote_on
         return build_consensus(self._method, self.task, self._format.declared, vote_on)
-
-    @cached_property
-    def _is_greedy(self) -> bool:
-        sampling = self.prompts.sampling
-        fields = {**self.settings.server.extra_body, **sampling.extra}
-        lowest = min(sampling.temperature or 0, sampling.top_p or 0)
-        return lowest < GREEDY or 1 in (fields.get("top_k"), fields.get("min_p"))
 
     def _shown_settings(self, choice: ScorerChoice) -> dict[str, Any]:
         """The scorers, what the user set, and the token limit that a budget implied."""

@@ -20,6 +20,7 @@ from coficot.backends.rewards import RewardSettings
 from coficot.config import SettingsGroup
 from coficot.errors import InputError
 from coficot.solver.answer_settings import TYPES, AnswerSettings
+from coficot.solver.built_in_panels import BUILT_IN_MEMBERS, BUILT_IN_PANELS
 from coficot.solver.check_settings import CheckSettings, read_tests
 from coficot.solver.config_file import layered, read_schema
 from coficot.solver.method_settings import MethodSettings
@@ -105,8 +106,14 @@ class Settings:
     @property
     def panel(self) -> dict[str, PanelMember]:
         """The members that answer, by name. Empty if `model` answers alone."""
-        members = self.models.members
-        return {name: members.get(name) or PanelMember() for name in self.method.panel or members}
+        return panel_of(self.models, self.method)
+
+    @property
+    def all_prices(self) -> dict[str, Prices]:
+        """Of every language model that may be paid, by the prefix of its settings."""
+        others = {"judge.": self.models.judge, "escalate.": self.models.escalate}
+        own = {f"members.{name}.": m.prices(self.prices) for name, m in self.panel.items()}
+        return (own or {"": self.prices}) | {prefix: m for prefix, m in others.items() if m}
 
     def override(self, changes: Mapping[str, Any]) -> "Settings":
         """These settings with some of `PER_QUESTION` changed.
@@ -143,9 +150,7 @@ class Settings:
                 "`database` checks a query and `tests` a program, so give only one of them, and no "
                 "`labels`, `scale` or `schema`."
             )
-        others = {"judge": self.models.judge, "escalate": self.models.escalate}
-        prices = {"": self.prices, **{f"{name}.": m for name, m in others.items() if m}}
-        for prefix, model in prices.items():
+        for prefix, model in self.all_prices.items():
             if self.budget.budget_money and model.price_input is None:
                 raise InputError(
                     f"`budget_money` needs prices; set `{prefix}price_input` and "
@@ -155,6 +160,19 @@ class Settings:
             if getattr(self.rewards, f"{role}_url") and not self.models.names_reward_model(role):
                 raise InputError(f"`{role}_url` needs `{role}`, the name of the model it serves.")
         return self
+
+
+def panel_of(models: ModelSettings, method: MethodSettings) -> dict[str, PanelMember]:
+    def member(name: str) -> PanelMember:
+        given = models.members.get(name) or PanelMember()
+        if built_in := BUILT_IN_MEMBERS.get(name):
+            return built_in.model_copy(
+                update={f: getattr(given, f) for f in given.model_fields_set}
+            )
+        return given
+
+    names = method.panel or models.members
+    return {own: member(own) for name in names for own in BUILT_IN_PANELS.get(name, [name])}
 
 
 def load_code(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 import tomlkit
 
-from coficot.evaluation.calibration.carried_settings import sampling_settings, user_settings
+from coficot.evaluation.calibration.carried_settings import carried_settings
 from coficot.evaluation.calibration.cross_validation import FOLDS, CannotFit, Fit
 from coficot.evaluation.calibration.effort_fit import fit_effort, replay_curves
 from coficot.evaluation.calibration.labelled_questions import CalibrationData
+from coficot.evaluation.calibration.panel_fit import fit_panel
 from coficot.evaluation.calibration.platt_scaling import fit_confidence_map, fit_score_map
 from coficot.evaluation.calibration.probe_fit import fit_probe
 from coficot.evaluation.calibration.step_threshold_fits import fit_step_cuts, fit_step_threshold
@@ -56,8 +57,11 @@ async def calibrate(
     data: CalibrationData, out: Path, given: Mapping[str, Any], loss: float
 ) -> Calibration:
     """`loss` is the accuracy, in points, that early stopping may give up."""
-    config = user_settings(given) | sampling_settings(data)
+    config = carried_settings(data, given)
     fits = _Fits()
+    if len(data.panel) > 1:
+        with fits.trying("panel"):
+            fits["panel"], data = await fit_panel(data)
     with fits.trying("probe"):
         found = await fit_probe(data, Path.cwd() / out / PROBE)
         _write(out / PROBE, found.probe.to_bytes())
@@ -90,7 +94,7 @@ async def calibrate(
         config=str(out / CONFIG),
         fits=dict(fits),
     )
-    table = {"format": config_file.FORMAT, **config, **fits.settings}
+    table = {"format": config_file.FORMAT, **config_file.layered(config, fits.settings)}
     heading = f"# Written by `coficot calibrate`. {REPORT} says how well each setting did.\n"
     _write(out / CONFIG, (heading + tomlkit.dumps(table)).encode())
     _write(out / REPORT, f"{calibration.to_json()}\n".encode())

@@ -3,15 +3,36 @@
 from collections.abc import Mapping
 from typing import Any
 
+from coficot.backends.remote import ServerSettings
 from coficot.errors import InputError
 from coficot.evaluation.calibration.labelled_questions import CalibrationData
 from coficot.solver import Settings
+from coficot.solver.built_in_panels import BUILT_IN_MEMBERS
+from coficot.solver.config_file import layered
 
 _SAMPLING = {
     *("temperature", "top_p", "max_tokens", "system_prompt", "prompts", "kind", "answer_pattern"),
 }
 _SECRET = {"api_key", "headers", "reward_api_key"}
 _THIS_RUN_ONLY = {"strategy", "k", "seed", "base_url", "score_map", "confidence_map"}
+
+
+def carried_settings(data: CalibrationData, given: Mapping[str, Any]) -> dict[str, Any]:
+    own, sampled = user_settings(given), sampling_settings(data)
+    if not data.panel:
+        return own | sampled
+    # A run names one model and one server, which under a panel are only its first member's.
+    first = next(iter(data.panel))
+    if "base_url" in own.get("members", {}).get(first, {}):
+        sampled["base_url"] = ServerSettings(base_url=given.get("base_url")).model_dump(
+            mode="json"
+        )["base_url"]
+    of_first = {*data.manifest.model.settings, *(() if first in BUILT_IN_MEMBERS else ["model"])}
+    kept = {name: v for name, v in sampled.items() if name not in of_first and v is not None}
+    members = {
+        name: m.model_dump(mode="json", exclude_unset=True) for name, m in data.panel.items()
+    }
+    return layered({"panel": [*members], "members": members}, own | kept)
 
 
 def sampling_settings(data: CalibrationData) -> dict[str, Any]:

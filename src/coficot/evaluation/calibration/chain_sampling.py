@@ -29,7 +29,7 @@ async def sample_chains(
         return await StateRecorder.of(embedded_model(settings), settings.local, out)
 
     settings = workers.settings[0]
-    if not settings.server.base_url:
+    if not (settings.server.base_url or settings.panel):
         if workers.ray_address:
             raise InputError(
                 "The embedded model saves its hidden states in --out, which Ray workers cannot "

@@ -41,6 +41,10 @@ class EffortCurve:
     efforts: Mapping[float, ReplayMeans]
 
 
+def shuffles_for(questions: int) -> int:
+    return min(max(ORDERS // questions, 2), MOST_SHUFFLES)
+
+
 async def replay_curves(data: CalibrationData, fitted: Mapping[str, Any]) -> list[EffortCurve]:
     """`fitted` are the settings found so far, which `adaptive` will run with."""
     k = data.method.k
@@ -59,14 +63,15 @@ async def replay_curves(data: CalibrationData, fitted: Mapping[str, Any]) -> lis
             f"It needs {FEWEST_QUESTIONS} questions with all {k} chains, and has "
             f"{len(questions)}; resume the run, without a budget."
         )
-    shuffles = min(max(ORDERS // len(questions), 2), MOST_SHUFFLES)
+    shuffles = shuffles_for(len(questions))
     given = {"k": k, "score_map": fitted.get("score_map"), "triage": False}
     # As in a live run, chains that agree are scored only if the scorer is a probe.
     by_probe = "probe" in data.outcome_scorer.values()
     given["score_agreement"] = fitted.get("score_agreement", by_probe)
 
     async def replayed(question: RecordedQuestion, **changes: Any) -> ReplayMeans:
-        settings = ReplaySettings(MethodSettings(**with_preset("adaptive", given | changes)))
+        method = MethodSettings(**with_preset("adaptive", given | changes))
+        settings = ReplaySettings(method, panel=data.panel)
         return ReplayMeans.of(await replay(question, settings, shuffles))
 
     return [

@@ -1,7 +1,7 @@
 """The examples to calibrate on: each labelled question's first samples, with their scores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from coficot.method.prompts import Prompts
 from coficot.method.token_scorers import TokenConfidence
 from coficot.records import Chain, Task
 from coficot.solver.method_settings import MethodSettings
+from coficot.solver.model_settings import PanelMember
 
 FEWEST_QUESTIONS = 50
 
@@ -48,6 +49,8 @@ class CalibrationData:
     outcome_scorer: Mapping[str, str]
     """The settings that name what gave `Chain.score`; empty if nothing did."""
     step_scorer: str | None
+    panel: Mapping[str, PanelMember] = field(default_factory=dict)
+    """Each member with the prices that it had."""
 
 
 def check_size(questions: int, source: str, remedy: str) -> None:
@@ -81,8 +84,9 @@ async def read_examples(directory: Path) -> CalibrationData:
     elif "prm" in scorers and own["outcome_from"] == "steps":
         outcome_scorer = {name: own[name] for name in ("prm", "outcome_from", "step_aggregate")}
     method = _method(own, manifest.prompts)
+    panel = {name: PanelMember(**member) for name, member in own.get("members", {}).items()}
     found = CalibrationData(
-        directory, manifest, method, [*examples.values()], outcome_scorer, step_scorer
+        directory, manifest, method, [*examples.values()], outcome_scorer, step_scorer, panel
     )
     return await _with_token_confidence(found)
 

@@ -137,7 +137,7 @@ class RecordedSampler:
         turn = self._panel.next_turn(index)
         assert turn, "k is at most the number of the members' samples"
         chain, weight = self._orders[turn.member.name][turn.number], turn.member.weight
-        return chain if weight == 1 else replace(chain, weight=weight)
+        return chain if weight == chain.weight else replace(chain, weight=weight)
 
 
 class RecordedScorer:

@@ -22,7 +22,7 @@ from dataclasses import asdict
 from importlib.resources import files
 from typing import Any
 
-from coficot.records import Chain, Round, Trace
+from coficot.records import FREE, Chain, Round, Trace
 from coficot.report.display_names import CONFIDENCE_OF, ROLES, STOP_REASONS
 from coficot.report.html import formulas
 from coficot.report.sanitize import sanitize
@@ -115,6 +115,15 @@ class Payload:
             "failedChains": trace.failed_chains,
             "notes": [sanitize(note) for note in trace.notes],
             "roles": [(ROLES[role], asdict(used)) for role, used in trace.charged.roles.items()],
+            "members": [
+                {
+                    "name": sanitize(member.name),
+                    "weight": member.weight,
+                    "leftOut": member.left_out,
+                    "used": asdict(trace.charged.members.get(member.name, FREE)),
+                }
+                for member in trace.members
+            ],
             "tokens": trace.charged.total_tokens,
             "paidTokens": trace.usage.total_tokens,
             "cost": trace.charged_cost,
@@ -150,6 +159,8 @@ class Payload:
             "key": chain.answer and chain.answer.key,
             "tokens": chain.tokens,
             "thinkingTokens": chain.thinking_tokens,
+            "thinking": self.text(chain.thinking) if chain.thinking else None,
+            "source": chain.source and sanitize(chain.source),
             "truncated": chain.truncated,
             "score": _rounded(chain.score),
             "origin": origin

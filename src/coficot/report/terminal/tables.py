@@ -70,6 +70,9 @@ def _sections(summary: Summary) -> Iterator[tuple[str, Columns]]:
     if any(len(s.roles) > 1 for s in summary.strategies.values()):
         by_role = {name: partial(_role_tokens, role) for role, name in ROLES.items()}
         yield "Tokens written and read, by role", by_role
+    if members := sorted({name for s in summary.strategies.values() for name in s.members}):
+        by_member = {sanitize(name): partial(_member_tokens, name) for name in members}
+        yield "Tokens written and read, by member", by_member
     yield (
         "Routing, %, and stop reasons",
         {
@@ -217,6 +220,11 @@ def _count(count: int) -> str:
 
 def _share(label: Label, strategy: StrategySummary) -> str:
     return _percent(strategy.labels.get(label))
+
+
+def _member_tokens(name: str, strategy: StrategySummary) -> str:
+    used = strategy.members.get(name)
+    return _mean(used.prompt_tokens + used.completion_tokens) if used else ""
 
 
 def _role_tokens(role: Role, strategy: StrategySummary) -> str:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from coficot.counts import counted
-from coficot.records import Chain, Label, Round, Trace, Triage, Usage
+from coficot.records import FREE, Chain, Label, Round, Trace, Triage, Usage
 from coficot.report.display_names import CONFIDENCE_OF, ROLES, STOP_REASONS
 from coficot.report.sanitize import sanitize
 
@@ -41,10 +41,15 @@ def _parts(trace: Trace) -> Iterator[RenderableType]:
         if finished.triage:
             yield from ("", _signals(finished.triage))
     if trace.best:
-        yield _heading(f"Best chain: {trace.best.id}")
+        by = f", by {sanitize(trace.best.source)}" if trace.best.source else ""
+        yield _heading(f"Best chain: {trace.best.id}{by}")
+        if trace.best.thinking:
+            yield Text("It thought first; --json shows what.", "dim")
         yield _text(trace.best.text)
     if trace.fields:
         yield from (_heading("Fields"), _fields(trace))
+    if trace.members:
+        yield from (_heading("Panel"), _members(trace))
     yield _heading("Usage")
     yield _usage(trace)
     yield _heading("Result")
@@ -101,6 +106,23 @@ def _fields(trace: Trace) -> Table:
     return table
 
 
+def _members(trace: Trace) -> Table:
+    priced = trace.cost is not None
+    table = _table("member", "chains", "with the answer", "prompt", "completion", "cost" * priced)
+    winners = trace.votes[0].chains if trace.votes else ()
+    for member in trace.members:
+        own = [chain.id for chain in trace.chains if chain.source == member.name]
+        used = trace.usage.members.get(member.name, FREE)
+        agreeing = sum(chain_id in winners for chain_id in own)
+        counts = (len(own), agreeing, used.prompt_tokens, used.completion_tokens)
+        table.add_row(
+            _text(member.name + " (left out)" * member.left_out),
+            *(f"{count:,}" for count in counts),
+            "" if member.cost is None else f"{member.cost:.4g}",
+        )
+    return table
+
+
 def _signals(triage: Triage) -> Table:
     steps = triage.predicted_steps
     table = _table()
@@ -149,7 +171,7 @@ def _result(trace: Trace) -> Iterator[Text]:
     if usage.estimated_calls:
         facts.append(f"calls with estimated tokens: {usage.estimated_calls}")
     if usage.unconfirmed_calls:
-        facts.append(f"calls lost, and perhaps billed: {usage.unconfirmed_calls}")
+        facts.append(f"calls lost or cancelled, and perhaps billed: {usage.unconfirmed_calls}")
     yield Text(f"Stopped: {STOP_REASONS[trace.stop]}.")
     yield Text(f"Spent: {', '.join(facts)}.")
     if trace.confidence is not None:

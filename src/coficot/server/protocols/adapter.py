@@ -40,6 +40,8 @@ class Options(BaseModel):
     strategy: str | None = Field(default=None, max_length=64)
     effort: str | float | None = None
     k: int | None = None
+    spare: int | None = None
+    panel: str | list[str] | None = None
     budget_tokens: int | None = None
     budget_calls: int | None = None
     budget_seconds: float | None = None

@@ -87,15 +87,17 @@ class RequestContext:
 
     def summary(self) -> Json:
         """The part of the reply's `coficot` field that both routes have."""
-        roles = {
-            role: {name: getattr(usage, name) for name in _COUNTS}
-            for role, usage in self.ledger.paid.roles.items()
-        }
+        paid = self.ledger.paid
         return {
             "id": self.id,
             **self.outcome,
-            "usage_by_role": roles,
-            "cost": self.ledger.paid.cost,
+            "usage_by_role": {role: _counts(usage) for role, usage in paid.roles.items()},
+            **(
+                {"usage_by_member": {m: _counts(u) for m, u in paid.members.items()}}
+                if paid.members
+                else {}
+            ),
+            "cost": paid.cost,
         }
 
     def log_line(self, status: int, error_code: str | None) -> Json:
@@ -124,3 +126,7 @@ class RequestContext:
             self._on_paid(self, event)
         if self.listener:
             self.listener(event)
+
+
+def _counts(usage: Usage) -> Json:
+    return {name: getattr(usage, name) for name in _COUNTS}

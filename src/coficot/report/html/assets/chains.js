@@ -22,6 +22,7 @@ function steps(view, chain, from = 0, to = chain.steps.length, tone = "") {
 
 function chainView(view, chain) {
   const facts = [
+    chain.source && `by ${chain.source}`,
     chain.score !== null && `score ${chain.score.toFixed(2)}`,
     counted(chain.tokens, "token"),
     chain.thinkingTokens && `${count(chain.thinkingTokens)} of them thinking`,
@@ -31,6 +32,8 @@ function chainView(view, chain) {
   return h(".chain", {},
     h("header", {}, h("strong", {}, `Chain ${chain.id}`), answerOf(view, chain),
       h("span.quiet", {}, facts.filter(Boolean).join(" · "))),
+    chain.thinking !== null &&
+      folded("details.thinking", "Thinking", () => h(".prose", {}, rich(view.payload, chain.thinking))),
     chain.steps.length ? steps(view, chain) : h("p.quiet", {}, "No text was recorded."));
 }
 

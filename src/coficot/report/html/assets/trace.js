@@ -16,6 +16,7 @@ function draw(element, payload, { index = 0, rightKeys, question = true } = {}) 
     question && h("p.question.prose", {}, rich(payload, trace.question)),
     result(view),
     trace.rounds.map((round) => roundView(view, round)),
+    trace.members.length > 0 && members(view),
     usage(trace)));
 }
 
@@ -107,13 +108,27 @@ function signals(triage) {
     signal("Triage", triage.label));
 }
 
+function members({ trace, chains }) {
+  const winner = trace.rounds.at(-1)?.votes[0]?.key;
+  const row = ({ name, weight, leftOut, used }) => {
+    const own = [...chains.values()].filter((chain) => chain.source === name);
+    const counts = [own.length, own.filter((chain) => chain.key === winner).length,
+      used.prompt_tokens, used.completion_tokens, used.calls];
+    return [[name, leftOut && h("span.quiet", {}, " (left out)")], `${weight}`, ...counts.map(count)];
+  };
+  return h("section.members", {},
+    h("h3", {}, "Panel"),
+    table(["Member", "Weight", "Chains", "With the answer", "Prompt", "Completion", "Calls"],
+      trace.members.map(row)));
+}
+
 function usage(trace) {
   const columns = ["prompt_tokens", "cached_tokens", "completion_tokens", "calls", "waves"];
   const total = (field) => trace.roles.reduce((sum, [, used]) => sum + used[field], 0);
   const caveats = [
     [total("thinking_tokens"), "Completion tokens that were thinking"],
     [total("estimated_calls"), "Calls with estimated tokens"],
-    [total("unconfirmed_calls"), "Calls lost, and perhaps billed"],
+    [total("unconfirmed_calls"), "Calls lost or cancelled, and perhaps billed"],
   ];
   return h("section.usage", {},
     h("h3", {}, "Usage by role"),
