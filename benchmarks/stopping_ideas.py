@@ -53,3 +53,13 @@ def short_chains_lead(progress: Progress) -> Decision:
 def give_up_early(progress: Progress) -> Decision:
     repeats = any(len(members) > 1 for members in clusters(progress.pool).values())
     return "hopeless" if len(progress.pool) >= 16 and not repeats else DEFAULT_RULE(progress)
+
+
+def giving_up_as_tokens_grow(effort: float, tokens: int = 60_000) -> StoppingRule:
+    """Past so many tokens, a question's effort falls in proportion to what it has used."""
+
+    def rule(progress: Progress) -> Decision:
+        used = sum(chain.tokens for chain in progress.pool)
+        return ExpectedGain(effort / max(used / tokens, 1))(progress)
+
+    return rule
