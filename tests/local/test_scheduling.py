@@ -9,6 +9,7 @@ from contextlib import aclosing
 
 import pytest
 
+from coficot import Solver
 from coficot.backends.local.model_runners import PagedRunner
 from coficot.errors import BackendError
 from coficot.records import Completion, Failure, Prefill
@@ -190,3 +191,16 @@ def test_ctrl_c_in_mid_pass_exits_cleanly(tiny, monkeypatch):
         finally:
             process.kill()
     assert (process.returncode, errors) == (130, b"")
+
+
+async def test_two_embedded_models_race_as_a_panel(tiny):
+    models = [tiny(), tiny("qwen2")]
+    settings = {"device": "cpu", "precision": "exact", "cache_gb": 0.01, "max_tokens": 60}
+    async with Solver(panel=models, spare=1, k=6, labels=["yes", "no"], **settings) as solver:
+        trace = await solver.asolve(QUESTION)
+    assert trace.answer in ("yes", "no") and "orm" not in trace.settings
+    assert (
+        [member.model for member in trace.members]
+        == models
+        == sorted(trace.usage.members, key=models.index)
+    )

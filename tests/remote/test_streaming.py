@@ -107,6 +107,19 @@ def test_a_race_ends_with_its_first_agreeing_chains_and_bills_what_the_rest_wrot
         assert usage.total_tokens + usage.unconfirmed_tokens >= server.ledger.total_tokens
 
 
+@pytest.mark.parametrize(
+    ("settings", "replies"),
+    [
+        ({"schema": {"type": "object"}}, (LONG, LONG, '{"sum": 4}')),
+        ({"check": lambda value, row: value == 4}, (LONG, "The answer is 3.", SHORT)),
+    ],
+)
+def test_a_race_with_a_schema_or_a_check_does_not_wait_for_its_long_chains(settings, replies):
+    with MockServer(in_turn(*replies), "vllm", between_chunks=0.005) as server:
+        trace = Solver(base_url=server.url, spare=2, **settings).solve(QUESTION)
+    assert "4" in trace.answer and all(chain.tokens < 100 for chain in trace.chains)
+
+
 def test_a_race_keeps_to_its_budget():
     with MockServer(lambda body, seed: f"The answer is {seed}.") as server:
         trace = Solver(base_url=server.url, spare=2, budget_calls=7).solve(QUESTION)

@@ -230,6 +230,12 @@ def test_the_panel_of_orders_puts_each_option_first_under_its_own_label(start):
     assert all(sorted(p.split("\n")[:6]) == sorted(CHOICE.split("\n")) for p in prompts(server))
 
 
+def test_copies_of_a_member_are_not_asked_and_add_no_confidence(start):
+    alone, copies = (solve(start(), model="a", panel=panel) for panel in (None, "orders"))
+    assert (len(copies.chains), copies.confidence) == (3, alone.confidence)
+    assert copies.notes[0].endswith("order-2, order-3, order-4.")
+
+
 @pytest.mark.parametrize("question", [SUM, "Even? (A) 1 (B) 2 (C) 3", "A. 1\nor so\nB. 2\nC. 3"])
 def test_options_that_are_not_a_line_each_stay_as_they_are(question):
     assert with_options_rotated(question, 1) == question
@@ -263,6 +269,21 @@ def test_eval_shares_samples_between_panels_and_its_pool_replays_alike(start, pr
     assert [own["accuracy"] for own in replayed.values()] == [1, 0]
     printed("report", tmp_path / "run")
     assert "Tokens by member" in (tmp_path / "run/report.html").read_text()
+
+
+def test_eval_goes_on_without_a_member_and_asks_it_when_it_is_back(start, coficot, tmp_path):
+    down = {"a"}
+    server = start(faults=lambda body: body["model"] in down and error(500))
+    quiz = write_quiz(tmp_path / "quiz.jsonl", 3, lambda n: 4)
+    command = ("eval", quiz, "--base-url", server.url, "--out", tmp_path / "run", "--json")
+
+    def evaluated():
+        _, out, _ = coficot(*command, "--panel", "a,b,c", "--set", "retries=0")
+        return json.loads(out)["strategies"]["adaptive"]
+
+    assert evaluated()["accuracy"] == 1 and asked(server) == {"b": 3, "c": 3}
+    down.clear()
+    assert [*evaluated()["members"]] == ["a", "b"] and asked(server) == dict.fromkeys("abc", 3)
 
 
 def test_run_answers_a_table_with_a_panel(start, printed, tmp_path):

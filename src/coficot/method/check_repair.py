@@ -55,12 +55,15 @@ class RepairOrResample:
     remedy: Remedy | Literal["auto"]
     can_pass: bool
     hides_rejected: bool = False
+    spare: int = 0
 
     async def __call__(self, run: Run) -> StopReason | None:
         first = run.decide(self.rule)
-        await run.sample(1 if self.can_pass or not isinstance(first, int) else first)
+        await self._open(run, 1 if self.can_pass or not isinstance(first, int) else first)
         if not any(map(_is_rejected, run.pool)):
             return await self.otherwise(run)
+        while not self.state.passed and run.running:  # A spare chain may still pass.
+            await run.next()
         while isinstance(count := self._wanted(run), int):
             parents = [chain for chain in run.pool if self._is_repairable(chain)][-count:]
             remedy = self.record.better() if self.remedy == "auto" else self.remedy
@@ -69,6 +72,15 @@ class RepairOrResample:
             else:
                 self.record.add("resample", await run.sample(count), run.prompts.prompt_tokens)
         return count
+
+    async def _open(self, run: Run, count: int) -> None:
+        """The first `count` chains. In a race, the spare ones are left running."""
+        if not self.spare:
+            await run.sample(count)
+            return
+        run.start(count + self.spare)
+        while run.running and len(run.pool) < count:
+            await run.next()
 
     def _wanted(self, run: Run) -> int | StopReason:
         if self.state.passed:

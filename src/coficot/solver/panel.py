@@ -29,6 +29,8 @@ class LivePanel:
     identities: dict[str, Identity] = field(default_factory=dict)
     """Of the members that were up at the start, in the given order."""
     left_out: dict[str, CoficotError] = field(default_factory=dict)
+    copies: list[str] = field(default_factory=list)
+    """The members that would ask the very same of the same model as an earlier one."""
 
     @classmethod
     async def open(cls, settings: Settings, models: Mapping[str, LanguageModel]) -> "LivePanel":
@@ -61,7 +63,12 @@ class LivePanel:
 
     @property
     def notes(self) -> list[str]:
-        return [f"The member {name} is left out. {why}" for name, why in self.left_out.items()]
+        notes = [f"The member {name} is left out. {why}" for name, why in self.left_out.items()]
+        if self.copies:
+            notes.append(
+                f"Not asked, as each is the same as an earlier member: {', '.join(self.copies)}."
+            )
+        return notes
 
     def leave_out(self, name: str, error: CoficotError) -> None:
         self.left_out.setdefault(name, error)
@@ -72,8 +79,9 @@ class LivePanel:
     def sampler(
         self, shared: PromptBuilder, writer: Callable[[LanguageModel, PromptBuilder], ChainWriter]
     ) -> PanelSampler:
-        up = {name: own for name, own in self.settings.panel.items() if name in self.identities}
-        writers = {name: writer(self.models[name], self._prompts(name, shared)) for name in up}
+        prompts = self._distinct({name: self._prompts(name, shared) for name in self.identities})
+        up = {name: own for name, own in self.settings.panel.items() if name in prompts}
+        writers = {name: writer(self.models[name], prompts[name]) for name in up}
         members = [
             replace(member, limit=1) if writers[member.name].is_greedy else member
             for member in build_members(up, self.settings.prices, shared.prompt_tokens)
@@ -93,6 +101,15 @@ class LivePanel:
             )
             for name, member in self.settings.panel.items()
         )
+
+    def _distinct(self, prompts: Mapping[str, PromptBuilder]) -> dict[str, PromptBuilder]:
+        """Without copies, whose agreement would pass for that of two members."""
+        seen = []
+        for name, own in prompts.items():
+            if (asked := (id(self.models[name].backend), own.problem, own.sampling)) in seen:
+                self.copies.append(name)
+            seen.append(asked)
+        return {name: own for name, own in prompts.items() if name not in self.copies}
 
     def _prompts(self, name: str, shared: PromptBuilder) -> PromptBuilder:
         member, names = self.settings.panel[name], [*self.models]

@@ -69,8 +69,9 @@ class Question:
         result = await self._checked(self._result(state), state)
         notes = [*result.notes, *closing_notes(state, choice, self._format.reader)]
         notes += [note for model in self.models.language_models for note in model.backend.notes]
-        if panel and panel.left_out:
-            notes, ledger.failed = [*panel.notes, *notes], True
+        if panel:
+            notes = [*panel.notes, *notes]
+            ledger.failed |= bool(panel.left_out)
         if state.passed:
             stop = "passed"
         elif ledger.refused:
@@ -238,6 +239,7 @@ class Question:
                 remedy="resample" if self.task.swapped else checks.on_rejection,
                 can_pass=checker.can_pass,
                 hides_rejected=checks.hide_rejected,
+                spare=method.spare,
             )
         if (checker and checker.checks) or not (answer.direct_first or (answer.direct and not own)):
             return strategy
