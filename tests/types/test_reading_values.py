@@ -2,11 +2,12 @@
 
 import json
 from datetime import date
+from typing import Literal
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, Field, field_validator
 
 from coficot import InputError
 from coficot.answers.declared import Labels, Scale, Schema, SeveralLabels
@@ -174,6 +175,30 @@ def test_a_validator_that_changes_its_value_is_applied_once():
 
     price = Schema(Price)
     assert price.value(found(price, '{"cents": 3}')).cents == 300
+
+
+def test_a_model_is_shown_the_shape_and_may_write_no_other_field():
+    class Guest(BaseModel):
+        name: str = Field(description="As written")
+
+    class Party(BaseModel):
+        guests: list[Guest]
+        size: int | None = Field(default=None, ge=1)
+        room: Literal["bar", "hall"]
+
+    party = Schema(Party)
+    assert party.description.splitlines()[1:] == [
+        '{"guests": [Guest, ...], "size"?: integer (minimum: 1) | null, "room": "bar" | "hall"}',
+        'Guest = {"name": string (As written)}',
+    ]
+    enforced = party.constraint.schema
+    assert (
+        enforced["additionalProperties"]
+        is enforced["$defs"]["Guest"]["additionalProperties"]
+        is False
+    )
+    needs_more = {"properties": {"a": {}}, "required": ["b"]}
+    assert Schema(needs_more).constraint.schema == needs_more
 
 
 def test_a_schema_reads_no_other_file(tmp_path):

@@ -13,6 +13,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from coficot.answers.declared.base import MARKER, AnswerType
 from coficot.answers.declared.field_votes import whole_key
+from coficot.answers.declared.schema_outline import closed, outline
 from coficot.answers.json_answers import MAX_NESTING
 from coficot.answers.thinking import visible
 from coficot.errors import InputError
@@ -38,7 +39,7 @@ _DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, strict=
 
 class Schema(AnswerType):
     kind = "object"
-    form = "JSON that fits the schema"
+    form = "the JSON"
 
     def __init__(self, source: Any) -> None:
         """`source` is a JSON Schema, or a type that Pydantic can validate."""
@@ -58,9 +59,9 @@ class Schema(AnswerType):
                 "The schema is over 1 MiB; leave out the definitions that it does not use."
             )
         self._validator: Any = None if self._model else _validator(text)
-        self.description = f"The JSON Schema is: {text}"
         self.schema = json.loads(text)
-        self.constraint = Constraint(self.schema)
+        self.description = f"The answer is JSON of this shape:\n{outline(self.schema)}"
+        self.constraint = Constraint(closed(self.schema))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Schema, (self._source,)
