@@ -27,7 +27,7 @@ _CUE = re.compile(
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-_CUE_PARTS = ("answer", "ans:", "a:", "option", "choice", "####")
+_CUE_PARTS = ("answer", "ans:", "option", "choice", "####")
 _OTHER_NOUN = re.compile(in_any_language("answer"))
 _WORD_END = "(?![A-Za-zÀ-ӿ]{2}|(?-i:[a-zà-ӿ]))"  # A lone capital is the option in 答案是B.
 # A noun for "answer", a few words such as "finale", and then a copula, a colon or the value.
@@ -127,10 +127,13 @@ def _cues(text: str) -> deque[re.Match[str]]:
     lower = text.replace("İ", "I").lower()  # That letter alone would change the length.
     # Plain searches are far quicker, and most of a chain comes before its first cue.
     places = [place for part in _CUE_PARTS if (place := lower.find(part)) >= 0]
+    if (place := lower.find("a:", -230)) >= 0:  # It counts only on the last line.
+        places.append(place)
     start = text.rfind("\n", 0, min(places)) + 1 if places else len(text)
     if cues := deque(_CUE.finditer(text, start), MAX_STATEMENTS):
         return cues
-    noun = _OTHER_NOUN.search(lower)
+    is_english = " the " in lower and text.isascii()
+    noun = None if is_english else _OTHER_NOUN.search(lower)
     return deque(_OTHER_CUE.finditer(text, noun.start()) if noun else (), MAX_STATEMENTS)
 
 
@@ -166,7 +169,8 @@ def _boxes(text: str) -> list[Statement]:
     """Boxes that only a comma, "and" or "or" separates are one list."""
     found: list[Statement] = []
     previous_end = 0
-    for box in deque(_BOX.finditer(text), MAX_STATEMENTS):
+    start = max(text.find("box") - len("<|begin_of_"), 0) if "box" in text else len(text)
+    for box in deque(_BOX.finditer(text, start), MAX_STATEMENTS):
         content = _content(text[box.end() : box.end() + MAX_ANSWER], box[0].endswith("{"))
         if not content or not plain(content).strip(".? "):
             continue

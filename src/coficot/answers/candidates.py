@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from coficot.answers import clock, date, formula, number, words
@@ -48,6 +48,7 @@ class CandidateFinder:
     kind: Kind
     question: str
     units: QuestionUnits
+    _found: dict[tuple[str, bool], str | None] = field(default_factory=dict)
 
     def candidates(
         self, text: str, stated: list[Statement], finished: bool
@@ -97,8 +98,11 @@ class CandidateFinder:
             yield phrase
 
     def in_statement(self, statement: Statement) -> str | None:
-        found = self._in_statement(statement)
-        return found if statement.boxed else self._with_unit(found, statement.text)
+        said, boxed = statement.text, statement.boxed
+        if (said, boxed) not in self._found:  # Most of a question's chains end alike.
+            found = self._in_statement(statement)
+            self._found[said, boxed] = found if boxed else self._with_unit(found, said)
+        return self._found[said, boxed]
 
     def in_sentence(self, sentence: str) -> str | None:
         return self._with_unit(self._in_sentence(sentence), sentence)

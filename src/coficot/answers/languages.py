@@ -69,12 +69,15 @@ SAMPLE_CHARACTERS = 2_000
 _COMMON_WORDS = {each: frozenset(each.common_words.split()) for each in (ENGLISH, *OTHER_LANGUAGES)}
 _FOREIGN_WORDS = frozenset().union(*_COMMON_WORDS.values()) - _COMMON_WORDS[ENGLISH]
 _NOT_PROSE = re.compile(r"```.*?```|\\[A-Za-z]+|\"[^\"\n]*\"|“[^”\n]*”", re.DOTALL)
+_ONLY_ENGLISH = (" the ", " and ", "ow many ", "ow much ", "What ")
 _WORD = re.compile(r"[^\s!-@\[-`{-¿’，。？।؟،]+")
 
 
 @lru_cache(maxsize=256)
 def language_of(text: str) -> Language:
     """English, unless the text has clearly more of another language than of English."""
+    if text.isascii() and any(phrase in text for phrase in _ONLY_ENGLISH):
+        return ENGLISH
     written = _WORD.findall(_NOT_PROSE.sub(" ", text[-SAMPLE_CHARACTERS:]))
     words = [word.lower() for word in written]
     if text.isascii() and _FOREIGN_WORDS.isdisjoint(words):

@@ -17,7 +17,9 @@ _READINGS = {
     ".": re.compile(r"(\d+|[1-9]\d{0,2}(?:,\d\d)*(?:[,'’]\d{3})+)(?:\.(\d+))?"),
     ",": re.compile(r"(\d+|[1-9]\d{0,2}(?:[.'’]\d{3})+)(?:,(\d+))?"),
 }
-_NOT_ENGLISH_NUMBER = re.compile(r",(?<=\d,)(?:\d\d?(?!\d)|\d{4})|'(?<=\d')\d{3}|\.000\.000")
+_DECIMAL_COMMA = re.compile(r",(?:(?<=\d,)|(?<=\d\{,)\})(?:\d\d?(?!\d)|\d{4})")
+_FOREIGN_GROUPS = re.compile(r"\.(?<=\d\.)\d{3}(?:,\d|\.000)")
+_SWISS_GROUPS = re.compile(r"'(?<=\d')\d{3}")
 _CLEARLY_COMMA = re.compile(r"\d\.\d{3},\d|\d,\d\d ?€")
 _LETTER_SCALES = {"k": 3, "m": 6, "mm": 6, "mn": 6, "b": 9, "bn": 9, "t": 12, "tn": 12}
 _AMOUNT = r"(?<![\w.,])\d[\d,]{0,20}(?:\.\d{1,20})?"
@@ -54,13 +56,13 @@ class LocalNotation:
             text = _OTHER_DIGIT.sub(lambda digit: str(unicodedata.decimal(digit[0])), text)
         if self.language is not ENGLISH:
             text = _with_iso_dates(_with_plain_times(text, self.language), self.language)
-        if self._may_use_comma or _NOT_ENGLISH_NUMBER.search(text.replace("{,}", ",")):
+        if self._may_use_comma or self._has_foreign_number(text):
             text = self._with_decimal_points(text.replace("{,}", ","), is_reply, ambiguous)
         if not is_ascii:
             text = number.with_east_asian_scales(text)
         if self.language is not ENGLISH:
             text = _with_scale_words(text, self.language)
-        if _HAS_LETTER_SCALE.search(text) and self._kind != "math":
+        if self._kind not in ("math", "date") and _HAS_LETTER_SCALE.search(text):
             text = _MONEY_SCALE.sub(_scaled_by_letter, text)
             if self._kind == "number" and not _SCIENCE.search(self._question):
                 text = _BARE_SCALE.sub(_scaled_by_letter, text)
@@ -74,6 +76,11 @@ class LocalNotation:
     @cached_property
     def _may_use_comma(self) -> bool:
         return self.language.decimal_mark != "." or bool(_CLEARLY_COMMA.search(self._question))
+
+    def _has_foreign_number(self, text: str) -> bool:
+        """A quick test, since few English replies do."""
+        has_comma = self._kind == "number" and _DECIMAL_COMMA.search(text)
+        return bool(has_comma or _FOREIGN_GROUPS.search(text) or _SWISS_GROUPS.search(text))
 
     def _with_decimal_points(self, text: str, is_reply: bool, ambiguous: list[str]) -> str:
         @cache

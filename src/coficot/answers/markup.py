@@ -22,6 +22,7 @@ _STYLE = re.compile(r"\\(?:mathbf|boldsymbol|bm|underline|boxed|fbox) ?\{([^{}]*
 _TEXT = re.compile(r"\\(?:text(?:bf|it|rm|tt|normal)?|mathrm|mbox) ?\{([^{}]*)\}")
 _BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*")
 _UNFORMATTED = re.compile(r"[A-Za-z0-9 .,/+=-]*")
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _BRACKET = re.compile(r"[(\[{]|(?P<close>[)\]}])")
 
 
@@ -46,6 +47,7 @@ def _normal(text: str) -> str:
     return unicodedata.normalize("NFKC", text)
 
 
+@lru_cache(maxsize=256)
 def plain(text: str) -> str:
     """Tidy, and with `\\text{}` unwrapped."""
     return " ".join(_TEXT.sub(r" \1 ", tidy(text)).split())
@@ -57,7 +59,7 @@ def has_text_command(text: str) -> bool:
 
 def symbols(text: str) -> str | None:
     """An answer such as `] ) }` or `!=`, without its spaces; `None` for words or mere markup."""
-    if re.search(r"[^\W_]", text.replace("\\text", "")):
+    if _LETTER_OR_DIGIT.search(text.replace("\\text", "")):
         return None
     signs = "".join(plain(text).replace("\\{", "{").replace("\\}", "}").split())
     signs = signs.removesuffix(".").strip("\"'").replace("<=", "≤").replace(">=", "≥")

@@ -66,6 +66,7 @@ _NUMBER = re.compile(
     ) (?:\ (?P<scale>{SCALE})\b)?""",
     re.VERBOSE | re.ASCII,
 )
+_PLAIN_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 _CLOCK = r"\d\d?:\d\d(?!\d)"
 _IN_PROSE = re.compile(
     rf"(?<![\w.^_{{])(?<!\w-)(?=\S)(?:{_CLOCK}|{_NUMBER.pattern})", re.VERBOSE | re.ASCII
@@ -79,6 +80,8 @@ def key(text: str) -> str | None:
         return None
     if text.isascii() and text.isdigit():
         return str(int(text))
+    if _PLAIN_DECIMAL.fullmatch(text):
+        return str(Fraction(text))
     if text.startswith("- "):
         text = "-" + text[2:]
     if _HAN_NUMERAL.fullmatch(text):

@@ -22,6 +22,8 @@ from coficot.records import Answer, Kind
 MAX_TEXT = 100_000
 """Characters searched, from the end of the visible text."""
 
+_MAY_HAVE_UNIT = re.compile(r"[^\W\d]|[%¢]")
+
 Extractor = Callable[[str], str | Answer | None]
 
 
@@ -158,7 +160,7 @@ class AnswerReader:
         return await math_keys.key(answer, self.kind == "number", self._question)
 
     def _quantity(self, answer: str) -> Quantity | None:
-        if len(answer) > MAX_ANSWER or answer.isdigit():
+        if len(answer) > MAX_ANSWER or not _MAY_HAVE_UNIT.search(answer):
             return None
         letters = self.kind != "math" or has_text_command(answer)
         return self._units.parse(answer, letters, alone=self.kind == "text")

@@ -139,10 +139,16 @@ class UnitSpellings:
             rf"(?: ?\^\{{?(?P<power>[23])\}}?)?"
             rf"(?:(?: ?/ ?| per | pro | par | an? )(?P<per>{name}))?"
         )
-        self.after_number = re.compile(rf"[ 个-]?{self.pattern}")
-        self.numbered = re.compile(rf"\d[ 个-]?{self.pattern}")
-        self.asked = re.compile(
-            rf"(?:(?<![a-z])(?i:{language.how_many or 'how many'}) ?(?:[^\W\d]+[ '’]|个)??"
+        self._how_many = language.how_many or "how many"
+
+    @cached_property
+    def after_number(self) -> re.Pattern[str]:
+        return re.compile(rf"[ 个-]?{self.pattern}")
+
+    @cached_property
+    def asked(self) -> re.Pattern[str]:
+        return re.compile(
+            rf"(?:(?<![a-z])(?i:{self._how_many}) ?(?:[^\W\d]+[ '’]|个)??"
             rf"|(?:\b[Ii]n|number of|nearest|\b[Ww]hat|as an?|\ben|\bв) ){self.pattern}"
         )
 
@@ -305,9 +311,11 @@ class QuestionUnits:
     def _used(self) -> dict[str, Unit]:
         """Of each dimension, the only unit in which the question gives numbers."""
         names: dict[str, set[str]] = {"money": {"dollar"}} if "$" in self._question else {}
-        for match in self._spellings.numbered.finditer(self._text):
-            name = self._spellings.unit(match).name
-            names.setdefault(_DIMENSIONS[name], set()).add(name)
+        text, spellings = self._text, self._spellings
+        for digits in re.finditer("[0-9]+", text):
+            if match := spellings.after_number.match(text, digits.end()):
+                name = spellings.unit(match).name
+                names.setdefault(_DIMENSIONS[name], set()).add(name)
         names.pop("concentr", None)  # "10% off" does not make the answer a percentage.
         return {dimension: Unit(own.pop()) for dimension, own in names.items() if len(own) == 1}
 

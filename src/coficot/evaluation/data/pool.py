@@ -16,6 +16,7 @@ from coficot.tables.rows import encodable
 
 FORMAT = 1
 MAX_TOKENS = 10**9
+_FIELDS = {"text", "answer", "tokens", "logprob", "score", "source"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +86,8 @@ def _fields(sample: Sample) -> dict[str, Any]:
 
 def _lower_case(row: Row) -> Row:
     """So that `Tokens` is not skipped as an unknown field. The exact name comes first."""
+    if row.cells.keys() <= _FIELDS:
+        return row
     return Row(row.place, {**{k.strip().lower(): v for k, v in row.cells.items()}, **row.cells})
 
 
@@ -108,8 +111,22 @@ def _entry(row: Row, ids: UniqueIds) -> PoolEntry:
     )
     return PoolEntry(
         problem,
-        tuple(_sample(fields, f"{row.place}, samples[{i}]") for i, fields in enumerate(samples)),
+        tuple(
+            _usual_sample(fields) or _sample(fields, f"{row.place}, samples[{i}]")
+            for i, fields in enumerate(samples)
+        ),
     )
+
+
+def _usual_sample(fields: object) -> Sample | None:
+    """The large pools hold only short answers and token counts, which need no converting."""
+    if not (isinstance(fields, dict) and len(fields) == 2):
+        return None
+    answer, tokens = fields.get("answer"), fields.get("tokens")
+    if type(tokens) is int and 0 <= tokens <= MAX_TOKENS and type(answer) is str:
+        is_tidy = len(answer) < 100 and answer.isascii() and answer.isprintable()
+        return Sample(None, answer.strip() or None, True, tokens) if is_tidy else None
+    return None
 
 
 def _sample(fields: object, place: str) -> Sample:
