@@ -1,6 +1,7 @@
 """What is computed, when, and for whom."""
 
 import asyncio
+import shutil
 import signal
 import subprocess
 import sys
@@ -193,14 +194,12 @@ def test_ctrl_c_in_mid_pass_exits_cleanly(tiny, monkeypatch):
     assert (process.returncode, errors) == (130, b"")
 
 
-async def test_two_embedded_models_race_as_a_panel(tiny):
-    models = [tiny(), tiny("qwen2")]
+async def test_two_embedded_models_race_as_a_panel(tiny, tmp_path):
+    models = [tiny(), str(shutil.copytree(tiny(), tmp_path / "another"))]
     settings = {"device": "cpu", "precision": "exact", "cache_gb": 0.01, "max_tokens": 60}
     async with Solver(panel=models, spare=1, k=6, labels=["yes", "no"], **settings) as solver:
         trace = await solver.asolve(QUESTION)
     assert trace.answer in ("yes", "no") and "orm" not in trace.settings
-    assert (
-        [member.model for member in trace.members]
-        == models
-        == sorted(trace.usage.members, key=models.index)
-    )
+    assert [(member.model, member.left_out) for member in trace.members] == [
+        (m, False) for m in models
+    ]
