@@ -114,7 +114,7 @@ async def test_a_forced_tool_is_called(generator, choice, names):
         ({"constraint": Constraint(labels=("a", ""))}, "not empty"),
         ({"constraint": Constraint(labels=("a" * 2**20,))}, "shorten them"),
         ({"constraint": Constraint(labels=("caf\udce9",))}, "UTF-8"),
-        ({"constraint": Constraint({"type": "array", "uniqueItems": True})}, "uniqueItems"),
+        (json_schema({"type": "array", "uniqueItems": True}), "uniqueItems"),
         ({"constraint": Constraint({"type": "integer", "minimum": 2, "maximum": 1})}, "minimum"),
         ({"constraint": Constraint({"$ref": "#/$defs/absent"})}, "absent"),
         ({"constraint": Constraint({"const": float("nan")})}, "not plain JSON"),

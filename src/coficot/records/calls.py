@@ -47,7 +47,7 @@ class Request:
     """As `choices`, for whole replies that may share their first tokens. Each is followed until it
     parts from the others. What their probabilities lack of 1 went to other replies."""
     constraint: Constraint | None = None
-    """A reply that is not `truncated` obeys it."""
+    """A reply that is not `truncated` obeys it, as far as the backend can enforce it."""
     streamed: bool = False
     """It may be cancelled midway, so it shares no call, and its tokens are counted as they come."""
 

@@ -19,14 +19,14 @@ LONGEST_GRAMMAR = 2**20
 _LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 
-def constraint_grammar(constraint: Constraint, thinking: bool | None) -> str:
-    """In llguidance's dialect of Lark."""
+def constraint_grammar(constraint: Constraint, thinking: bool | None, lenient: bool = False) -> str:
+    """In llguidance's dialect of Lark. A `lenient` one skips keywords that it cannot enforce."""
     if (constraint.schema is None) == (not constraint.labels) or not all(constraint.labels):
         raise InputError("A constraint needs either a schema, or labels that are not empty.")
     if constraint.schema is None:
         value = " | ".join(map(_literal, constraint.labels))
     else:
-        value = _json_rule(constraint.schema)
+        value = _json_rule(constraint.schema, lenient)
     return _grammar(value, spaced=bool(thinking or constraint.after.strip()))
 
 
@@ -51,8 +51,9 @@ def _literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def _json_rule(schema: Mapping[str, Any]) -> str:
-    return f"%json {schema_text({**schema, 'x-guidance': _LAYOUT})}"
+def _json_rule(schema: Mapping[str, Any], lenient: bool = False) -> str:
+    options = {**_LAYOUT, "lenient": lenient}
+    return f"%json {schema_text({**schema, 'x-guidance': options})}"
 
 
 def schema_text(schema: object) -> str:

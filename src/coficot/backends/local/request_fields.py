@@ -64,9 +64,9 @@ def reply_form(request: Request, thinking: bool | None = None) -> ReplyForm:
     asked = _read(extra, "chat_template_kwargs", _TemplateOptions, {}).enable_thinking
     thinking = thinking if asked is None else asked
     if constraint := request.constraint:
-        return ReplyForm(
-            thinking, constraint_grammar(constraint, thinking), constraint.after.strip()
-        )
+        # The method validates each reply, so a keyword such as `uniqueItems` can be left to it.
+        grammar = constraint_grammar(constraint, thinking, lenient=True)
+        return ReplyForm(thinking, grammar, constraint.after.strip())
     if functions := _forced_functions(extra):
         shown = "\n".join(schema_text(f.model_dump(exclude_none=True)) for f in functions)
         nothing = {"type": "object", "additionalProperties": False}
