@@ -214,6 +214,7 @@ NOT_ALLOWED = [
     ("Name a river. Reply with one word or phrase.", "Nile", "Nile", True),
     ("Each of 3 is true or false. How many ways are there?", "The answer is 8.", "8", True),
     ("Who won? Answer briefly, please.", "The answer is Spain.", "Spain", True),
+    ("Let D = (2*(A))/2 and E = (3*(B))/2. Find DE.", "\\boxed{7}", "7", True),
     ("What is $(1 + a)(1 + b)(1 + c)$ at 0?", "\\boxed{1}", "1", True),
 ]
 NOT_THE_ANSWER = [

@@ -76,10 +76,11 @@ def with_options_rotated(question: str, places: int) -> str:
 
 
 def has_real_options(question: str) -> bool:
-    """False where a label only closes a bracket, as in `(1 + a)(1 + b)`."""
+    """False where a label is part of a formula, as in `(1 + a)(1 + b)`."""
     for marker in (run := _labels_in(question, numbered=True)):
         line = marker.string[: marker.start()].rpartition("\n")[2]
-        if marker["inline"] and line.rfind("(") > line.rfind(")"):
+        is_operand = marker.string.startswith((")", "/", "--", "^"), marker.end())
+        if is_operand or (marker["inline"] and line.rfind("(") > line.rfind(")")):
             return False
     return bool(run)
 
