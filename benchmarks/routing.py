@@ -6,6 +6,7 @@ python benchmarks/routing.py [PROMPTS.toml] [--problems DATASET ...]
 import argparse
 import sys
 import tomllib
+from itertools import compress
 from math import sqrt
 from pathlib import Path
 from statistics import NormalDist
@@ -18,11 +19,13 @@ SETTINGS = Settings.of({})
 PROMPTS = Path(__file__).with_name("routing_prompts")
 
 
-def route_of(prompt):
+def messages_of(prompt):
     *system, user = [prompt] if isinstance(prompt, str) else prompt
-    messages = [{"role": "system", "content": text} for text in system]
-    body = {"messages": [*messages, {"role": "user", "content": user}]}
-    return "vote" if choose_route(parse_chat(body), SETTINGS).task else "pass"
+    return [*({"role": "system", "content": s} for s in system), {"role": "user", "content": user}]
+
+
+def route_of(prompt):
+    return choose_route(parse_chat({"messages": messages_of(prompt)}), SETTINGS)
 
 
 def wilson(hits, count):
@@ -32,13 +35,17 @@ def wilson(hits, count):
     return max(0.0, middle - spread) / (count + z**2), (middle + spread) / (count + z**2)
 
 
+def share(mistakes):
+    hits, count = sum(mistakes), len(mistakes)
+    low, high = wilson(hits, count)
+    return f"{hits:,} of {count:,}, {hits / count:.1%} ({low:.1%} to {high:.1%})"
+
+
 def row(route, name, prompts, show):
-    wrong = [prompt for prompt in prompts if route_of(prompt) != route]
-    for prompt in wrong if show else ():
+    wrong = [bool(route_of(prompt).task) != (route == "vote") for prompt in prompts]
+    for prompt in compress(prompts, wrong) if show else ():
         print(f"should {route}: {prompt!r}", file=sys.stderr)
-    low, high = wilson(len(wrong), len(prompts))
-    share = f"{len(wrong) / len(prompts):.2%} | {low:.1%} to {high:.1%}"
-    print(f"| {route} | {name} | {len(prompts):,} | {len(wrong):,} | {share} |")
+    print(f"| {route} | {name} | {share(wrong)} |")
 
 
 def main():
@@ -48,8 +55,7 @@ def main():
     parser.add_argument("--show", action="store_true", help="list the misrouted prompts")
     options = parser.parse_args()
 
-    print("| Right route | Prompts | Count | Misrouted | Share | 95% interval |")
-    print("|---|---|--:|--:|--:|--:|")
+    print("| Right route | Prompts | Misrouted, with a 95% interval |\n|---|---|--:|")
     for route, groups in tomllib.loads(options.prompts.read_text(encoding="utf-8")).items():
         for name, prompts in groups.items():
             row(route, name, prompts, options.show)
