@@ -2,9 +2,9 @@
 
 python benchmarks/routing_classifier.py
 
-A logistic regression on sentence embeddings is fitted on the development prompts. Its threshold
-lets through 1% of their passing prompts, in cross-validation. It then routes the held-out prompts,
-alone and as a second opinion on those that the rules call unclear.
+A logistic regression on sentence embeddings gives a second opinion on the prompts that the rules
+call unclear. It is fitted on the development prompts, with the threshold that adds wrong votes for
+1% of their passing ones in cross-validation. It then routes the held-out prompts.
 """
 
 import time
@@ -54,29 +54,34 @@ def fit(vectors, votes):
     return weights
 
 
-def threshold(vectors, votes):
+def threshold(vectors, votes, unclear):
     fold, scores = np.arange(len(votes)) % FOLDS, np.zeros(len(votes))
     for left_out in (fold == number for number in range(FOLDS)):
         scores[left_out] = vectors[left_out] @ fit(vectors[~left_out], votes[~left_out])
-    return np.quantile(scores[~votes], 1 - WRONG_VOTES)
+    return np.sort(scores[unclear & ~votes])[::-1][round(WRONG_VOTES * sum(~votes))]
 
 
 def main():
     known = [row for path in sorted(PROMPTS.glob("development_*")) for row in labelled(path)]
     fresh = labelled(PROMPTS / "held_out.toml")
-    vectors, seconds = embed([prompt for prompt, *_ in known + fresh])
-    fitted = vectors[: len(known)], np.array([votes for _, votes, _ in known])
-    classifier = vectors[len(known) :] @ fit(*fitted) > threshold(*fitted)
-
-    routes = [route_of(prompt) for prompt, *_ in fresh]
+    prompts, right, groups = zip(*known, *fresh, strict=True)
+    vectors, seconds = embed(prompts)
+    routes = [*map(route_of, prompts)]
     rules = np.array([route.task is not None for route in routes])
     unclear = np.array([route.reason == "unclear" for route in routes])
-    right, groups = (np.array(column) for column in list(zip(*fresh, strict=True))[1:])
-    routers = {"Rules": rules, "Classifier": classifier, "Both": rules | (unclear & classifier)}
+    right, groups, held_out = (
+        np.array(right),
+        np.array(groups),
+        np.arange(len(prompts)) >= len(known),
+    )
+
+    fitted = vectors[~held_out], right[~held_out]
+    classifier = vectors @ fit(*fitted) > threshold(*fitted, unclear[~held_out])
+    routers = {"Rules": rules, "With the classifier": rules | (unclear & classifier)}
     print("| Router | Prompts | Missed votes | Wrong votes |\n|---|---|--:|--:|")
     for name, voted in routers.items():
-        for group in (*dict.fromkeys(groups), "all"):
-            among = (groups == group) | (group == "all")
+        for group in (*dict.fromkeys(groups[held_out]), "all"):
+            among = held_out & ((groups == group) | (group == "all"))
             missed, wrong = ~voted[among & right], voted[among & ~right]
             print(f"| {name} | {group} | {share(missed)} | {share(wrong)} |")
     print(f"\nFitted on {len(known)} prompts. An embedding took {1000 * seconds:.0f} ms.")
