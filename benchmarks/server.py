@@ -7,19 +7,23 @@ import argparse
 import asyncio
 import itertools
 import json
+import re
 import sys
 import time
 from collections import Counter
 from contextlib import ExitStack
 from statistics import median, quantiles
+from urllib.request import urlopen
 
 import psutil
-from server_rig import PATHOLOGICAL, Client, coficot, its_hub, mock
+from server_rig import LONG, PATHOLOGICAL, Client, coficot, its_hub, mock
 
 EASY = "What is {} + 0?"
-CROWD = (EASY, EASY, "Calculate {} + 0.", "Write a poem about {}.")
+POEM = "Write a poem about {}."
+CROWD = (EASY, EASY, "Calculate {} + 0.", POEM)
 """The mock disagrees with itself on the third, and the fourth passes through."""
 WARM_UP = 30
+TIMEOUT = 10
 
 
 def table(*rows):
@@ -31,32 +35,47 @@ def ms(seconds):
     return f"{1000 * seconds:.1f} ms"
 
 
-async def timed(urls, questions):
+async def timed(urls, question, questions):
     """The targets take turns, so that a busy moment slows them alike."""
     seconds = {name: [] for name in urls}
     clients = {name: await Client(url).__aenter__() for name, url in urls.items()}
     for number in range(WARM_UP + questions):
         for name, client in clients.items():
-            status, text, took = await client.ask(EASY.format(number))
+            status, text, took = await client.ask(question.format(number))
             assert status == 200 and f"The answer is {number}." in text, text
             seconds[name].append(took)
     return {name: times[WARM_UP:] for name, times in seconds.items()}
 
 
 def latency(options):
+    rows = []
     with ExitStack() as stack:
         upstream = stack.enter_context(mock())
-        urls = {"The mock alone": upstream.url}
-        urls["coficot"], _ = stack.enter_context(coficot(upstream))
+        url, pid = stack.enter_context(coficot(upstream))
+        peers = {}
         if options.its_hub:
-            urls["its_hub, 3 samples"] = stack.enter_context(its_hub(options.its_hub, upstream, 3))
-        seconds = asyncio.run(timed(urls, options.questions))
-    alone = median(seconds["The mock alone"])
-    rows = [
-        [name, ms(median(times)), ms(quantiles(times, n=100)[98]), ms(median(times) - alone)]
-        for name, times in seconds.items()
-    ]
-    table([f"An easy question, {options.questions} times", "Median", "p99", "Added"], *rows)
+            peers["its_hub, 3 samples"] = stack.enter_context(its_hub(options.its_hub, upstream, 3))
+        for name, question, others in (("An easy vote", EASY, peers), ("A relayed call", POEM, {})):
+            before = sum(psutil.Process(pid).cpu_times()[:2])
+            urls = {"alone": upstream.url, name: url, **others}
+            seconds = asyncio.run(timed(urls, question, options.questions))
+            busy = (sum(psutil.Process(pid).cpu_times()[:2]) - before) / (
+                WARM_UP + options.questions
+            )
+            alone = median(seconds.pop("alone"))
+            for target, times in seconds.items():
+                figures = median(times), quantiles(times, n=100)[98], median(times) - alone
+                rows.append([target, *map(ms, figures), ms(busy) if target == name else ""])
+    table([f"{options.questions:,} times", "Median", "p99", "Added to the mock's", "CPU"], *rows)
+
+
+async def staller(url, until, tally):
+    """Asks for a long stream, reads none of it, and asks again when its time is long past."""
+    while time.monotonic() < until:
+        async with Client(url) as client:
+            await client.ask_and_stall(LONG)
+            tally["stalls"] += 1
+            await asyncio.sleep(min(3 * TIMEOUT, until - time.monotonic()))
 
 
 async def patron(url, numbers, until, tally):
@@ -81,7 +100,10 @@ async def crowd_run(url, process, options):
     # Numbers far enough apart that a wrong answer cannot pass for a neighbour's.
     tally, numbers, memory = Counter(), itertools.count(0, 5), []
     until = time.monotonic() + options.seconds
-    patrons = asyncio.gather(*(patron(url, numbers, until, tally) for _ in range(options.clients)))
+    patrons = asyncio.gather(
+        *(staller(url, until, tally) for _ in range(options.stalled)),
+        *(patron(url, numbers, until, tally) for _ in range(options.clients - options.stalled)),
+    )
     for _ in range(4):
         await asyncio.sleep(options.seconds / 4)
         memory.append(f"{process.memory_info().rss / 2**20:.0f}")
@@ -90,21 +112,27 @@ async def crowd_run(url, process, options):
 
 
 def crowd(options):
-    flag = f"--concurrency={options.clients}"
-    with mock(options.model_seconds) as upstream, coficot(upstream, flag) as (url, pid):
+    flags = f"--concurrency={options.clients}", f"--set=timeout={TIMEOUT}"
+    with mock(options.model_seconds) as upstream, coficot(upstream, *flags) as (url, pid):
         tally, memory = asyncio.run(crowd_run(url, psutil.Process(pid), options))
         ledger = upstream.ledger
+        with urlopen(url.removesuffix("/v1") + "/metrics") as reply:
+            in_flight = re.search(
+                r"^coficot_requests_in_flight (\d+)", reply.read().decode(), re.M
+            )[1]
     billed = ledger["prompt_tokens"] + ledger["completion_tokens"]
     table(
         [f"{options.clients} clients for {options.seconds:g} s", ""],
         ["Requests", f"{tally['requests']:,}"],
+        ["Further requests, whose clients stalled", tally["stalls"]],
         ["Errors", tally["errors"]],
         ["Replies to another's question", tally["mixed"]],
         ["Tokens in the replies' `usage`", f"{tally['tokens']:,}"],
         ["Tokens in the mock's ledger", f"{billed:,}"],
+        ["Requests left in flight", in_flight],
         ["Resident MiB after each quarter", ", ".join(memory)],
     )
-    return tally["errors"] or tally["mixed"] or tally["tokens"] != billed
+    return tally["errors"] or tally["mixed"] or tally["tokens"] != billed or int(in_flight)
 
 
 async def strained(url, number):
@@ -131,7 +159,8 @@ def main():
     add("--its-hub", help="the its-iaas program of its_hub[iaas], as a peer for the latency")
     add("--questions", type=int, default=1000, help="for the latency")
     add("--clients", type=int, default=200)
-    add("--seconds", type=float, default=120)
+    add("--stalled", type=int, default=10, help="of those clients, how many never read")
+    add("--seconds", type=float, default=60)
     add("--model-seconds", type=float, default=0.2, help="the mock's time for a call of the crowd")
     options = parser.parse_args()
     latency(options)

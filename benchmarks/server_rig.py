@@ -18,8 +18,10 @@ from urllib.request import Request, urlopen
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from coficot.records import text_of
-from tests.support.mock_server import MockProcess, MockServer
+from tests.support.mock_server import Http, MockProcess, MockServer
 
+CHAT = "POST /v1/chat/completions"
+LONG = "Write a very long story."
 PATHOLOGICAL = {
     "a tower of powers": r"The answer is \boxed{9^{9^{9^{9^{9}}}}}",
     "a huge expansion": r"The answer is \boxed{(x+y+z+1)^{9999} \cdot 99999999!}",
@@ -40,8 +42,16 @@ def reply(body, seed):
     return f"Step 1: Adding nothing changes nothing.\nThe answer is {answer}."
 
 
+def _long_stream(body):
+    """More than the sockets' buffers hold. It is kept out of the mock's ledger."""
+    if body["messages"][-1]["content"] != LONG:
+        return None
+    chunk = json.dumps({"choices": [{"index": 0, "delta": {"content": "x" * 20_000}}]})
+    return Http(200, (f"data: {chunk}\n\n",) * 1000, {"content-type": "text/event-stream"})
+
+
 def _run_mock(latency, pipe):
-    with MockServer(reply, latency=latency) as server:
+    with MockServer(reply, latency=latency, faults=_long_stream) as server:
         pipe.send(server.url)
         while not threading.Event().wait(1):
             server.calls.clear()
@@ -97,6 +107,11 @@ def _answers(url):
     return True
 
 
+def _body(question, **fields):
+    messages = [{"role": "user", "content": question}]
+    return json.dumps({"model": "mock", "messages": messages, **fields})
+
+
 class Client:
     """HTTP/1.1 on one kept connection."""
 
@@ -112,15 +127,21 @@ class Client:
         self._writer.close()
 
     async def ask(self, question, **fields):
-        body = {"model": "mock", "messages": [{"role": "user", "content": question}], **fields}
-        return await self.call("POST /v1/chat/completions", json.dumps(body))
+        return await self.call(CHAT, _body(question, **fields))
+
+    async def ask_and_stall(self, question):
+        self._writer.transport.pause_reading()
+        self._send(CHAT, _body(question, stream=True))
+
+    def _send(self, line, body):
+        head = f"host: {self._address.netloc}\r\ncontent-type: application/json"
+        request = f"{line} HTTP/1.1\r\n{head}\r\ncontent-length: {len(body)}\r\n\r\n{body}"
+        self._writer.write(request.encode())
 
     async def call(self, line, body=""):
         """The status, the text and the seconds that they took."""
         started, read = time.perf_counter(), self._reader
-        head = f"host: {self._address.netloc}\r\ncontent-type: application/json"
-        request = f"{line} HTTP/1.1\r\n{head}\r\ncontent-length: {len(body)}\r\n\r\n{body}"
-        self._writer.write(request.encode())
+        self._send(line, body)
         headers = await read.readuntil(b"\r\n\r\n")
         if length := re.search(rb"(?i)content-length: (\d+)", headers):
             content = await read.readexactly(int(length[1]))
