@@ -47,6 +47,7 @@ class Proxy:
     http: httpx2.Client
     client: openai.OpenAI
     upstream: MockServer | None
+    connections: set | None = None
 
     def ask(self, question=SUM, *, model="mock", coficot=None, extra=None, **fields):
         messages = user(question) if isinstance(question, str) else question
@@ -92,7 +93,7 @@ def serving(upstream=None, rules=None, **settings):
         thread.start()
         try:
             with _connected(url, upstream) as proxy:
-                yield proxy
+                yield replace(proxy, connections=server.server_state.connections)
         finally:
             server.should_exit = True
         thread.join(30)

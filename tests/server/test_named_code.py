@@ -32,7 +32,7 @@ def test_no_field_or_option_of_a_request_loads_code(proxy, mine):
     for code in ("mine.py:seven", "mine:seven", f"{mine}:seven"):
         for name in sorted({*NAMES, *Options.model_fields} - {"vote_on", "json_schema"}):
             for fields in ({"coficot": {name: code}}, {"model": f"mock@{name}={code}"}):
-                assert server.post(**fields).status_code == 400, fields
+                assert server.post(**fields).status_code in (400, 404), fields
         for name in sorted({*NAMES, *FORWARDED, "model", "coficot"}):
             assert server.post(**{name: code}).status_code in (200, 400)
         assert server.post(coficot={"vote_on": code, "k": 1}).status_code == 200

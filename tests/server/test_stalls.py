@@ -27,6 +27,7 @@ def test_clients_that_never_read_free_their_slots_at_the_timeout_and_are_dropped
         assert server.ask().coficot["answer"] == "4"
         eventually(lambda: server.metric("coficot_requests_in_flight") == 0)
         assert server.metric("coficot_requests_total", status="200") == 1
+        eventually(lambda: len(server.connections) == 1)
 
 
 def test_a_stream_that_trickles_ends_at_the_timeout(proxy):

@@ -1,6 +1,8 @@
 """Declared types: in a request's own fields, in its options, and in the operator's profiles."""
 
 import json
+import sqlite3
+from contextlib import closing
 from typing import Literal
 
 import pytest
@@ -188,3 +190,36 @@ def test_a_bad_profile_is_named_at_the_start(proxy):
     for table in ({"efort": "low"}, {"route": "maybe"}, {"labels": ["one"]}):
         with pytest.raises(InputError, match=r"In the profile \[bad\]"):
             proxy(rules={"profiles": {"bad": table}})
+
+
+def test_profiles_check_answers_and_no_rejected_one_is_the_reply(proxy, tmp_path):
+    def model(body, seed):
+        asked = text_of(body["messages"][0])
+        return (
+            "```sql\nSELECT count(*) FROM orders\n```" if "orders" in asked else "The answer is 4."
+        )
+
+    with closing(sqlite3.connect(file := tmp_path / "shop.db")) as shop:
+        shop.execute("CREATE TABLE orders (total REAL)")
+    profiles = {
+        "shop": {"database": str(file)},
+        "even": {"check": lambda value, row: value % 2 == 0},
+        "odd": {"check": lambda value, row: value % 2 == 1, "k": 2},
+    }
+    server = proxy(model, rules={"profiles": profiles})
+    replies = [
+        server.ask(question, model=name)
+        for name, question in zip(profiles, ("How many sales?", SUM, SUM), strict=True)
+    ]
+    assert [reply.choices[0].message.content for reply in replies] == [
+        "SELECT count(*) FROM orders",
+        "The answer is 4.",
+        None,
+    ]
+    assert (replies[1].coficot["samples"], replies[2].coficot["stop"]) == (1, "all_rejected")
+
+
+def test_a_profile_has_a_panel(proxy):
+    server = proxy(rules={"profiles": {"jury": {"panel": ["a", "b"]}}})
+    assert server.ask(model="jury").coficot["usage_by_member"].keys() == {"a", "b"}
+    assert server.ask().model == "mock"

@@ -70,11 +70,11 @@ def make_server(endpoint: Endpoint) -> uvicorn.Server:
 def run(solver: Solver, host: str, port: int, options: ServeOptions, as_json: bool) -> None:
     check_exposure(host, options)
     keep_spare_worker()
-    logging.getLogger().addHandler(BackgroundHandler(sys.stderr))
-    LOG.addHandler(BackgroundHandler(sys.stdout))
-    LOG.setLevel(logging.INFO)
-    LOG.propagate = False
     with listen(host, port) as listener:
+        logging.getLogger().addHandler(BackgroundHandler(sys.stderr))
+        LOG.addHandler(BackgroundHandler(sys.stdout))
+        LOG.setLevel(logging.INFO)
+        LOG.propagate = False
         asyncio.run(_serve(Endpoint(solver, options), listener, as_json))
 
 

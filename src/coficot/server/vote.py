@@ -5,13 +5,13 @@ import json
 import math
 import uuid
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 from pydantic_core import to_jsonable_python
 
 from coficot.answers import json_key
 from coficot.answers.declared.field_votes import whole_key
-from coficot.records import FREE, TOOL_CALLS, Chain, Listener, Trace
+from coficot.records import FREE, TOOL_CALLS, Chain, DeclaredKind, Listener, Trace
 from coficot.server.errors import ApiError, for_clients, no_budget, unsupported
 from coficot.server.protocols.adapter import ApiRequest, Json
 from coficot.server.protocols.translated import tool_call
@@ -23,6 +23,8 @@ from coficot.solver.model_set import ModelSet
 from coficot.solver.question import Question
 from coficot.solver.settings import Settings
 from coficot.solver.tasks import as_task
+
+_DECLARED = get_args(DeclaredKind)
 
 
 @dataclass(frozen=True)
@@ -76,20 +78,20 @@ class Vote:
             "notes": trace.notes,
             **({"member": chain.source} if chain.source else {}),
         }
-        choice = choice_of(self._text(trace, chain), chain.truncated and not self._is_merged(trace))
+        choice = choice_of(self._text(trace, chain), chain.truncated and not _is_typed(trace))
         if chain.thinking:
             choice["message"]["reasoning_content"] = chain.thinking
         await responder.send_choices(self.model, [choice], details | more)
 
-    def _is_merged(self, trace: Trace) -> bool:
-        return bool(self.settings.answer.declared) and trace.answer is not None
-
     def _text(self, trace: Trace, chain: Chain) -> str | None:
         """A declared type's reply is the vote's result, which no one sample need have given."""
         wanted = self.route.format
-        if not self._is_merged(trace):
+        if not _is_typed(trace):
+            was_rejected = chain.check and chain.check.status == "rejected"
+            if was_rejected and "check" in self.settings.code:
+                return None
             if not wanted:
-                return None if self.settings.answer.declared else chain.text
+                return None if trace.kind in _DECLARED else chain.text
             # Some servers leave a code fence around JSON that they were asked to enforce.
             bare = json_key(chain.text)
             return bare.text if bare else chain.text
@@ -106,7 +108,7 @@ class Vote:
     def _answer(self, trace: Trace) -> str | None:
         """Where the request names one field to vote on, that field's."""
         path = self.request.options.vote_on
-        field = json_key(trace.answer or "", path) if path and self._is_merged(trace) else None
+        field = json_key(trace.answer or "", path) if path and _is_typed(trace) else None
         return field.text if field else trace.answer
 
     def _full_vote_tokens(self, trace: Trace) -> int:
@@ -136,6 +138,10 @@ class Vote:
         for name in sorted(name for quirks in known for name in quirks.refused(sampling.extra)):
             if is_given.get(name):
                 raise unsupported(name, "the upstream server refuses it")
+
+
+def _is_typed(trace: Trace) -> bool:
+    return trace.kind in _DECLARED and trace.answer is not None
 
 
 def _overruled_first_sample(trace: Trace) -> bool:

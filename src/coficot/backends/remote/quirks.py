@@ -102,6 +102,8 @@ class ServerQuirks:
 
     def refused(self, fields: Body) -> frozenset[str]:
         """The sampling fields that have to be left out of a request with these further fields."""
+        if not self._refused:
+            return frozenset()
         return self._refused.get(self._thinking(fields), frozenset())
 
     @property
@@ -248,7 +250,7 @@ class ServerQuirks:
                 name: value for name, value in sampling.extra.items() if name not in RESERVED_FIELDS
             },
         }
-        refused = self.refused(fields) if self._refused else ()
+        refused = self.refused(fields)
         return {k: v for k, v in fields.items() if _NAMES.get(k) not in refused}
 
 

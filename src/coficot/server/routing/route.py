@@ -69,8 +69,8 @@ def _reason(
     """Also whether it is a reason to vote."""
     if not wanted and _offers_tools(request):
         return "tools", False
-    if not wanted and settings.answer.declared:
-        return next(name for name in TYPES if getattr(settings.answer, name) is not None), True
+    if not wanted and (declared := _declared(request, settings)):
+        return declared, True
     if not wanted and request.messages[-1]["role"] != "user":
         return "tools", False
     if request.sampling.temperature == 0:
@@ -92,7 +92,8 @@ def _vote(
     task = Task(request.messages, sampling, options.kind, fixed_format=True)
     if not wanted and _offers_tools(request):
         return Route(reason, _retyped(settings, {}), task, extract_tool_calls)
-    if not (wanted or settings.answer.declared) and (vote_on or prompt.wants_json):
+    declared = _declared(request, settings)
+    if not (wanted or declared) and (vote_on or prompt.wants_json):
         wanted = ClientFormat(reason, {"schema": {}})
         settings = _retyped(settings, wanted.settings)
     if wanted and len(vote_on) == 1 and any(map(str.isdigit, vote_on[0].split("."))):
@@ -103,7 +104,7 @@ def _vote(
         return Route(reason, settings, task, format=wanted)
 
     lacks_room = sampling.stop or (sampling.max_tokens or ROOM_FOR_STEPS) < ROOM_FOR_STEPS
-    if settings.answer.declared or settings.answer.direct:
+    if declared or settings.answer.direct:
         if lacks_room and "direct" not in settings.given:
             settings = settings.override({"direct": True})
         return Route(reason, settings, replace(task, fixed_format=bool(options.fixed_format)))
@@ -116,6 +117,13 @@ def _vote(
     )
     fixed = not may_add_steps if options.fixed_format is None else options.fixed_format
     return Route(reason, settings, replace(task, fixed_format=fixed))
+
+
+def _declared(request: ApiRequest, settings: Settings) -> str | None:
+    """The type that the settings give, which coficot's own prompt then asks for."""
+    kind = settings.checks.kind or request.options.kind or settings.method.kind
+    names = (name for name in TYPES if getattr(settings.answer, name) is not None)
+    return next(names, kind if kind in ("code", "sql") else None)
 
 
 def _unvotable_field(request: ApiRequest) -> str | None:
