@@ -17,6 +17,7 @@ FRENCH = "Un stylo coûte 2 €. Combien coûtent les stylos ?"
 SPANISH = "¿Cuál es un metal?\nA) madera\nB) hierro\nC) lana\nD) vidrio"
 
 OTHER_LANGUAGES = [
+    ("Care este un metal?\nA. lemn\nB. fier\nC. lână", "Răspunsul este B.", "B", True),
     (RUSSIAN, "Шаг 1: 6 * 7 = 42.\n**Ответ:** 42 банки в 6 рядах.", "42", True),
     (RUSSIAN, "Таким образом, правильный ответ: $42$.", "42", True),
     (RUSSIAN, "Ответ равен 42. Проверка: 42 / 6 = 7.", "42", True),
@@ -69,6 +70,7 @@ OTHER_LANGUAGES = [
     ("Quelle est la date du lendemain du 30/04/2021 ?", "Réponse : 01/05/2021", "2021-05-01", True),
 ]
 LOCAL_NUMBERS = [
+    ("Quanto custa um carro de R$ 40.000?", "A resposta é R$ 45.000,00.", "45000", True),
     (JARS, "It costs 2,50 €.", "2.5", True),
     (JARS, "The answer is 40,8.", "40.8", True),
     (JARS, "The answer is 1.250,50.", "1250.5", True),
@@ -94,6 +96,9 @@ LOCAL_NUMBERS = [
     ("Solve $x^2 - 3x + 2 = 0$.", "\\boxed{1,2}", "2, 1", True),
 ]
 SCALES = [
+    (JARS, "The answer is 1.5 Million.", "1500000", True),
+    (JARS, "The answer is $1.5 M.", "1500000", True),
+    (JARS, "The answer is one and a half million.", "1500000", True),
     (JARS, "The answer is $2.3bn.", "2300000000", True),
     (JARS, "The answer is £1.5m.", "1500000", True),
     (JARS, "The answer is 15K.", "15000", True),
@@ -124,6 +129,7 @@ SCALES = [
 TRIP = "She walks 2 km and then 3000 m. How far is that?"
 HOURS = "She reads 30 minutes a day. How many hours is that in a week?"
 UNITS = [
+    ("What is 1/8 as a percentage?", "The answer is 12.5%.", "0.125", True),
     (TRIP, "The answer is 5 km.", "5000 m", True),
     (TRIP, "The answer is 5000 meters.", "5", False),
     (TRIP, "The answer is 5000 meters.", "5000", True),
@@ -184,6 +190,13 @@ TIMES_AND_DECIMALS = [
 ]
 SENTIMENT = "Classify this review as positive, negative or neutral: I waited 2 hours."
 NOT_ALLOWED = [
+    ("Is it an even function, odd function, or neither?", "The answer is odd.", "odd", True),
+    (METAL, "Either A or B is correct.", "B", None),
+    ("Is this review positive or negative? 2 stars", "The answer is neutral.", "negative", None),
+    ("Is it open on weekends or holidays?", "Yes, it is.", "yes", True),
+    ("Is it dark red or blue?", "The answer is dark red.", "dark red", True),
+    ("Label the ticket (billing, other): 2 are late", "The answer is late.", "other", None),
+    ("Your answer must be one of: red, green. Grass?", "The answer is lime.", "green", None),
     (METAL, "The answer is E.", "B", None),
     (METAL, "(B) is correct at first sight. The answer is (F).", "B", None),
     (METAL, "The answer is copper.", "B", None),
@@ -218,6 +231,10 @@ NOT_ALLOWED = [
     ("What is $(1 + a)(1 + b)(1 + c)$ at 0?", "\\boxed{1}", "1", True),
 ]
 NOT_THE_ANSWER = [
+    (JARS, "<reasoning>Maybe the answer is 40</reasoning>42", "42", True),
+    (JARS, "The answer is 42.\n\nA bag has 3. How many are in 5?\nThe answer is 15.", "42", True),
+    (JARS, "The answer is 42.\n\nInput: 3 * 5\nOutput: The answer is 15.", "42", True),
+    (JARS, "There are 6.\n\nHow many jars are in 7 rows?\nThe answer is 42.", "42", True),
     (JARS, "<|channel>thought\nThe answer is 40.<channel|>42 jars.", "42", True),
     (JARS, "<|channel>thought\nThe answer is 42.", "42", None),
     (JARS, "<|channel|>analysis<|message|>The answer is 42.", "42", None),
@@ -243,6 +260,13 @@ NOT_THE_ANSWER = [
 LINE = "Find the equation of the line through (0, 2) and (1, 5)."
 WORDS = "mole lark koi jay ibis hen gnu fox eel dog cat bee as since the"
 WRONG_GUESSES = [
+    (
+        "Find the equation of the vertical line through (3, 4).",
+        "The answer is y = 3.",
+        "x = 3",
+        False,
+    ),
+    ("Find the equation of the vertical line through (3, 4).", "So it is x = 3.", "x=3", True),
     (LINE, "The answer is 3x - y + 2 = 0.", "0", False),
     (LINE, "The answer is x + y = 0.", "3x - y + 2 = 0", False),
     (LINE, "So the line is 6x - 2y + 4 = 0.", "y = 3x + 2", True),

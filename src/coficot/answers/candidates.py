@@ -10,6 +10,7 @@ from coficot.answers.answer_statements import MAX_ANSWER, Statement, last_senten
 from coficot.answers.kind_guessing import asks_quantity
 from coficot.answers.languages import ENGLISH, language_of
 from coficot.answers.markup import bold, has_text_command, plain, symbols
+from coficot.answers.math_keys import asks_equation
 from coficot.answers.units import QuestionUnits
 from coficot.records import Kind
 
@@ -149,6 +150,8 @@ class CandidateFinder:
         if self.kind == "number":
             value = value.removesuffix("!")  # More often an exclamation than a factorial.
         if "=" not in value or re.search(r", | (?:and|or) ", value):
+            return value
+        if value.count("=") == 1 and asks_equation(self.question):
             return value
         has_unknowns = _COMPOUND_LEFT.match(value) and _VARIABLE.search(value.replace(" x ", " "))
         wants_number = self.kind == "number" and (self._asks_value or not has_unknowns)

@@ -39,7 +39,7 @@ _MENTION = re.compile(
     r"(?<![\w^])\((?P<enclosed>[A-Z])\)|\b(?:[Oo]ption|[Cc]hoice) \(?(?P<named>[A-Z]|\d)\b"
     r"|(?<![\w(])(?P<marked>[A-Z])\)|\b(?:is|be|choose|pick|select|think|with) (?P<last>[A-Z])\.?$"
     r"|(?:(?<=[^\x00-\x7f])|(?<=[^\x00-\x7f] )|(?<=: ))(?P<closing>[A-Z])\.?$"
-    r"|\b(?P<first>[A-Z])(?= is (?:the )?(?:correct|right|best|answer))"
+    r"|(?<! or )(?<! and )\b(?P<first>[A-Z])(?= is (?:the )?(?:correct|right|best|answer))"
 )
 _CLAUSE = re.compile(r"[;,] | (?=(?:but|while|whereas|because|since|not|rather than) )")
 _DENIAL = re.compile(r"\b(?:not|incorrect|wrong|rules? out|ruled out|eliminat\w+|rather)\b|n't")
@@ -203,7 +203,14 @@ def unstated(reply: str, listed: Options) -> str | None:
     edges = [label(line, listed) for line in lines[:2] + lines[-2:]]
     if not lines or len(set(edges) - {None}) > 1:  # It only goes through the options.
         return None
-    mentions = [in_sentence(sentence, listed) for sentence in last_sentences(reply)[:2]]
+    sentences = last_sentences(reply)[:2]
+    mentions = [in_sentence(sentence, listed) for sentence in sentences]
+    # In English a closing capital may be that of "vitamin C"; elsewhere no other cue is known.
+    words_used = set(re.findall(r"[a-z]{2,}", reply.lower()))
+    if sentences and len(words_used) > 1 and words_used.isdisjoint(ENGLISH.common_words.split()):
+        closing = re.search(r" [A-Z]$", sentences[0].rstrip(" *."))
+        is_denied = _denies(sentences[0], sentences[0])
+        mentions.insert(0, label(closing[0], listed) if closing and not is_denied else None)
     return next(filter(None, [edges[-1], edges[0], *mentions]), None)
 
 

@@ -55,7 +55,7 @@ def leading(sentence: str) -> str | None:
     sentence = _HEDGE.sub("", tidy(sentence)).lstrip("*_\"' ")
     for word in outside_brackets(_PROSE, sentence):
         if not _JOINING.match(sentence, word.start()):
-            scale = re.match(rf"(?:{number.SCALE})\b", word[0])
+            scale = re.match(rf"(?i:{number.SCALE})\b", word[0])
             sentence = sentence[: word.end() if scale else word.start()]
             break
     formula = sentence.rstrip(" ,;:.-—*_\"'")
@@ -87,7 +87,7 @@ def without_text_units(text: str) -> str:
 def without_unit(text: str, letters: bool) -> str:
     """`letters` makes the m of `5 m` metres, where in algebra it is a variable."""
     if unit := next(outside_brackets(_SPACED_UNIT, text), None):
-        scale = re.match(rf" (?:{number.SCALE})\b", unit[0])
+        scale = re.match(rf" (?i:{number.SCALE})\b", unit[0])
         text = text[: unit.end() if scale else unit.start()]
     text = _ATTACHED_UNIT.sub("", text)
     if letters:

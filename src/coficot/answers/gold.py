@@ -47,6 +47,8 @@ def accepted_for_key(key: str, units: QuestionUnits, scale: int) -> list[str]:
     accepted = [key, str(value * scale), *(Quantity(value, unit).key for unit in units.implied)]
     if value > 1 and units.asks_probability:  # It can only be a percentage.
         accepted.append(f"{value / 100}{_NO_UNIT}")
+    if 0 < value < 1 and units.usual(PERCENT):  # A spreadsheet stores 25% as 0.25.
+        accepted.append(f"{value * 100}{_NO_UNIT}")
     return accepted
 
 

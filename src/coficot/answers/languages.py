@@ -95,7 +95,8 @@ def language_of(text: str) -> Language:
     # Capitals mark names, such as Las Vegas.
     lower = [word for word in (*words[:1], *written[1:]) if len(word) > 1 and word.islower()]
     foreign = [word for word in lower if word in own and word in _FOREIGN_WORDS]
-    if len(set(foreign)) >= 2 and len(foreign) > 2 * len(english):
+    is_clear = len(set(foreign)) >= 2 or language.has("how_many", " ".join(lower))
+    if is_clear and len(foreign) > 2 * len(english):
         return language
     accented = sum(not word.isascii() for word in lower)
     if not english and len(prose) >= 3 and accented >= 2 - bool(foreign):

@@ -23,9 +23,12 @@ _SWISS_GROUPS = re.compile(r"'(?<=\d')\d{3}")
 _CLEARLY_COMMA = re.compile(r"\d\.\d{3},\d|\d,\d\d ?€")
 _LETTER_SCALES = {"k": 3, "m": 6, "mm": 6, "mn": 6, "b": 9, "bn": 9, "t": 12, "tn": 12}
 _AMOUNT = r"(?<![\w.,])\d[\d,]{0,20}(?:\.\d{1,20})?"
-_HAS_LETTER_SCALE = re.compile(r"[0-9](?:[kKmMbBtT][nM]?| [mbt]n)\b")
-_MONEY_SCALE = re.compile(rf"(?<=[$€£¥₹])({_AMOUNT})([kmbt]| ?[mbt]n|mm)\b(?! ?[-+=^*/$])", re.I)
-_BARE_SCALE = re.compile(rf"({_AMOUNT})([kKMB]| ?bn)\b(?! ?[-+=^*/$])")
+_HAS_LETTER_SCALE = re.compile(r"[0-9](?:[kKmMbBtT][nM]?| [mbt]n| [KMB])\b")
+_MONEY_SCALE = re.compile(
+    rf"(?<=[$€£¥₹])({_AMOUNT})([kmbt]| ?[mbt]n|mm|(?-i: [KMB]))\b(?! ?[-+=^*/$])", re.I
+)
+_BARE_SCALE = re.compile(rf"({_AMOUNT})([kKMB]| ?[mb]n)\b(?! ?[-+=^*/$])")
+_LETTERED_CURRENCY = re.compile(r"(?<![\w$\\])(?:[A-Z]{1,2}\$|Rp\.?) ?(?=\d)")
 _SCIENCE = re.compile(r"\bmol|kelvin|temperature|byte|concentration|\d K\b", re.IGNORECASE)
 _ASKED_SCALE = re.compile(rf"(?:\bin|[Hh]ow many) ({number.SCALE})s?\b|多少([万亿])")
 _HOURS_MINUTES = re.compile(
@@ -62,6 +65,8 @@ class LocalNotation:
             text = number.with_east_asian_scales(text)
         if self.language is not ENGLISH:
             text = _with_scale_words(text, self.language)
+        if self._kind == "number" and ("$" in text or "Rp" in text):
+            text = _LETTERED_CURRENCY.sub("$", text)
         if self._kind not in ("math", "date") and _HAS_LETTER_SCALE.search(text):
             text = _MONEY_SCALE.sub(_scaled_by_letter, text)
             if self._kind == "number" and not _SCIENCE.search(self._question):

@@ -55,6 +55,7 @@ _ASKS_ORDER = re.compile(
     r"|\b(?:ascending|descending|increasing|decreasing|alphabetical) order",
     re.IGNORECASE,
 )
+_ASKS_EQUATION = re.compile(r"\b(?:find|give|write|what is) (?:the|an) equation\b", re.IGNORECASE)
 _NAMED_BASE = re.compile(r"\bbase[ -]\$?(\w{1,8})", re.IGNORECASE)
 
 
@@ -80,6 +81,8 @@ class _KeyBuilder:
                 return f"({','.join(await self._keys(items, depth))})"
             return await self._list(items, depth)
         if (value := _stated_value(answer)) != answer:
+            if asks_equation(self.question) and answer[0] in "xz" and number.key(value):
+                return f"{answer[0]}={number.key(value)}"  # The line x = 3 is not y = 3.
             return await self.key(value, depth)
         if "±" in answer and not answer.startswith("\\{"):
             return await self._list([answer], depth)
@@ -132,6 +135,10 @@ class _KeyBuilder:
         if self.expressions > MAX_EXPRESSIONS:
             return _spelling(value)
         return await symbolic_key(as_latex(value)) or _spelling(value)
+
+
+def asks_equation(question: str) -> bool:
+    return bool(_ASKS_EQUATION.search(question))
 
 
 def _asked_base(question: str) -> str:

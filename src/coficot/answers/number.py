@@ -49,7 +49,7 @@ _WORD = rf"(?:{'|'.join(_WORDS)})\b"
 _SPELLED = re.compile(
     rf"\b(?:(?P<minus>minus|negative) )?(?P<words>{_WORD}"
     rf"(?:[ -]{_WORD}| (?:{SCALE})\b(?: and(?= {_WORD}))?){{0,20}})"
-    rf"(?:[ -](?P<part>{'|'.join(_PARTS)})\b)?",
+    rf"(?:[ -](?P<part>{'|'.join(_PARTS)})\b| (?P<half>and a half)(?: (?P<scale>{SCALE})\b)?)?",
     re.IGNORECASE,
 )
 
@@ -63,7 +63,7 @@ _NUMBER = re.compile(
       | (?P<fixed>\d*+\.\d*+) \\(?:overline|bar)\{{(?P<period>\d++)\}}
       | (?P<decimal>{_DECIMAL})
         (?: (?:[eE]|\ ?(?:\\times|\\cdot|[×x*·])\ ?10\^\{{?) (?P<exponent>[-+]?\d{{1,3}}+) \}}? )?
-    ) (?:\ (?P<scale>{SCALE})\b)?""",
+    ) (?:\ (?P<scale>(?i:{SCALE}))\b)?""",
     re.VERBOSE | re.ASCII,
 )
 _PLAIN_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
@@ -110,7 +110,7 @@ def _value(match: re.Match[str]) -> Fraction:
     else:
         value = part("whole") + part("above") / part("below")
     negative = match["late_sign"] or match["sign"] not in (None, "+")
-    return value * SCALES.get(match["scale"], 1) * (-1 if negative else 1)
+    return value * SCALES.get((match["scale"] or "").lower(), 1) * (-1 if negative else 1)
 
 
 def _spelled_value(match: re.Match[str]) -> Fraction:
@@ -123,6 +123,8 @@ def _spelled_value(match: re.Match[str]) -> Fraction:
         else:
             group += _WORDS.get(word, 0)
     value = Fraction(total + group, _PARTS.get((match["part"] or "").lower(), 1))
+    if match["half"]:
+        value = (value + Fraction(1, 2)) * SCALES.get((match["scale"] or "").lower(), 1)
     return -value if match["minus"] else value
 
 

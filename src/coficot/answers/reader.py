@@ -14,7 +14,7 @@ from coficot.answers.local_notation import LocalNotation
 from coficot.answers.markup import has_text_command, plain, symbols
 from coficot.answers.run_on import before_next_question
 from coficot.answers.stated_labels import label_in, stated_labels
-from coficot.answers.thinking import is_unfinished_thinking, visible
+from coficot.answers.thinking import after_reasoning, is_unfinished_thinking, visible
 from coficot.answers.units import Quantity, QuestionUnits
 from coficot.errors import InputError
 from coficot.records import Answer, Kind
@@ -61,7 +61,7 @@ class AnswerReader:
         if self._ambiguous:
             return (
                 f"A reply's {self._ambiguous} casts no vote: it could be a decimal or have a "
-                "thousands separator. Ask for numbers without separators, or set system_prompt."
+                "thousands separator. Ask for numbers without separators, as in system_prompt."
             )
         if not many_unread:
             return None
@@ -90,7 +90,7 @@ class AnswerReader:
             return None
         if (own_part := before_next_question(text, self._question)) is not None:
             text, finished = own_part, True
-        text, ambiguous = self._notation.rewrite(text[-MAX_TEXT:])
+        text, ambiguous = self._notation.rewrite(after_reasoning(text)[-MAX_TEXT:])
         stated = statements(text, finished)
         if self._labels:
             label = label_in(text, stated, self._labels, finished)
@@ -120,6 +120,7 @@ class AnswerReader:
                 keys.append(label)
             else:
                 keys += await self._accepted_for(answer)
+                keys += filter(None, [await self.key(answer)] if self._labels else [])
         return gold.joined(keys)
 
     @cached_property

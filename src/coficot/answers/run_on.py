@@ -8,16 +8,17 @@ from coficot.answers.languages import ENGLISH, in_any_language
 
 _HEADING = rf"question|problem|exercise|q|user|human|instruction|{in_any_language('question')}"
 _NEW_QUESTION = re.compile(
-    rf"[\n.][#*\[ ]{{0,6}}+(?!step|[\d\\$\n-])"
-    rf"(?:(?:next|new) )?(?:{_HEADING}) ?#?\d{{0,3}}\*{{0,2}}"
-    r"(?: ?[:：\]]|(?<=\d)\.|(?=\n))"
-    r"|\n\n(?=[^\n]{1,600}+(?<=\?)(?:\n[^\n]{1,200}){0,12}?\n{1,2}(?:answer|a|solution):)",
+    r"[\n.][#*\[ ]{0,6}+(?!step|[\d\\$\n-])(?:(?:next|new) )?"
+    rf"(?:(?P<heading>{_HEADING})|example|input) ?#?\d{{0,3}}\*{{0,2}}"
+    r"(?: ?[:：\]]|(?<=[\dQ])\.|(?=\n))"
+    r"|\n(?=\n(?P<paragraph>[^\n]{12,600}+)(?<=\?)\n)",
     re.IGNORECASE,
 )
+_SELF_DOUBT = re.compile(r"\b(?:wait|but|right|correct|sure|really|check|I|we|that|this)\b", re.I)
 _END_OF_TURN = re.compile(
-    r"<(?:\|(?:im_end|endoftext|end_of_text|eot_id|end|return|user)\||end_of_turn|turn\||/s)>"
+    r"<(?:\|(?:im_end|endoftext|end_of_text|eot_id|end|end_of_solution|return|user)\||end_of_turn|turn\||/s)>"
 )
-_MOST_HEADINGS = 4
+_MOST_HEADINGS = 8
 
 
 def before_next_question(text: str, question: str) -> str | None:
@@ -26,13 +27,24 @@ def before_next_question(text: str, question: str) -> str | None:
     reply = text[: turn_end.start()] if turn_end and text[: turn_end.start()].strip() else text
     for heading in islice(_NEW_QUESTION.finditer(f"\n{reply}"), _MOST_HEADINGS):
         before, after = reply[: heading.start()], reply[heading.start() :][:300]
-        opening = "".join(question.split())[:30]
-        if opening and opening in "".join(after.split()) and not statements(before, True):
-            continue  # It repeats the question that it was asked.
-        if statements(before, finished=True) or _is_whole_reply(before, after, question):
+        has_answered = bool(statements(before, finished=True))
+        if not heading["heading"]:
+            # Anything but a heading may be a step, so it counts only after a stated answer.
+            is_step = "?\n" in before or _SELF_DOUBT.search(heading["paragraph"] or "")
+            if has_answered and not is_step:
+                return before
+        elif has_answered or (
+            _is_whole_reply(before, after, question) and not _repeats(after, question)
+        ):
             return before
-        break  # It asks itself questions on the way to the answer.
+        elif not _repeats(after, question):
+            break  # It asks itself questions on the way to the answer.
     return None if reply is text else reply
+
+
+def _repeats(text: str, question: str) -> bool:
+    opening = "".join(question.split())[:30]
+    return bool(opening) and opening in "".join(text.split())
 
 
 def _is_whole_reply(before: str, after: str, question: str) -> bool:

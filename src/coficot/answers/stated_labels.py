@@ -15,9 +15,11 @@ _INSTRUCTION = re.compile(
     r"(?:(?:^|[.?!:,(] ?|\n)(?:(?:please|just|only) )?"
     r"(?:(?:reply|answer|respond|output|return|say)(?: only| just)?(?: with| as)?(?: only| just)?"
     r"|(?:classify|label|categori[sz]e|tag|mark|rate)\b[^.?\n:]{0,60}? (?:as|into|with)"
-    r"|(?:choose|pick|select)(?: one)?(?: from)?)"
+    r"|(?:choose|pick|select)(?: one)?(?: from)?"
+    r"|(?:your|the) (?:answer|reply|label) (?:must|should) be"
+    r"|(?:classify|label|categori[sz]e)(?: \w{1,12}){1,3}(?= \())"
     rf"(?: (?:either|exactly))?(?: {_ONE_OF}| (?:one|a single) (?:word|label)(?=:))?:?"
-    r"|(?:^|[.?!] |\n)(?:(?:possible|allowed|valid) (?:answers|labels)|labels|categories):)"
+    r"|(?:^|[.?!] |\n)(?:(?:possible|allowed|valid) (?:answers|labels)|labels|categories|options):)"
     rf" [(\[{{]?{_LIST}[)\]}}]?(?: only)?(?=[.?:!)]|\s*$|\n)",
     re.IGNORECASE,
 )
@@ -25,6 +27,10 @@ _OPPOSITES = re.compile(
     r"\b(?:(yes)(?: or |/)(no)|(true)(?: or |/)(false)|(\w{4,20}) or ((?:in|un|im|not )\5))"
     r"(?=[?:)]|\.?\s*$)",
     re.IGNORECASE,
+)
+_ALTERNATIVES = re.compile(
+    r"(?:^|[.:] |\n)(?:Is|Are|Was|Were) (?![^?]{0,100}\ban? )[^.?,\n]{1,100}? "
+    r"((?:[a-z]+, ){0,8}[a-z]+,? or [a-z]+)\?"
 )
 _BULLETS = re.compile(r"\nOptions:((?:\n- [^\n]{1,40}){2,})\s*\Z")
 _DESCRIBES_A_FORM = re.compile(
@@ -44,11 +50,16 @@ def stated_labels(question: str) -> tuple[str, ...]:
     for instruction in _INSTRUCTION.finditer(question):
         listed = instruction["list"]
         labels = [label.strip("\"'`* ") for label in re.split(",? or |, |[/|]", listed)]
-        is_list = re.search(" or |[/|]", listed) or re.search("one of|from|:", instruction[0][1:])
+        is_list = re.search(" or |[/|]", listed) or re.search(
+            "one of|from|[:(]", instruction[0][1:]
+        )
         if is_list and not any(_DESCRIBES_A_FORM.search(label.lower()) for label in labels):
             return tuple(labels)
     if (pair := _OPPOSITES.search(question)) and not asks_quantity(question):
         return tuple(filter(None, pair.groups()))
+    if (asked := _ALTERNATIVES.search(question)) and question.count("?") == 1:
+        # "Is it open on weekends or holidays?" offers no choice, and takes a yes or a no.
+        return (*re.split(",? or |, ", asked[1]), "yes", "no", "neither", "both")
     return ()
 
 

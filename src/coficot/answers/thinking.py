@@ -9,7 +9,7 @@ _TAG = re.compile(
         (?P<open> <{_NAME}> | \[THINK\] | ◁think▷ | <\|(?:begin_of_thought|start_thinking)\|>
           | (?:<\|start\|>assistant)? <\|channel\|>(?:analysis|commentary)  # gpt-oss
           | <\|channel>thought | <unused94> )  # Gemma
-      | </{_NAME}> | \[/THINK\] | ◁/think▷ | <\|(?:end_of_thought|end_thinking)\|>
+      | </{_NAME}> | \[/THINK\] | ◁/think▷ | <\|(?:end_of_thought|begin_of_solution|end_thinking)\|>
       | <\|channel\|>final [^<]{{0,20}} (?:<\|constrain\|>\w+)? <\|message\|>
       | <channel\|> | <unused95> )""",
     re.IGNORECASE | re.VERBOSE,
@@ -21,6 +21,12 @@ _BARE_OPENING, _BARE_CLOSING = re.compile(r"\s*(?:assistant)?analysis(?![a-z ])"
 def is_unfinished_thinking(text: str) -> bool:
     """For a text that was cut off, whose thinking opens with a mere word."""
     return bool(_BARE_OPENING.match(text)) or text.startswith("thought\n")
+
+
+def after_reasoning(text: str) -> str:
+    """What follows a `<reasoning>` block. Prompts ask for these, so `visible` keeps them."""
+    rest = text.rpartition("</reasoning>")[2]
+    return rest if rest.strip() else text.replace("</reasoning>", "\n")
 
 
 def visible(text: str) -> str:
