@@ -78,7 +78,10 @@ async def play_panel(pool: Sequence[RecordedQuestion], orders: int, ideas: bool)
     }
     for effort in (20, 40):
         strategy = partial(strategies.adaptive, rule=giving_up_as_tokens_grow(effort))
-        compared[f"effort {effort}, giving up sooner"] = replace(panel(), strategy=strategy)
+        name = f"effort {effort}, giving up sooner"
+        compared[name] = replace(panel(), strategy=strategy)
+        for member, played in alone.items():
+            played[name] = await play(pool, replace(panel(panel=member), strategy=strategy), orders)
     together |= {name: await play(pool, how, orders) for name, how in compared.items()}
     for name, constants in ABLATIONS.items():
         with ExitStack() as patches:
@@ -123,7 +126,8 @@ def show_rules(results: Sequence[PanelResults]) -> None:
             f"{fmean(own.mean('wait') / vote.mean('wait') for own, vote in pairs):.2f}",
         ]
 
-    rows = [row(f"One member, {n}", [own.mean_member(n) for own in results]) for n in [*ALONE][1:]]
+    _, *alone = next(iter(results[0].alone.values()))
+    rows = [row(f"One member, {n}", [own.mean_member(n) for own in results]) for n in alone]
     rows += [row(f"Panel, {n}", [own.together[n] for own in results]) for n in results[0].together]
     table("Rules", ["Rule", "Saving", "Minus the mean", "Minus the best", "Wait"], rows)
 

@@ -250,6 +250,14 @@ def test_a_bad_panel_is_refused(panel, message):
         Solver(panel=panel)
 
 
+def test_a_members_name_may_hold_a_dot(start, printed, tmp_path):
+    flags = ("--base-url", (server := start()).url, "--set", "members.gpt-4.1.prompts.solve=Go.")
+    printed("solve", SUM, *flags)
+    assert ({*asked(server)}, prompts(server)[0][-3:]) == ({"gpt-4.1"}, "Go.")
+    (config := tmp_path / "panel.toml").write_text("[members.gpt-4.1]\nweight = 2")
+    assert '[members."gpt-4.1"]' in printed("solve", SUM, "--config", config, status=2)
+
+
 def test_solve_and_doctor_show_each_member(start, printed):
     flags = ("--base-url", start().url, "--panel", "a,b,c")
     assert "Best chain: 0.0, by a" in printed("solve", SUM, *flags)

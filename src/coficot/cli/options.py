@@ -5,6 +5,7 @@ import inspect
 import tomllib
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -110,11 +111,17 @@ def _gather(flags: dict[str, Any]) -> dict[str, Any]:
 def parse_assignment(assignment: str) -> dict[str, Any]:
     """`a=1`, `a=[1, 2]`, `a.b=1`, or `a=` to unset it."""
     from coficot.solver.config_file import respelled, setting_name
+    from coficot.solver.model_settings import PanelMember
 
     path, equals, text = assignment.partition("=")
     name, *fields = path.strip().split(".")
     if not equals:
         raise InputError("Write each setting as NAME=VALUE, such as --set temperature=0.6.")
+    if setting_name(name) == "members" and fields:  # Many models' names hold a dot.
+        parts = list(
+            takewhile(lambda f: setting_name(f) not in PanelMember.model_fields, fields[1:-1])
+        )
+        fields[: len(parts) + 1] = [".".join([*fields[:1], *parts])]
     value: Any = text or None
     # Settings convert plain text themselves; only a request's free fields have no type to go by.
     if text.startswith(("[", "{", '"')) or "extra_body" in map(setting_name, [name, *fields]):

@@ -91,6 +91,15 @@ class ModelSettings(SettingsGroup):
     def _name_alone(cls, value: Any) -> Any:
         return {"model": value} if isinstance(value, str) else value
 
+    @field_validator("members", mode="before")
+    @classmethod
+    def _no_name_split_at_a_dot(cls, members: Any) -> Any:
+        for name, own in members.items() if isinstance(members, dict) else ():
+            for key, value in own.items() if isinstance(own, dict) else ():
+                if isinstance(value, dict) and key not in PanelMember.model_fields:
+                    raise ValueError(f'quote a name with a dot, as in [members."{name}.{key}"]')
+        return members
+
     @field_validator("model", "orm", "prm", "probe")
     @classmethod
     def _not_blank(cls, name: str | None) -> str | None:
