@@ -75,6 +75,15 @@ def test_a_forced_tool_is_called_with_the_merged_object(proxy, fields):
     assert reply.choices[0].finish_reason == "tool_calls"
 
 
+def test_one_call_does_not_overrule_samples_that_call_a_forced_tool_twice(proxy):
+    calls = [("file", verdict) for verdict in EACH_WRONG_ONCE]
+    samples = (calls[:1], calls[1:3], calls[:2], calls[1::-1])
+    server = proxy(in_turn(*(Say(None, tools=tuple(sample)) for sample in samples)))
+    reply = server.ask(model="mock@strategy=vote@k=4", tools=[tool("file")], tool_choice="required")
+    made = [json.loads(call.function.arguments) for call in reply.choices[0].message.tool_calls]
+    assert (made, reply.coficot["confidence"]) == (EACH_WRONG_ONCE[:2], None)
+
+
 def test_a_long_answer_is_compared_and_long_prose_beside_it_is_not(proxy):
     def reply(body, seed):
         field = "answer" if "answer" in text_of(body["messages"][0]) else "bio"

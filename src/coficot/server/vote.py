@@ -17,7 +17,7 @@ from coficot.server.protocols.adapter import ApiRequest, Json
 from coficot.server.protocols.translated import tool_call
 from coficot.server.responder import Responder, choice_of
 from coficot.server.routing import Route
-from coficot.server.routing.tool_calls import tool_message
+from coficot.server.routing.tool_calls import commonest_of_several_calls, tool_message
 from coficot.server.telemetry.context import RequestContext
 from coficot.solver.model_set import ModelSet
 from coficot.solver.question import Question
@@ -47,6 +47,8 @@ class Vote:
         trace = await question.answer(context.ledger)
         # Again, since this may be the first request to have had a field refused.
         await self._check_no_field_is_dropped()
+        if self.route.format and self.route.format.tool:
+            trace = _with_several_calls(trace)
         context.trace = replace(trace, notes=tuple(map(for_clients, trace.notes)))
         context.outcome |= {
             "strategy": trace.strategy,
@@ -138,6 +140,24 @@ class Vote:
         for name in sorted(name for quirks in known for name in quirks.refused(sampling.extra)):
             if is_given.get(name):
                 raise unsupported(name, "the upstream server refuses it")
+
+
+def _with_several_calls(trace: Trace) -> Trace:
+    """A forced tool's vote counts only samples with one call, which must not overrule the rest."""
+    if not (chain := commonest_of_several_calls(trace.chains)):
+        return trace
+    note = "Most samples called the tool more than once, so the reply is their commonest calls."
+    return replace(
+        trace,
+        answer=None,
+        value=None,
+        fields=(),
+        confidence=None,
+        unsettled=True,
+        rounds=(*trace.rounds[:-1], replace(trace.rounds[-1], votes=())),
+        chains=(chain, *(other for other in trace.chains if other is not chain)),
+        notes=(*trace.notes, note),
+    )
 
 
 def _is_typed(trace: Trace) -> bool:

@@ -1,10 +1,12 @@
 """Samples that call tools, and when two of them agree."""
 
 import json
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from coficot.answers import json_key
-from coficot.records import TOOL_CALLS, Answer
+from coficot.records import TOOL_CALLS, Answer, Chain
 
 NO_CALL = Answer("no tool call", "none")
 
@@ -22,6 +24,17 @@ def extract_tool_calls(text: str) -> Answer | None:
             return None
         calls.append(f"{function.get('name')}({arguments.key})")
     return Answer(", ".join(calls), ", ".join(sorted(calls)))
+
+
+def commonest_of_several_calls(chains: Sequence[Chain]) -> Chain | None:
+    """If most chains call tools more than once, one that made the commonest calls."""
+    keys = {}
+    for chain in chains:
+        message = tool_message(chain.text)
+        if message and len(message["tool_calls"]) > 1 and (calls := extract_tool_calls(chain.text)):
+            keys[chain] = calls.key
+    counts = Counter(keys.values())
+    return max(keys, key=lambda c: counts[keys[c]]) if 2 * len(keys) > len(chains) else None
 
 
 def tool_message(text: str) -> dict[str, Any] | None:
