@@ -35,7 +35,8 @@ class LiveProgress:
             case ChainWritten(chain):
                 answer = textwrap.shorten(chain.answer.text, 60) if chain.answer else "no answer"
                 parent = f", from {chain.origin.parent}" if chain.origin else ""
-                self._say(f"chain {chain.id}: {answer} ({chain.tokens} tokens{parent})")
+                member = f", by {chain.source}" if chain.source else ""
+                self._say(f"chain {chain.id}: {answer} ({chain.tokens} tokens{parent}{member})")
             case RoundFinished(finished) if finished.triage:
                 self._say(f"round {finished.number}: {finished.triage.label}")
         self._status.update(f"{self._doing} · {self._tokens:,} tokens so far")
