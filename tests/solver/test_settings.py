@@ -81,7 +81,7 @@ def test_a_bad_config_says_what_to_fix(config, content, complaint):
         ({"answer_pattern": "("}, "not a regular expression"),
         ({"prompts": {"solve": "{feedback}"}}, "`prompts.solve` .* {form}, {question}"),
         ({"price_input": 1}, "both price_input and price_output"),
-        ({"orm": 5}, "a name, a function, or an object"),
+        ({"orm": 5}, "a name, a function .*, or an object"),
         ({"extract": r"\d+"}, "`answer_pattern`"),
         ({"api_key": f"{KEY}\n{KEY}"}, "`api_key` is not valid"),
     ],
