@@ -301,7 +301,7 @@ class QuestionUnits:
         request = self._request
         matches = self._spellings.asked.finditer(request)
         units = [self._spellings.unit(m) for m in matches if len(m["name"]) > 1 or _is_sign(m)]
-        if _PERCENTAGE.search(request):
+        if _PERCENTAGE.search(request) or re.search(r"\b[a-z] ?%", self._text):
             units.append(PERCENT)
         if not units and re.search(r"\b(?:[Hh]ow old|age)\b", request):
             return {} if "duration" in self._used else {"duration": Unit("year")}
