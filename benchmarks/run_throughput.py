@@ -66,5 +66,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--concurrency", type=int, default=128)
-    parser.add_argument("--latency", type=float, default=1.5, help="seconds for each call")
+    parser.add_argument("--latency", type=float, default=2.5, help="seconds for each call")
     compare(parser.parse_args())
