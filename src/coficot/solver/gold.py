@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from coficot.answers import matches
 from coficot.answers.declared import Scale, Schema
 from coficot.answers.declared.field_votes import is_under, whole_key
 from coficot.errors import InputError
@@ -24,6 +25,8 @@ class ComparableAnswer:
     key: str
     free_text: tuple[str, ...] = ()
     """The paths of an object's fields that were not voted on."""
+    gold_key: str | None = None
+    """For a gold value, which accepts more than its own key: 5 is right for `5 km`."""
 
     @classmethod
     def of(cls, trace: Trace) -> "ComparableAnswer | None":
@@ -39,7 +42,8 @@ async def read_gold(text: str, task: Task, settings: Settings, place: str) -> Co
     if isinstance(asked.declared, Schema) and (key := _json_key(text)):
         return ComparableAnswer(text, key)
     if key := await asked.reader.key(text):
-        return ComparableAnswer(key if isinstance(asked.declared, Scale) else text, key)
+        shown = key if isinstance(asked.declared, Scale) else text
+        return ComparableAnswer(shown, key, gold_key=await asked.reader.gold_key(text))
     if task.swapped and text.lower() == TIE:
         return ComparableAnswer(TIE, TIE)
     expected = asked.declared.form if asked.declared else "an answer that anything could match"
@@ -60,7 +64,7 @@ def agrees(
         reach = TOLERANCE * (declared.high - declared.low)
         return abs(float(answer.text) - float(expected.text)) <= reach + 1e-9
     if not isinstance(declared, Schema):
-        return answer.key == expected.key
+        return answer.key == expected.key or matches(answer.key, expected.gold_key)
     free_text = {*answer.free_text, *expected.free_text}
     checks = _field_checks(json.loads(answer.text), json.loads(expected.text), "", by_model)
     wanted: Collection[str] = settings.answer.vote_on if by_model else ()
