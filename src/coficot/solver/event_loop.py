@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Coroutine
+from concurrent.futures import wait
 from typing import Any, TypeVar
 
 from coficot.errors import InputError
@@ -24,6 +25,9 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
         )
     future = asyncio.run_coroutine_threadsafe(work, _background_loop())
     try:
+        # Ctrl-C may reach another thread, and then only wakes this one between waits.
+        while not future.done():
+            wait([future], timeout=0.2)
         return future.result()
     finally:
         future.cancel()  # After Ctrl-C, nothing may go on spending.
