@@ -153,7 +153,7 @@ async def test_a_servers_words_reach_the_terminal_short_and_without_escapes():
 async def test_samples_and_forwarded_calls_share_one_limit_and_closing_frees_it():
     async def forward(generator):
         async with generator.connection.stream(CHAT_PATH, BODY) as response:
-            return response.status_code
+            return response.status
 
     with MockServer(dialect="ollama", faults=["hang"] * 3) as server:
         async with connect(server.url, concurrency=3) as generator:
@@ -183,7 +183,7 @@ async def test_a_stream_sends_the_body_as_it_is_once_and_ends_at_the_timeout():
     async def read(pause=0):
         async with generator.connection.stream(CHAT_PATH, body) as response:
             await asyncio.sleep(pause)
-            return await response.aread()
+            return await response.read()
 
     with MockServer(faults=[None, LIMITED, "cut"]) as server:
         async with connect(server.url, timeout=1) as generator:

@@ -42,7 +42,6 @@ async def test_a_key_that_the_server_echoes_reaches_no_error_log_or_setting(plac
             identity = await generator.open()
     assert holds_key(str(echo({})))
     assert "***" in str(failure.error)
-    assert "HTTP Request" in caplog.text
     settings = generator.settings
     shown = [failure, identity, settings, settings.model_dump_json(), caplog.text]
     assert not holds_key(f"{shown} {traceback.format_exception(failure.error)}")

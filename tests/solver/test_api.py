@@ -213,7 +213,7 @@ def test_a_bad_question_is_refused(question, complaint):
 def test_solving_through_a_server_imports_no_torch():
     script = (
         "import sys, coficot.cli.app\n"
-        "assert not {'pydantic', 'httpx2'} & set(sys.modules), '--help would be slow'\n"
+        "assert not {'pydantic', 'aiohttp'} & set(sys.modules), '--help would be slow'\n"
         "from coficot import *\n"
         "print(Solver(base_url=sys.argv[1], strategy='paper', k=2).solve('2 + 2?').answer)\n"
         "print(sorted({'torch', 'transformers', 'uvicorn', 'ray', 'datasets'} & set(sys.modules)))"

@@ -5,12 +5,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-import httpx2
-
 from coficot.backends.budget import LIMIT_STEP, LONGEST_DEFAULT_CHAIN
 from coficot.backends.remote import RemoteGenerator
 from coficot.backends.remote.chat_response import ChatResponse, Sample, call_usage
 from coficot.backends.remote.errors import HttpError
+from coficot.backends.remote.http import Response
 from coficot.backends.remote.quirks import ServerQuirks
 from coficot.records import FREE, LOST, Usage, estimate_tokens, text_of
 from coficot.server.errors import ApiError, unsupported, unusable_reply
@@ -115,18 +114,18 @@ class Relay:
             body["stream_options"] = {**body.get("stream_options", {}), "include_usage": True}
         return body
 
-    async def _receive(self, response: httpx2.Response) -> Json | bytes:
+    async def _receive(self, response: Response) -> Json | bytes:
         if self.responder.adapter.OPERATION == "embeddings":
-            content = await response.aread()
+            content = await response.read()
             if not isinstance(self._read(content).get("data"), list):
                 raise unusable_reply()
             self._reported = {"prompt_tokens": 0, "completion_tokens": 0, **self._reported}
             return content
         if not self.request.stream:
-            return self._read(await response.aread())
+            return self._read(await response.read())
         held: Json | None = None
-        async for event in httpx2.EventSource(response):
-            chunk = {} if event.data in ("", "[DONE]") else self._read(event.data)
+        async for data in response.events():
+            chunk = {} if data in ("", "[DONE]") else self._read(data)
             if chunk.get("choices"):
                 chunk.pop("usage", None)
                 ready = [held] if held else []

@@ -1,7 +1,6 @@
 """Sending keys to the server, and keeping them out of everything else."""
 
 import json
-import logging
 import os
 import re
 from base64 import b64encode
@@ -60,8 +59,3 @@ class Credentials:
         at_an_end = any(key.startswith(word) or key.endswith(word) for key in self._long)
         within = len(word) >= _LONG_SECRET and any(word in key for key in self._long)
         return "***" if at_an_end or within else word
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        """A logging filter, because the HTTP library logs each URL whole."""
-        record.msg, record.args = self.scrub(record.getMessage()), None
-        return True

@@ -11,7 +11,7 @@ from coficot.backends.remote.quirks import Body
 from coficot.records import Usage, estimate_tokens, text_of
 
 if TYPE_CHECKING:
-    import httpx2
+    from coficot.backends.remote.http import Response
 
 MOST_CHARACTERS_PER_TOKEN = 8
 """Most servers send a token to a chunk. One that sends more shows it by the chunks' length."""
@@ -31,19 +31,16 @@ class StreamedReply:
         self._fields: dict[str, object] = {}
         self._finish: str | None = None
 
-    async def read(self, response: httpx2.Response) -> str:
+    async def read(self, response: Response) -> str:
         """The whole reply as JSON. Raises `HttpError` if the stream breaks off."""
-        import httpx2
-
         if "text/event-stream" not in response.headers.get("content-type", ""):
-            await response.aread()  # The server ignores `stream`.
-            return response.text
+            return await response.text()  # The server ignores `stream`.
         done = False
-        async for event in httpx2.EventSource(response):
-            done |= event.data == "[DONE]"
+        async for data in response.events():
+            done |= data == "[DONE]"
             try:
-                if event.data and not done:
-                    self._add(json.loads(event.data))
+                if data and not done:
+                    self._add(json.loads(data))
             except (ValueError, TypeError, AttributeError, RecursionError):
                 raise HttpError("its stream held something that is no chunk", lost=True) from None
         if not (done or self._finish):

@@ -79,6 +79,9 @@ class RequestContext:
         headers = {"x-request-id": request_id, "request-id": request_id}
         received = self.call_headers.received.get(self.upstream) if self.upstream else None
         for name, value in (received or {}).items():
+            name = name.lower()
+            if not value.isascii():
+                continue
             if name.startswith(_RATE_LIMITS):
                 headers[name] = value
             elif name in ("x-request-id", "request-id"):

@@ -1,0 +1,141 @@
+"""One HTTP exchange, by aiohttp. It is slow to import, so `connection.py` does so on first use."""
+
+import asyncio
+import os
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import cache
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import truststore
+from yarl import URL
+
+from coficot.backends.remote.errors import HttpError
+
+CONNECT_SECONDS = 10.0
+# uvicorn and llama-server close an idle connection after 5 s, and a request sent just then is lost.
+KEEP_ALIVE_SECONDS = 4.0
+LONGEST_HEADER = 1 << 16
+
+_TIMEOUTS = aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS)
+
+
+class Response:
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self.status = response.status
+        self.headers: Mapping[str, str] = response.headers
+        self._response = response
+
+    async def read(self) -> bytes:
+        return await self._response.read()
+
+    async def text(self) -> str:
+        return (await self.read()).decode(errors="replace")
+
+    async def events(self) -> AsyncIterator[str]:
+        """The data of each server-sent event."""
+        unfinished, data = bytearray(), list[bytearray]()
+        async for piece in self._response.content.iter_any():
+            unfinished += piece
+            if b"\n" not in piece:
+                continue
+            *lines, unfinished = unfinished.split(b"\n")
+            for line in lines:
+                if line.startswith(b"data:"):
+                    data.append(line[5:].strip())
+                elif data and not line.strip():
+                    yield b"\n".join(data).decode(errors="replace")
+                    data = []
+
+
+class _Connector(aiohttp.TCPConnector):
+    def __del__(self, _warnings: object = None) -> None:
+        """Closing a `Solver` is optional, and aiohttp would complain on standard error."""
+
+
+class Pool:
+    """The open connections to one server, for one event loop."""
+
+    def __init__(self, root: str) -> None:
+        url = URL(root)
+        tls = _tls() if url.scheme == "https" else True
+        self._connector = _Connector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, ssl=tls)
+        self._no_cookies = aiohttp.DummyCookieJar()
+        self._proxy = _proxy_for(url)
+
+    @asynccontextmanager
+    async def exchange(
+        self, url: str, headers: Mapping[str, str], content: bytes | None, seconds: float
+    ) -> AsyncIterator[Response]:
+        """POST the content, or GET without any. A failure is an `HttpError`, in the block too."""
+        session = aiohttp.ClientSession(
+            connector=self._connector,
+            connector_owner=False,
+            cookie_jar=self._no_cookies,
+            timeout=_TIMEOUTS,
+            max_field_size=LONGEST_HEADER,
+        )
+        try:
+            async with (
+                session,
+                asyncio.timeout(seconds),
+                session.request(
+                    "GET" if content is None else "POST",
+                    URL(url, encoded=True),
+                    headers=headers,
+                    data=content,
+                    proxy=self._proxy,
+                    # A redirect would take the user's headers to wherever it points.
+                    allow_redirects=False,
+                ) as response,
+            ):
+                yield Response(response)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise _explained(error, seconds) from None
+
+    async def aclose(self) -> None:
+        await self._connector.close()
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """The system's certificates, unless the environment names others."""
+    file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+    if file or folder:
+        return ssl.create_default_context(cafile=file or None, capath=folder or None)
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _proxy_for(url: URL) -> str | None:
+    """Looked up once: aiohttp's own `trust_env` would do it in a thread for every call."""
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _explained(error: Exception, seconds: float) -> HttpError:
+    """In our own words, since aiohttp's hold the address."""
+    match error:
+        case aiohttp.ConnectionTimeoutError():
+            return HttpError("connecting timed out")
+        case TimeoutError():
+            return HttpError(f"timed out after {seconds:g} s", lost=True, timed_out=True)
+        case aiohttp.ClientConnectorCertificateError():
+            return HttpError("its certificate is not trusted")
+        case aiohttp.ClientSSLError():
+            return HttpError("the TLS handshake failed")
+        case aiohttp.ClientConnectorDNSError():
+            return HttpError("its name is not known")
+        case aiohttp.ClientProxyConnectionError() | aiohttp.ClientHttpProxyError():
+            return HttpError("the proxy made no connection")
+        case aiohttp.ClientConnectorError():
+            return HttpError(os.strerror(error.errno) if error.errno else "connecting failed")
+        case aiohttp.ClientResponseError():
+            return HttpError("its reply is not HTTP", lost=True)
+        case aiohttp.InvalidURL() | aiohttp.NonHttpUrlClientError():
+            return HttpError("its URL, or the proxy's, is not valid")
+    return HttpError("the connection was dropped", lost=True)
