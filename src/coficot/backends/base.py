@@ -40,7 +40,7 @@ class Capabilities:
     logprobs: bool = False
     """Its completions carry their tokens' log-probabilities."""
     logits: bool = False
-    """It can score given text without writing any: a request's `choices`, and a `Dictation`."""
+    """It can score text without writing any: a request's `choices`, and a `TeacherForcing`."""
     candidates: bool = False
     """It may give the probabilities of a request's `candidates`."""
     constrained_output: bool = False

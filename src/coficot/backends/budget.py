@@ -25,7 +25,7 @@ LIMIT_STEP = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Spend:
+class BudgetUse:
     """Usage in the three units that a budget limits."""
 
     tokens: float = 0
@@ -33,11 +33,13 @@ class Spend:
     money: float = 0
 
     @classmethod
-    def of(cls, usage: Usage, prices: Prices) -> "Spend":
+    def of(cls, usage: Usage, prices: Prices) -> "BudgetUse":
         return cls(usage.total_tokens, usage.calls, prices.cost(usage) or 0)
 
-    def __add__(self, other: "Spend") -> "Spend":
-        return Spend(self.tokens + other.tokens, self.calls + other.calls, self.money + other.money)
+    def __add__(self, other: "BudgetUse") -> "BudgetUse":
+        return BudgetUse(
+            self.tokens + other.tokens, self.calls + other.calls, self.money + other.money
+        )
 
 
 class Budget(SettingsGroup):
@@ -57,7 +59,7 @@ class Budget(SettingsGroup):
         """Whether it can refuse a call. `budget_seconds` cancels calls instead."""
         return bool(self.budget_tokens or self.budget_calls or self.budget_money)
 
-    def refusal(self, taken: Spend, wanted: Spend) -> BudgetSpent | None:
+    def refusal(self, taken: BudgetUse, wanted: BudgetUse) -> BudgetSpent | None:
         """Which limit a further call could pass, if any."""
         for unit in ("tokens", "calls", "money"):
             limit = getattr(self, f"budget_{unit}")
@@ -82,9 +84,9 @@ class Budget(SettingsGroup):
             affordable = min(affordable, self.budget_money / prices.price_output * 1e6)
         return max(int(min(affordable / FEWEST_CHAINS, LONGEST_DEFAULT_CHAIN)), 1)
 
-    def longest_reply(self, spent: Spend, prompt: Usage, prices: Prices) -> int | None:
+    def longest_reply(self, spent: BudgetUse, prompt: Usage, prices: Prices) -> int | None:
         """The most tokens that one more call may write, if a budget limits them."""
-        taken, limits = spent + Spend.of(prompt, prices), []
+        taken, limits = spent + BudgetUse.of(prompt, prices), []
         if self.budget_tokens:
             limits.append(self.budget_tokens - taken.tokens)
         if self.budget_money and prices.price_output:

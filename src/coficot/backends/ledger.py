@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from coficot.backends.budget import UNLIMITED, Budget, Spend
+from coficot.backends.budget import UNLIMITED, Budget, BudgetUse
 from coficot.backends.cache import CallStore
 from coficot.backends.prices import UNPRICED, Prices
 from coficot.errors import BackendError, BudgetSpent
@@ -64,9 +64,9 @@ class Ledger:
         """Why the budget last held a call back."""
         self.failed = False
         """A request or a score failed for good, so asking again may give a fuller result."""
-        self.spent = Spend()
+        self.spent = BudgetUse()
         """Against the budget. A call that is not fully known counts at its worst."""
-        self.reserved: dict[Wave, Spend] = {}
+        self.reserved: dict[Wave, BudgetUse] = {}
         self.released = asyncio.Event()
 
     def emit(self, event: Event) -> None:
@@ -146,7 +146,7 @@ class Wave:
         if ledger.budget.limits_calls:
             known = not (usage.unconfirmed_calls or usage.estimated_calls)
             counted = replace(usage, calls=max(usage.calls, failed)) if known else call.worst
-            ledger.spent += Spend.of(counted, self._prices)
+            ledger.spent += BudgetUse.of(counted, self._prices)
         self._record(ledger.paid, usage)
         ledger.emit(Paid(self.role, usage, self._prices.cost(usage), call.id, unconfirmed_cost))
 
@@ -157,7 +157,7 @@ class Wave:
     def reuse(self, usage: Usage, seconds: float) -> None:
         """A stored reply is free, but uses up budget, or a resumed run would get further."""
         if self._ledger.budget.limits_calls:
-            self._ledger.spent += Spend.of(usage, self._prices)
+            self._ledger.spent += BudgetUse.of(usage, self._prices)
         self._stored_seconds = max(self._stored_seconds, seconds)
 
     def close(self) -> None:
@@ -182,10 +182,10 @@ class Wave:
         ledger, count = self._ledger, 0
         taken = sum(ledger.reserved.values(), ledger.spent)
         for worst in worst_cases:
-            amount = Spend.of(worst, self._prices)
+            amount = BudgetUse.of(worst, self._prices)
             if refusal := ledger.budget.refusal(taken, amount):
                 return count, refusal
-            ledger.reserved[self] = ledger.reserved.get(self, Spend()) + amount
+            ledger.reserved[self] = ledger.reserved.get(self, BudgetUse()) + amount
             taken, count = taken + amount, count + 1
         return count, None
 

@@ -11,7 +11,7 @@ from coficot.backends.ledger import Ledger
 from coficot.errors import InputError
 from coficot.records import Task
 from coficot.solver import Settings
-from coficot.solver.question import Question
+from coficot.solver.question_runner import QuestionRunner
 
 MOST_STRATEGIES = 64
 MOST_SEEDS = 100
@@ -86,9 +86,9 @@ class Operation(Protocol):
 
     def uses_main_model(self, settings: Settings) -> bool: ...
 
-    async def describe(self, question: Question) -> VariantInfo: ...
+    async def describe(self, question: QuestionRunner) -> VariantInfo: ...
 
-    async def run(self, question: Question, input: Any, ledger: Ledger) -> JobResult: ...
+    async def run(self, question: QuestionRunner, input: Any, ledger: Ledger) -> JobResult: ...
 
 
 def variants_of(settings: Settings, strategies: Strategies, seeds: int) -> tuple[Variant, ...]:

@@ -14,7 +14,7 @@ from coficot.batch.jobs import JobResult, VariantInfo
 from coficot.records import Bill, Label, StopReason, Trace, Vote
 from coficot.solver import Settings
 from coficot.solver.model_settings import PanelMember
-from coficot.solver.question import Question
+from coficot.solver.question_runner import QuestionRunner
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,7 +70,7 @@ class SolveOperation:
     def uses_main_model(self, settings: Settings) -> bool:
         return True
 
-    async def describe(self, question: Question) -> VariantInfo:
+    async def describe(self, question: QuestionRunner) -> VariantInfo:
         models, settings = question.models, question.settings
         panel = await models.open_panel(settings)
         model = await models.open(settings)
@@ -98,13 +98,15 @@ class SolveOperation:
         warnings = [question.probe_warning(model), *(panel.notes if panel else ())]
         return VariantInfo(shown, model, others, " ".join(filter(None, warnings)) or None)
 
-    async def run(self, question: Question, input: Any, ledger: Ledger) -> JobResult:
+    async def run(self, question: QuestionRunner, input: Any, ledger: Ledger) -> JobResult:
         trace = await question.answer(ledger)
         summary = pack(TraceSummary.of(trace))
         return JobResult(summary=summary, trace=pack(trace), complete=not ledger.failed)
 
 
-async def scoring_models(question: Question, scorers: Mapping[Any, str]) -> dict[str, Identity]:
+async def scoring_models(
+    question: QuestionRunner, scorers: Mapping[Any, str]
+) -> dict[str, Identity]:
     """The judge and the reward models that these scorers use."""
     models, used = question.models, {}
     if "self" in scorers.values() and models.judge is not models.writer:

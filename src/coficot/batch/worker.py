@@ -15,7 +15,7 @@ from coficot.batch.database import StoreError
 from coficot.batch.jobs import Input, Job, JobResult, Operation, Variant, VariantInfo, digest
 from coficot.errors import BackendError, CoficotError
 from coficot.records import Call, Event, Paid
-from coficot.solver.question import Question
+from coficot.solver.question_runner import QuestionRunner
 from coficot.solver.solver import Solver, prepare
 
 
@@ -89,7 +89,7 @@ class _JobCallStore:
     async def begin(self, call: Call) -> None:
         self.send(call)
 
-    def ledger(self, question: Question) -> Ledger:
+    def ledger(self, question: QuestionRunner) -> Ledger:
         return Ledger(question.settings.budget, self._listen, self)
 
     def _listen(self, event: Event) -> None:

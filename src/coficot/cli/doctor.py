@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from coficot.cli.options import JsonFlag, takes_settings
-from coficot.counts import counted
+from coficot.plurals import counted
 
 if TYPE_CHECKING:
     from coficot.doctor import BackendFindings, DoctorReport

@@ -39,7 +39,7 @@ def solve(
 
 
 def _standard_input() -> str:
-    from coficot.solver.tasks import LONGEST_CONVERSATION
+    from coficot.solver.task_validation import LONGEST_CONVERSATION
 
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError('Give a question, as in: coficot solve "What is 17% of 240?"')

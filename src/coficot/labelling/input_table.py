@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from coficot.batch.jobs import digest
-from coficot.counts import counted
 from coficot.errors import InputError
 from coficot.labelling.paths import RunPaths
 from coficot.labelling.spool import Spool
+from coficot.plurals import counted
 from coficot.solver import Settings
 from coficot.solver.gold import ComparableAnswer, read_gold
 from coficot.solver.row_prompt import (

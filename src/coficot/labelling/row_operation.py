@@ -11,7 +11,7 @@ from coficot.batch.store import Store
 from coficot.labelling.input_table import InputRow
 from coficot.records import FieldVote, Task, Trace
 from coficot.solver.gold import ComparableAnswer
-from coficot.solver.question import Question
+from coficot.solver.question_runner import QuestionRunner
 from coficot.solver.row_prompt import RowQuestion
 
 
@@ -75,7 +75,7 @@ class RowAnswer:
 
 
 class AnswerRowOperation(SolveOperation):
-    async def run(self, question: Question, input: RowJob, ledger: Ledger) -> JobResult:
+    async def run(self, question: QuestionRunner, input: RowJob, ledger: Ledger) -> JobResult:
         trace = await replace(question, escalates=input.escalates).answer(ledger)
         if input.escalates and ledger.failed and not trace.escalated:
             error = f"The stronger model failed. {' '.join(trace.notes)}"

@@ -14,7 +14,6 @@ from coficot.batch.runner import BatchRunner, ProgressDisplay, start_runner
 from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.store import open_store
 from coficot.batch.worker_pool import WorkerPool
-from coficot.counts import counted
 from coficot.errors import CoficotError, InputError
 from coficot.evaluation.statistics import Moments, accuracy
 from coficot.labelling.corrections import Correction, read_corrections
@@ -28,6 +27,7 @@ from coficot.labelling.row_operation import AnswerRowOperation, RowJob, RowJobs,
 from coficot.labelling.spool import Spool, temporary_file
 from coficot.labelling.summary import TableResult, TableSummary
 from coficot.method.error_promise import fewest_labels
+from coficot.plurals import counted
 from coficot.solver import Settings
 from coficot.solver.gold import agrees
 from coficot.solver.table_promise import Promise, Reference, RowGrades

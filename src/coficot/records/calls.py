@@ -53,7 +53,7 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
-class Dictation(Request):
+class TeacherForcing(Request):
     """Has the embedded model write the last message's text as its own, for the tokens' scores."""
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import replace
 
-from coficot.backends.budget import Spend, worst_case
+from coficot.backends.budget import BudgetUse, worst_case
 from coficot.backends.metering import LanguageModel
 from coficot.backends.prices import UNPRICED, Prices
 from coficot.method.sampling import collect
@@ -52,7 +52,7 @@ async def _relay(
     if not chosen and settings.budget.limits_calls:
         # There is no second try, so the one call may use the whole budget.
         prompt = worst_case(asked, writer.extra_body, 0)
-        if (room := settings.budget.longest_reply(Spend(), prompt, prices)) is not None:
+        if (room := settings.budget.longest_reply(BudgetUse(), prompt, prices)) is not None:
             limit = max(room // choices, 1)
     worst = writer.worst_case(_with_limit(asked, limit), choices)
     _check_budget(worst, settings, prices)
@@ -110,7 +110,9 @@ def _with_limit(request: Request, limit: int | None) -> Request:
 
 def _check_budget(worst: Usage, settings: Settings, prices: Prices) -> None:
     budget = settings.budget
-    if budget.limits_calls and (refusal := budget.refusal(Spend(), Spend.of(worst, prices))):
+    if budget.limits_calls and (
+        refusal := budget.refusal(BudgetUse(), BudgetUse.of(worst, prices))
+    ):
         raise no_budget(str(refusal))
 
 

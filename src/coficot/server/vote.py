@@ -20,9 +20,9 @@ from coficot.server.routing import Route
 from coficot.server.routing.tool_calls import commonest_of_several_calls, tool_message
 from coficot.server.telemetry.context import RequestContext
 from coficot.solver.model_set import ModelSet
-from coficot.solver.question import Question
+from coficot.solver.question_runner import QuestionRunner
 from coficot.solver.settings import Settings
-from coficot.solver.tasks import as_task
+from coficot.solver.task_validation import as_task
 
 _DECLARED = get_args(DeclaredKind)
 
@@ -41,7 +41,7 @@ class Vote:
         context = self.context
         context.ledger.budget, context.listener = self.settings.budget, listener
         await self._check_no_field_is_dropped()
-        question = Question(
+        question = QuestionRunner(
             as_task(self.route.task), self.settings, self.models, self.route.extract
         )
         trace = await question.answer(context.ledger)

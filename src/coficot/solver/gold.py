@@ -9,7 +9,7 @@ from coficot.answers import matches
 from coficot.answers.declared import Scale, Schema
 from coficot.answers.declared.field_votes import is_under, whole_key
 from coficot.errors import InputError
-from coficot.method.rating_consensus import TOLERANCE
+from coficot.method.consensus.ratings import TOLERANCE
 from coficot.records import Task, Trace
 from coficot.solver.answer_format import AnswerFormat
 from coficot.solver.settings import Settings

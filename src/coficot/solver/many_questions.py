@@ -13,11 +13,11 @@ from coficot.records import Bill, Listener, Task, Trace
 from coficot.solver.event_loop import wait_for
 from coficot.solver.gold import ComparableAnswer, agrees, read_gold
 from coficot.solver.model_set import ModelSet
-from coficot.solver.question import Question
+from coficot.solver.question_runner import QuestionRunner
 from coficot.solver.row_prompt import AmbiguousColumn, RowPrompt, cell_text, find_column
 from coficot.solver.settings import Settings
 from coficot.solver.table_settings import TableSettings
-from coficot.solver.tasks import as_task
+from coficot.solver.task_validation import as_task
 from coficot.tables import Row, quote
 
 Item = str | Task | Mapping[str, Any]
@@ -109,7 +109,7 @@ class QuestionQueue:
             # A model that cannot be opened is no fault of one question's.
             await self._models.open(self.settings)
             try:
-                trace = await Question(task, self.settings, self._models).answer(ledger)
+                trace = await QuestionRunner(task, self.settings, self._models).answer(ledger)
             except ProtocolError:
                 raise
             except CoficotError as error:

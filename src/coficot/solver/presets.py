@@ -8,11 +8,11 @@ from coficot import strategies as parts
 from coficot.answers.declared import AnswerType, Scale, Schema, SeveralLabels
 from coficot.backends.prices import USUAL_PROMPT_PRICE, Prices
 from coficot.method.consensus import Consensus
-from coficot.method.field_consensus import FieldConsensus
-from coficot.method.pair_consensus import BothOrders
+from coficot.method.consensus.fields import FieldConsensus
+from coficot.method.consensus.pairs import BothOrders
+from coficot.method.consensus.ratings import MeanRating
 from coficot.method.panel import Member
 from coficot.method.prompts import PromptBuilder
-from coficot.method.rating_consensus import MeanRating
 from coficot.method.refiners import Refiner
 from coficot.method.strategies import Strategy, refine_unsettled
 from coficot.method.voting import Aggregator, Merge

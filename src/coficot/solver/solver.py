@@ -11,9 +11,9 @@ from coficot.solver.config_file import layered, read_config
 from coficot.solver.event_loop import wait_for
 from coficot.solver.many_questions import Item, QuestionQueue, aanswer_all, answer_all, with_changes
 from coficot.solver.model_set import ModelSet
-from coficot.solver.question import Question
+from coficot.solver.question_runner import QuestionRunner
 from coficot.solver.settings import Settings, load_code
-from coficot.solver.tasks import as_task
+from coficot.solver.task_validation import as_task
 
 
 class Solver:
@@ -94,9 +94,9 @@ class Solver:
 # For the layers above. They are functions so that the class's surface stays the public one.
 
 
-def prepare(solver: Solver, question: str | Task, changes: Mapping[str, Any]) -> Question:
+def prepare(solver: Solver, question: str | Task, changes: Mapping[str, Any]) -> QuestionRunner:
     settings = solver._settings.override(load_code(changes))
-    return Question(as_task(question), settings, solver._models)
+    return QuestionRunner(as_task(question), settings, solver._models)
 
 
 def settings_of(solver: Solver) -> Settings:

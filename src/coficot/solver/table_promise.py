@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from coficot.counts import counted
 from coficot.method import error_promise
 from coficot.method.error_promise import RISK, Cut
+from coficot.plurals import counted
 
 Reference = Literal["gold", "escalate"]
 

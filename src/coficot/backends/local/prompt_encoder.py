@@ -11,7 +11,7 @@ from jinja2 import TemplateError
 from coficot.backends.local.detokenizer import THINK_END, THINK_START
 from coficot.backends.local.request_fields import ReplyForm
 from coficot.errors import ContextFull, InputError
-from coficot.records import Dictation, Message, Request, text_of
+from coficot.records import Message, Request, TeacherForcing, text_of
 
 # No real text has tokens this long on average, so more is refused without tokenising it.
 _CHARACTERS_A_TOKEN = 32
@@ -58,7 +58,7 @@ class PromptEncoder:
         self._openers: dict[str, tuple[int, ...]] = {}
 
     def prompt(self, request: Request, form: ReplyForm) -> EncodedPrompt:
-        if isinstance(request, Dictation):
+        if isinstance(request, TeacherForcing):
             prompt = self._prompt(self._render(request.messages[:-1], answer_now=True), "")
             text = self._content(request.messages[-1])
             reply = self._tokenizer.encode(text, add_special_tokens=False, verbose=False)

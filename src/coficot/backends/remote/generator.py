@@ -10,7 +10,7 @@ from coficot.backends.concurrency import Once, PerLoop
 from coficot.backends.remote.connection import Connection
 from coficot.backends.remote.discovery import discover
 from coficot.backends.remote.errors import HttpError
-from coficot.backends.remote.quirks import Body, CanaryGate, ServerQuirks
+from coficot.backends.remote.quirks import Body, FirstRequestGate, ServerQuirks
 from coficot.backends.remote.response_handler import ResponseHandler, cut_off, fail_all
 from coficot.backends.remote.settings import CHAT_PATH, ServerSettings, shown
 from coficot.backends.remote.streaming import StreamedReply
@@ -39,7 +39,7 @@ class RemoteGenerator:
         self._model = model
         self.connection = Connection(settings, settings.base_url)
         self._handler: Once[ResponseHandler] = Once()
-        self._gates = PerLoop(CanaryGate)
+        self._gates = PerLoop(FirstRequestGate)
 
     @property
     def capabilities(self) -> Capabilities:

@@ -254,7 +254,7 @@ class ServerQuirks:
         return {k: v for k, v in fields.items() if _NAMES.get(k) not in refused}
 
 
-class CanaryGate:
+class FirstRequestGate:
     """Lets one call try a new kind of body first, so that many questions meet each refusal once."""
 
     def __init__(self) -> None:

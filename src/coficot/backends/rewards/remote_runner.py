@@ -16,8 +16,8 @@ from coficot.backends.remote.settings import shown
 from coficot.backends.retry import retried_call
 from coficot.backends.rewards.checkpoint import Checkpoint, RewardModelSpec
 from coficot.backends.rewards.encoding import EncodedChain
-from coficot.backends.rewards.routes import Route, choose_route
 from coficot.backends.rewards.scorers import ChainLogits, RunnerInfo
+from coficot.backends.rewards.scoring_requests import Route, choose_route
 from coficot.backends.rewards.settings import ServerKind
 from coficot.errors import BackendError, InputError
 from coficot.records import FREE, Usage

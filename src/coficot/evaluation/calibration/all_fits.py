@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 import tomlkit
 
-from coficot.evaluation.calibration.carried_settings import carried_settings
 from coficot.evaluation.calibration.cross_validation import FOLDS, CannotFit, Fit
 from coficot.evaluation.calibration.effort_fit import fit_effort, replay_curves
+from coficot.evaluation.calibration.inherited_settings import carried_settings
 from coficot.evaluation.calibration.labelled_questions import CalibrationData
 from coficot.evaluation.calibration.panel_fit import fit_panel
 from coficot.evaluation.calibration.platt_scaling import fit_confidence_map, fit_score_map

@@ -7,7 +7,6 @@ from itertools import compress
 from statistics import fmean
 from typing import Any
 
-from coficot.counts import counted
 from coficot.evaluation.replay.recorded_samples import RecordedQuestion
 from coficot.evaluation.replay.strategy_replay import (
     ReplayResult,
@@ -16,6 +15,7 @@ from coficot.evaluation.replay.strategy_replay import (
     replay,
 )
 from coficot.evaluation.statistics import Moments, accuracy, paired_difference
+from coficot.plurals import counted
 from coficot.records import StopReason
 
 MEANS = ("samples", "tokens", "prompt_tokens", "waves", "wait", "scored")

@@ -15,7 +15,7 @@ from coficot.evaluation.replay.recorded_samples import (
     RecordedScorer,
 )
 from coficot.method.consensus import conclude
-from coficot.method.execution import execute
+from coficot.method.lifecycle import execute
 from coficot.method.panel import Panel
 from coficot.method.run import Run
 from coficot.method.scoring import Scorers

@@ -22,15 +22,15 @@ from coficot.method.sampling import collect
 from coficot.records import (
     FREE,
     Chain,
-    Dictation,
     Failure,
     Sampling,
     Step,
+    TeacherForcing,
     Usage,
     Verdict,
 )
 from coficot.solver import Settings
-from coficot.solver.question import Question
+from coficot.solver.question_runner import QuestionRunner
 
 TOKEN_SCORERS = ("confidence", "probe")
 """They read the main model's own tokens, so it is made to write each solution."""
@@ -51,7 +51,7 @@ class ScoreStepsOperation:
         name, judge = scorer_name(settings), settings.models.judge
         return name in TOKEN_SCORERS or (name == "self" and not (judge and judge.model))
 
-    async def describe(self, question: Question) -> VariantInfo:
+    async def describe(self, question: QuestionRunner) -> VariantInfo:
         settings, name = question.settings, scorer_name(question.settings)
         model = (
             await question.models.writer.backend.open() if self.uses_main_model(settings) else None
@@ -59,7 +59,7 @@ class ScoreStepsOperation:
         shown = {**settings.method.model_dump(mode="json"), "prm": name}
         return VariantInfo(shown, model, await scoring_models(question, {"prm": name}))
 
-    async def run(self, question: Question, input: Solution, ledger: Ledger) -> JobResult:
+    async def run(self, question: QuestionRunner, input: Solution, ledger: Ledger) -> JobResult:
         name, writer = scorer_name(question.settings), question.models.writer
         if name in TOKEN_SCORERS and not writer.backend.capabilities.logits:
             raise InputError(
@@ -73,7 +73,7 @@ class ScoreStepsOperation:
         if name in TOKEN_SCORERS:
             messages = (*question.prompts.problem, assistant("".join(pieces)))
             (reply,) = await collect(
-                writer.metered(ledger), [Dictation("step_scoring", messages, Sampling(), 0)]
+                writer.metered(ledger), [TeacherForcing("step_scoring", messages, Sampling(), 0)]
             )
             if isinstance(reply, Failure):
                 raise reply.error

@@ -9,13 +9,13 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from coficot.counts import counted
 from coficot.errors import InputError
 from coficot.evaluation.store import StoredRun
 from coficot.evaluation.summary import StrategySummary, Summary
 from coficot.files import atomic_write
+from coficot.plurals import counted
 from coficot.report import display_names
-from coficot.report.html import chart, questions, routing, viewer
+from coficot.report.html import chart, difficulty_breakdown, questions, viewer
 from coficot.report.sanitize import sanitize
 
 _SPENDING: dict[str, Callable[[StrategySummary], float | None]] = {
@@ -60,7 +60,7 @@ def _render(run: StoredRun) -> Iterator[str]:
             families=families,
             charts=dict(_charts(summary, families)),
             baseline=max(chains, key=lambda name: chains[name]),
-            routes=routing.routes(run.rows()),
+            routes=difficulty_breakdown.routes(run.rows()),
             index=questions.index(run),
             parcels=questions.parcels(run),
         )

@@ -8,10 +8,10 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from coficot.counts import counted
 from coficot.labelling.input_table import DRAW
 from coficot.labelling.review_queue import ReviewRow
 from coficot.labelling.summary import CostEstimate, TableResult, TableSummary
+from coficot.plurals import counted
 from coficot.report.display_names import ROW_STATUSES
 from coficot.report.sanitize import sanitize
 from coficot.report.terminal.tables import spending_lines

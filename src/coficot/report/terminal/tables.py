@@ -9,9 +9,9 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from coficot.counts import counted
 from coficot.evaluation.statistics import Estimate
 from coficot.evaluation.summary import StrategySummary, Summary, average_accuracy
+from coficot.plurals import counted
 from coficot.records import Label, Role, Usage
 from coficot.report.display_names import ROLES
 from coficot.report.sanitize import sanitize

@@ -8,7 +8,7 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from coficot.counts import counted
+from coficot.plurals import counted
 from coficot.records import FREE, Chain, Label, Round, Trace, Triage, Usage
 from coficot.report.display_names import CONFIDENCE_OF, ROLES, STOP_REASONS
 from coficot.report.sanitize import sanitize

@@ -1,4 +1,4 @@
-"""One question: a run on the live models, its strategy, and its trace."""
+"""One question: its run on the live models, with its strategy, scorers and checks."""
 
 import time
 from dataclasses import dataclass, replace
@@ -15,9 +15,9 @@ from coficot.errors import InputError
 from coficot.method.check_repair import RepairOrResample
 from coficot.method.checking import Checker
 from coficot.method.consensus import Consensus, Result, conclude, discounted
+from coficot.method.consensus.fields import FieldConsensus
 from coficot.method.direct import DirectStage
-from coficot.method.execution import escalate, execute, vote_at_deadline
-from coficot.method.field_consensus import FieldConsensus
+from coficot.method.lifecycle import escalate, execute, vote_at_deadline
 from coficot.method.prompts import PromptBuilder
 from coficot.method.run import Run
 from coficot.method.sampling import ChainWriter, ModelSampler
@@ -27,19 +27,19 @@ from coficot.method.stopping import ExpectedGain
 from coficot.method.strategies import Strategy
 from coficot.method.token_scorers import ProbeScorer, TokenConfidence
 from coficot.method.verifier import CritiqueVerifier, LogitVerifier
-from coficot.records import Answer, Label, StopReason, Task, Trace
+from coficot.records import Answer, StopReason, Task, Trace
 from coficot.solver.answer_format import AnswerFormat
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_set import ModelSet, ScorerChoice, ScorerRole
-from coficot.solver.notes import all_rejected, closing_notes
 from coficot.solver.panel import LivePanel
 from coficot.solver.presets import AGGREGATORS, build_consensus, build_prompts, build_strategy
-from coficot.solver.settings import PER_QUESTION, Settings
+from coficot.solver.settings import Settings
+from coficot.solver.trace_builder import TraceBuilder
 from coficot.solver.user_code import errors_explained
 
 
 @dataclass(frozen=True)
-class Question:
+class QuestionRunner:
     task: Task
     settings: Settings
     models: ModelSet
@@ -67,48 +67,11 @@ class Question:
             stop = await self._run(state, choice.method, sampler, scorers, ledger)
         seconds = time.monotonic() - started
         result = await self._checked(self._result(state), state)
-        notes = [*result.notes, *closing_notes(state, choice, self._format.reader)]
-        notes += [note for model in self.models.language_models for note in model.backend.notes]
         if panel:
-            notes = [*panel.notes, *notes]
             ledger.failed |= bool(panel.left_out)
-        if state.passed:
-            stop = "passed"
-        elif ledger.refused:
-            stop, notes = "budget", [str(ledger.refused), *notes]
-        elif all_rejected(state) and stop not in ("budget", "backend_failed"):
-            stop = "all_rejected"
-
-        method, first, declared = choice.method, state.rounds[0], self._format.declared
-        # Triage is not reached where the samples settle the question, which makes it Easy.
-        label: Label | None = "easy" if method.triage and stop == "settled" else None
-        return Trace(
-            question=self.task.question,
-            kind=declared.kind if declared else self._format.kind,
-            kind_guessed=self._format.guessed,
-            strategy=method.strategy,
-            answer=result.answer,
-            value=await self._value(result.answer) if result.answer is not None else None,
-            fields=result.fields,
-            confidence=result.confidence,
-            confidence_of=result.confidence_of,
-            unsettled=not result.is_settled(method.settled_confidence),
-            escalated=state.escalated,
-            label=first.triage.label if first.triage else label,
-            stop=stop,
-            rounds=(*state.rounds[:-1], replace(state.rounds[-1], votes=result.votes)),
-            chains=tuple(state.in_order()),
-            members=panel.summaries(ledger) if panel else (),
-            failed_chains=state.failed_calls,
-            notes=tuple(dict.fromkeys([*state.notes, *notes])),
-            usage=ledger.paid.bill,
-            charged=ledger.attributed.bill,
-            cost=ledger.paid.cost,
-            charged_cost=ledger.attributed.cost,
-            seconds=seconds,
-            charged_seconds=seconds + ledger.saved_seconds,
-            settings={"model": identity.model, **self._shown_settings(choice)},
-        )
+        notes = [note for model in self.models.language_models for note in model.backend.notes]
+        builder = TraceBuilder(self.settings, self._format, choice, identity, panel, notes)
+        return await builder.build(state, result, stop, ledger, seconds)
 
     @cached_property
     def prompts(self) -> PromptBuilder:
@@ -272,12 +235,6 @@ class Question:
                 return conclude(whole, state, self._method.confidence_map)
         return result
 
-    async def _value(self, answer: str) -> Any:
-        """By its own key, since a `compare` replaces the vote's."""
-        own = self._format
-        key = "" if own.declared else await own.reader.key(answer)
-        return own.value(Answer(answer, key or ""))
-
     async def _scorers(
         self, choice: ScorerChoice, ledger: Ledger, writer: LanguageModel
     ) -> Scorers:
@@ -310,18 +267,3 @@ class Question:
             return Consensus()
         vote_on = self.settings.answer.vote_on
         return build_consensus(self._method, self.task, self._format.declared, vote_on)
-
-    def _shown_settings(self, choice: ScorerChoice) -> dict[str, Any]:
-        """The scorers, what the user set, and the token limit that a budget implied."""
-        given = {*self.settings.given.keys() & PER_QUESTION, "k", "seed", "max_tokens"}
-        extract = self.settings.code.get("extract")
-        return {
-            **{str(role): name for role, name in choice.names.items()},
-            **({"extract": extract.name} if extract else {}),
-            **choice.method.model_dump(
-                mode="json", include=given - {"strategy"}, exclude_none=True
-            ),
-            **self.settings.answer.shown,
-            **self.settings.checks.shown,
-            **self.settings.budget.model_dump(exclude_none=True),
-        }
