@@ -1,5 +1,6 @@
 """Thin commands. Each imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
 import io
 import os
 import sys
@@ -10,6 +11,8 @@ INTERRUPTED = 130
 
 
 def main() -> None:
+    # At Python's default of 700, collecting garbage takes a tenth of a short command's time.
+    gc.set_threshold(20_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # An answer that was paid for must not be lost to a character that the terminal lacks.
         sys.stdout.reconfigure(errors="replace")

@@ -27,7 +27,10 @@ def support(pool: Sequence[Chain]) -> dict[str, float]:
     known = [chain.score for chain in pool if chain.answer and chain.score is not None]
     if known and not any(known):
         return {chain.answer.key: 0.0 for chain in pool if chain.answer}
-    score, voters = scores(pool), [chain for chain in pool if chain.answer]
+    voters = [chain for chain in pool if chain.answer]
+    if not (known or (voters and voters[0].source)):
+        return {key: float(len(cluster)) for key, cluster in clusters(voters).items()}
+    score = scores(pool)
     whole_vote = min(1.0, 2 * max([score[chain.id] for chain in voters], default=1.0))
     share = {chain.id: chain.weight * score[chain.id] / whole_vote for chain in voters}
     return {

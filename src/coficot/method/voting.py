@@ -48,6 +48,8 @@ def scores(pool: Sequence[Chain]) -> dict[str, float]:
 
 def agreement_bonus(cluster: Sequence[Chain], weight: Mapping[str, float]) -> float:
     """What chains with one answer count beyond their sum. Nothing, if one model wrote them all."""
+    if cluster[0].source is None:
+        return 0.0
     best: dict[str | None, float] = {}
     for chain in cluster:
         best[chain.source] = max(best.get(chain.source, 0.0), weight[chain.id])

@@ -105,13 +105,13 @@ class RecordedSampler:
 
     def start(self, indices: range, separately: bool = False) -> None:
         chains = [self._draw(index) for index in indices]
-        for index, chain in zip(indices, chains, strict=True):
-            self._running.append((self.now + chain.tokens, index, chain))
-            self._indices[chain.id] = index
-            self.tokens[chain.source] += chain.tokens
+        self._running += [(self.now + c.tokens, i, c) for i, c in enumerate(chains, indices.start)]
         self._running.sort(reverse=True)
-        sources = [chain.source for chain in chains]
-        self.prompts.update(sources if separately else set(sources))
+        self._indices.update(zip([chain.id for chain in chains], indices, strict=True))
+        for source in {chain.source for chain in chains}:
+            lengths = [chain.tokens for chain in chains if chain.source == source]
+            self.tokens[source] += sum(lengths)
+            self.prompts[source] += len(lengths) if separately else 1
         self.waves += 1
 
     async def next(self) -> Chain | None:

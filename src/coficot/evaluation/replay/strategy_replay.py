@@ -2,8 +2,10 @@
 
 import math
 import random
+from array import array
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from coficot.answers import matches
@@ -183,12 +185,19 @@ def _orders(by_member: ByMember, shuffles: int, seed: str) -> Iterator[ByMember]
     """A member's samples come in the same order in every panel that it is part of."""
     if not shuffles:
         yield by_member
-    shufflers = {
-        name: random.Random((f"{seed}\n{name}" if name else seed).encode(errors="replace"))
-        for name in by_member
+    places = {
+        name: _permutations(len(own), shuffles, f"{seed}\n{name}" if name else seed)
+        for name, own in by_member.items()
     }
-    for _ in range(shuffles):
-        yield {name: shufflers[name].sample(own, len(own)) for name, own in by_member.items()}
+    for turn in range(shuffles):
+        yield {name: [own[i] for i in places[name][turn]] for name, own in by_member.items()}
+
+
+@lru_cache(maxsize=4)
+def _permutations(size: int, count: int, seed: str) -> list[Sequence[int]]:
+    """Kept, since every strategy gets the same ones."""
+    shuffler = random.Random(seed.encode(errors="replace"))
+    return [array("I", shuffler.sample(range(size), size)) for _ in range(count)]
 
 
 def _cost(sampler: RecordedSampler, prompt: int, prices: Mapping[Any, Prices]) -> float | None:
