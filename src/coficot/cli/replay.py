@@ -59,7 +59,7 @@ def replay(
         arm.label: shared.override(arm.changes) for arm in variants_of(shared, strategies, seeds=1)
     }
     compared = {label: ReplaySettings.of(each, prompt_tokens) for label, each in own.items()}
-    comparison = StrategyComparison(compared, shuffles, shared.method.seed)
+    comparison = StrategyComparison(compared, shuffles, shared.method.seed, with_confidence=False)
     code = [named for each in own.values() for named in each.code.values()]
 
     async def play() -> None:

@@ -36,6 +36,8 @@ class StrategyComparison:
     """By label. Differences are from the first."""
     shuffles: int = 0
     seed: int = 0
+    with_confidence: bool = field(default=True, kw_only=True)
+    """The figures do not need it, and it takes a seventh of the time."""
     questions: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
@@ -47,7 +49,7 @@ class StrategyComparison:
 
     async def add(self, question: RecordedQuestion) -> dict[str, list[ReplayResult]]:
         results = {
-            label: await replay(question, settings, self.shuffles, self.seed)
+            label: await replay(question, settings, self.shuffles, self.seed, self.with_confidence)
             for label, settings in self.strategies.items()
         }
         first = _share_right(next(iter(results.values())))

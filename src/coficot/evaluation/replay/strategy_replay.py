@@ -101,7 +101,11 @@ class ReplayResult(NamedTuple):
 
 
 async def replay(
-    question: RecordedQuestion, settings: ReplaySettings, shuffles: int = 0, seed: int = 0
+    question: RecordedQuestion,
+    settings: ReplaySettings,
+    shuffles: int = 0,
+    seed: int = 0,
+    with_confidence: bool = True,
 ) -> list[ReplayResult]:
     """A result for each seeded order, or with no shuffles one for the recorded order."""
     method, task, chains = settings.method, question.task, question.chains
@@ -142,13 +146,16 @@ async def replay(
             prompt_cost=prompt_cost,
         )
         stop = await execute(strategy, run, state)
-        result = conclude(consensus, state, method.confidence_map)
-        key = result.votes[0].key if result.votes else None
+        votes, confidence = state.rounds[-1].votes, None
+        if with_confidence or settings.answer.declared:
+            result = conclude(consensus, state, method.confidence_map)
+            votes, confidence = result.votes, result.confidence
+        key = votes[0].key if votes else None
         results.append(
             ReplayResult(
                 key=key,
                 correct=matches(key, question.gold_key),
-                confidence=result.confidence,
+                confidence=confidence,
                 stop=stop,
                 samples=state.drawn,
                 scored=len(state.scored),
