@@ -246,6 +246,8 @@ $("theme").onchange = () => {
 };
 addEventListener("keydown", onKey);
 addEventListener("beforeprint", () => showUpTo(Infinity));
+// The link names the row to show, and the browser would scroll away from it after a reload.
+history.scrollRestoration = "manual";
 addEventListener("hashchange", route);
 setTheme(recall("coficot-theme") ?? "");
 showProgress();
