@@ -93,11 +93,12 @@ class RepairOrResample:
         return min(max(len(run.chains) // 4, 1), run.remaining)
 
     def _is_repairable(self, chain: Chain) -> bool:
-        chains = self.state.chains.values()
-        family = [own for own in chains if self.state.sample_of(own) is self.state.sample_of(chain)]
-        tried = chain.id in self.state.repaired
-        has_feedback = _is_rejected(chain) and chain.check is not None and chain.check.feedback
-        return bool(has_feedback) and not tried and len(family) <= MOST_REPAIRS_OF_A_SAMPLE
+        state, check = self.state, chain.check
+        if not (_is_rejected(chain) and check and check.feedback) or chain.id in state.repaired:
+            return False
+        sample = state.sample_of(chain)
+        family = sum(state.sample_of(own) is sample for own in state.chains.values())
+        return family <= MOST_REPAIRS_OF_A_SAMPLE
 
     async def _repair(self, run: Run, parents: Sequence[Chain]) -> None:
         """A repair counts toward `k`, as the fresh chain that it stands for would."""

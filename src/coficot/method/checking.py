@@ -43,8 +43,9 @@ class Checker:
 
     async def checked(self, chain: Chain) -> Chain:
         if chain.answer is None:
-            complete = self.declared and not chain.truncated
-            objection = self.declared.objection(chain.text) if self.declared and complete else None
+            if chain.truncated or self.declared is None:
+                return chain
+            objection = self.declared.objection(chain.text)
             return replace(chain, check=objection) if objection else chain
         if not self.checks:
             return chain

@@ -28,10 +28,8 @@ class AnswerFormat:
 
     @classmethod
     def of(cls, task: Task, settings: Settings, extract: Extractor | None = None) -> Self:
-        own, kind = (
-            settings.code.get("extract"),
-            settings.checks.kind or task.kind or settings.method.kind,
-        )
+        own = settings.code.get("extract")
+        kind = settings.checks.kind or task.kind or settings.method.kind
         finder = extract or (own.value if own else settings.method.answer_pattern)
         declared = settings.answer.declared or (_PAIR_LABELS if task.swapped else None)
         if not declared and kind in ("code", "sql"):

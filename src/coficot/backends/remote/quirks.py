@@ -12,6 +12,7 @@ from coficot.backends.remote import constraints
 from coficot.backends.remote.discovery import PREFILL_FIELDS, ServerInfo
 from coficot.backends.remote.errors import HttpError
 from coficot.backends.remote.settings import RESERVED_FIELDS, ServerSettings
+from coficot.method.prompts import GREEDY
 from coficot.records import Request
 
 Body = Mapping[str, Any]
@@ -25,8 +26,6 @@ THINKING_SWITCHES = (
 MOST_THINKING_SETTINGS = 256
 # OpenAI's and SGLang's limit, and far above any wave.
 MOST_CHOICES = 128
-# vLLM refuses `n` under this temperature.
-GREEDY = 1e-5
 FIRST_RECHECK_CALLS = 256
 # Refusals come at once, so a call that has lasted this long has been accepted.
 CANARY_SECONDS = 1.0
@@ -114,6 +113,7 @@ class ServerQuirks:
     def choices(self, request: Request) -> int:
         """How many samples like this one a call may ask for."""
         temperature = self._sampling(request).get("temperature")
+        # vLLM refuses `n` with greedy sampling.
         greedy = isinstance(temperature, int | float) and temperature < GREEDY
         return 1 if greedy or request.streamed else self.most_choices
 
