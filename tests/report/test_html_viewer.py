@@ -47,7 +47,8 @@ def mount(page, shown, **options):
         f"<style>{style}</style><script>{script}</script><main></main>"
     )
     page.evaluate(
-        "([sent, how]) => coficot.draw(document.querySelector('main'), JSON.parse(sent), how)",
+        """([sent, how]) => coficot.draw(document.querySelector("main"), JSON.parse(sent),
+            { ...how, onChain: (id) => (document.title += id) })""",
         [json.dumps(viewer.payload(shown), allow_nan=False), options],
     )
 
@@ -63,6 +64,18 @@ def test_rare_answers_share_a_row_but_the_right_one_and_every_chain_stay_in_reac
     expect(page.locator(".chip")).to_have_count(14)
     page.get_by_label("0.12").check()
     expect(page.locator(".chain")).to_contain_text("cut off by the token limit")
+
+
+def test_a_given_chain_opens_and_the_page_hears_of_each_other_one(page):
+    pool = [answering(f"0.{n}", f"a{n}") for n in range(3)]
+    shown = trace(pool, counted(0, pool), counted(1, pool[:2]))
+    mount(page, shown, chain="0.2")
+    expect(page.locator(".chain strong")).to_have_text(["Chain 0.2"])
+    page.get_by_label("0.1").last.check()
+    expect(page.locator(".chain strong")).to_have_text(["Chain 0.1"])
+    assert page.title() == "0.1"
+    mount(page, shown, chain="no such chain")
+    expect(page.locator(".round").last.locator(".chain strong")).to_have_text("Chain 0.0")
 
 
 def test_the_repair_that_mattered_is_open_and_the_rest_unfold(page):
@@ -109,3 +122,14 @@ def test_what_traces_share_is_sent_once():
     sent = viewer.payload(trace(chains[:1]), trace(chains))
     assert [each["chains"] for each in sent["traces"]] == [[0], [0, 1]]
     assert len(sent["formulas"]) == 1
+
+
+def test_the_theme_outlasts_a_reload_but_paper_is_always_white(page, report):
+    page.goto(report.url)
+    page.get_by_label("Theme").select_option("dark")
+    page.reload()
+    expect(page.get_by_label("Theme")).to_have_value("dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(22, 24, 28)")
+    page.emulate_media(media="print")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+    expect(page.locator("body")).to_have_css("color", "rgb(29, 32, 37)")

@@ -36,7 +36,7 @@ class ErrorPoint:
 
 def write_review(result: TableResult, paths: RunPaths, settings: Settings) -> None:
     summary, points = result.summary, _error_curve(result)
-    script = viewer.bundle("dom.js", "review.js")
+    script = viewer.bundle("theme.js", "dom.js", "review.js")
     style = viewer.asset("base.css") + viewer.asset("review.css")
     limit = summary.promise.max_error if summary.promise else None
     data = {

@@ -5,12 +5,13 @@ Put `style()` and `script()` in the page, inline or as files; `policy()` allows 
     coficot.draw(element, payload)    // `payload(trace)`, sent as JSON; replaces the children
 
 A third argument may give `index` (which of the payload's traces, 0 by default), `rightKeys` (the
-answer keys to mark as right) and `question: false` (the page shows the question itself).
+answer keys to mark as right), `question: false` (the page shows the question itself), `chain` (the
+id of the chain to open, in place of the best) and `onChain` (told the id when a person opens one).
 
 The script defines one global, `coficot`, makes no request and never treats text as markup. Pages
 may also use `coficot.h(tag, attributes, ...children)` to build elements, and the colours and the
-plain controls of `assets/base.css`. It follows the system's light or dark scheme, unless <html>
-has `data-theme="light"` or `"dark"`.
+plain controls of `assets/base.css`. It follows the system's light or dark scheme, unless "light" or
+"dark" is chosen in the page's `<select id="theme">`, which must come before the script.
 """
 
 import base64
@@ -29,7 +30,7 @@ from coficot.report.sanitize import sanitize
 
 Json = dict[str, Any]
 
-SCRIPTS = ("dom.js", "text.js", "chains.js", "trace.js")
+SCRIPTS = ("theme.js", "dom.js", "text.js", "chains.js", "trace.js")
 
 
 def script() -> str:

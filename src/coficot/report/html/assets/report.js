@@ -77,7 +77,6 @@ filters.addEventListener("submit", (event) => {
 });
 byId("earlier").addEventListener("click", () => drawList(rows, --page, open, linkToRow));
 byId("later").addEventListener("click", () => drawList(rows, ++page, open, linkToRow));
-byId("theme").addEventListener("change", ({ target }) => (document.documentElement.dataset.theme = target.value));
 for (const chooser of document.querySelectorAll(".chooser")) {
   chooser.addEventListener("change", () => {
     for (const choice of chooser.closest("section").querySelectorAll("[data-choice]")) {

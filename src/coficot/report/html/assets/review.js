@@ -233,22 +233,13 @@ function onKey(event) {
   }
 }
 
-function setTheme(theme) {
-  document.documentElement.dataset.theme = $("theme").value = theme;
-}
-
 $("labels").append(...data.type.labels.map((value) => h("option", { value })));
 $("save").onclick = save;
 $("more").onclick = () => go($("rows").children.length);
-$("theme").onchange = () => {
-  setTheme($("theme").value);
-  remember("coficot-theme", $("theme").value);
-};
 addEventListener("keydown", onKey);
 addEventListener("beforeprint", () => showUpTo(Infinity));
 // The link names the row to show, and the browser would scroll away from it after a reload.
 history.scrollRestoration = "manual";
 addEventListener("hashchange", route);
-setTheme(recall("coficot-theme") ?? "");
 showProgress();
 route();

@@ -1,14 +1,15 @@
 // A trace: its result, then each round's repairs, clusters and triage, then the usage.
 
 const MOST_ROWS = 6;
-let pickers = 0;
+let tracesDrawn = 0;
 
-function draw(element, payload, { index = 0, rightKeys, question = true } = {}) {
+function draw(element, payload, { index = 0, rightKeys, question = true, chain, onChain } = {}) {
   const trace = payload.traces[index];
   const chains = trace.chains.map((at) => payload.chains[at]);
   const flagged = chains.filter((chain) => chain.origin?.rejected);
   const view = {
-    payload, trace, rightKeys,
+    payload, trace, rightKeys, onChain,
+    radioGroup: `chains-${tracesDrawn++}`,
     chains: new Map(chains.map((chain) => [chain.id, chain])),
     rejected: new Set(flagged.map(({ origin }) => `${origin.parent}/${origin.kept}`)),
   };
@@ -18,6 +19,19 @@ function draw(element, payload, { index = 0, rightKeys, question = true } = {}) 
     trace.rounds.map((round) => roundView(view, round)),
     trace.members.length > 0 && members(view),
     usage(trace)));
+  const last = trace.rounds.at(-1);
+  const pickers = [...element.querySelectorAll(".chip input")];
+  const pickerOf = (id) => pickers.findLast((picker) => picker.value === id);
+  const first = pickerOf(chain) ?? pickerOf(last?.votes[0]?.chains[0] ?? last?.pool[0]);
+  if (first) openChain(view, first);
+}
+
+/** One chain is open at a time, under the round whose button was chosen. */
+function openChain(view, picker) {
+  picker.checked = true;
+  view.open?.remove();
+  view.open = chainView(view, view.chains.get(picker.value));
+  picker.closest(".clusters").append(view.open);
 }
 
 function result(view) {
@@ -49,7 +63,7 @@ function roundView(view, round) {
   return h("section.round", {},
     h("h3", {}, title),
     children.length > 0 && repairs(view, children, joined),
-    clusters(view, round, leftOut, last));
+    clusters(view, round, leftOut));
 }
 
 /** Those that turned a chain right or wrong come first, then those that changed its answer. */
@@ -65,13 +79,13 @@ function repairs(view, children, joined) {
 }
 
 /** The chains are radio buttons, so that the arrow keys walk through them. */
-function clusters(view, round, leftOut, showBest) {
-  const name = `chains-${pickers++}`;
-  const shown = h("");
-  const best = showBest ? round.votes[0]?.chains[0] ?? round.pool[0] : undefined;
-  const show = (id) => shown.replaceChildren(chainView(view, view.chains.get(id)));
-  const picker = (id) => h("label.chip", {},
-    h("input", { type: "radio", name, checked: id === best, onchange: () => show(id) }), id);
+function clusters(view, round, leftOut) {
+  const onchange = ({ target }) => {
+    openChain(view, target);
+    view.onChain?.(target.value);
+  };
+  const picker = (id) =>
+    h("label.chip", {}, h("input", { type: "radio", name: view.radioGroup, value: id, onchange }), id);
   const row = (answer, ids, weight) => [
     answer, count(ids.length),
     weight !== undefined && [weight.toFixed(2), meter(weight / (round.votes[0].weight || 1))],
@@ -85,14 +99,12 @@ function clusters(view, round, leftOut, showBest) {
     ["no answer", round.pool.filter((id) => !voted.has(id))],
     ["not counted", leftOut.map((chain) => chain.id)],
   ];
-  if (best) show(best);
   return h(".clusters", {},
     table(["Answer", "Chains", "Weight", "Read a chain"], [
       ...listed.map((vote) => row(answerOf(view, vote), vote.chains, vote.weight)),
       ...others.filter(([, ids]) => ids.length).map(([why, ids]) => row(h("span.quiet", {}, why), ids)),
     ]),
-    round.triage && signals(round.triage),
-    shown);
+    round.triage && signals(round.triage));
 }
 
 function signals(triage) {
