@@ -166,11 +166,11 @@ class _CAttention(_InPlaceAttention):
 
     def _score_keys(self, query: Tensor, keys: Tensor) -> Tensor:
         tokens, pages = self._token_tables.shape
-        scores = torch.empty(self.shape.heads, tokens, pages * PAGE)
+        scores = torch.empty(self.shape.heads, tokens, pages * PAGE, dtype=torch.float32)
         return self._call("score_keys", query.contiguous(), keys, scores)
 
     def _sum_values(self, weights: Tensor, values: Tensor) -> Tensor:
-        output = torch.zeros(*weights.shape[:2], self.shape.width)
+        output = torch.zeros(*weights.shape[:2], self.shape.width, dtype=torch.float32)
         return self._call("sum_values", weights, values, output)
 
     def _call(self, name: str, factors: Tensor, cached: Tensor, output: Tensor) -> Tensor:

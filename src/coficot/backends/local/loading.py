@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from coficot.backends.local.settings import LocalSettings, Precision
 from coficot.errors import InputError
 
 _CONTEXT_IF_UNSTATED = 2048
+_LOADING = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +93,7 @@ def load(auto_class: Any, name: str, settings: LocalSettings, **options: Any) ->
     access = {"revision": settings.revision, "trust_remote_code": settings.trust_remote_code}
     options = {"dtype": choose_dtype(device, settings.precision), **access, **options}
     try:
-        with _quiet():
+        with one_at_a_time():
             model, report = auto_class.from_pretrained(source, output_loading_info=True, **options)
             tokenizer = AutoTokenizer.from_pretrained(source, **access)
         model.to(device).eval().requires_grad_(False)
@@ -136,6 +138,17 @@ def _fingerprint(folder: Path) -> str:
     weights = sorted(file for file in folder.iterdir() if file.suffix in (".safetensors", ".bin"))
     facts = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in weights]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def one_at_a_time() -> Iterator[None]:
+    """Held around `from_pretrained`, which patches transformers' classes and torch's default type.
+
+    Two loads at once would each put back the other's patches, and break every later load. A model
+    that runs meanwhile must name the type of each tensor that it makes.
+    """
+    with _LOADING, _quiet():
+        yield
 
 
 @contextmanager

@@ -59,7 +59,7 @@ def quantize(weights: Sequence[Tensor], inputs: Tensor, format_name: str) -> Qua
     rows = torch.cat([weight[:: max(1, len(weight) // 256)] for weight in weights]).float()
     smoothing = (_channel_sizes(rows) / _channel_sizes(tokens)).sqrt()
     values = torch.empty(sum(map(len, weights)), width, dtype=torch.int8)
-    scales = torch.empty(len(values), 1)
+    scales = torch.empty(len(values), 1, dtype=torch.float32)
     inverse, start = 1 / smoothing, 0
     peaks = _pair_peaks if format_name == "int7" else _peaks
     # In parts that stay in the processor's cache.
@@ -95,9 +95,9 @@ def _pair_peaks(rows: Tensor) -> Tensor:
 
 @cache
 def _hadamard() -> FloatKernel:
-    matrix = torch.ones(1, 1)
+    matrix = torch.ones(1, 1, dtype=torch.float32)
     while len(matrix) < BLOCK:
-        matrix = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), matrix)
+        matrix = torch.kron(matrix.new_tensor([[1, 1], [1, -1]]), matrix)
     return FloatKernel(matrix / BLOCK**0.5)
 
 
@@ -130,9 +130,10 @@ class TorchIntKernel(ABC):
         # FBGEMM gets the largest pairs that `int7` allows. Paired otherwise, these overflow.
         pattern = [1, 127, 127, 1, 127, -127] if cls is FbgemmKernel else [127, 127]
         values = torch.tensor(pattern, dtype=torch.int8).repeat(BLOCK, BLOCK)
+        ones = torch.ones(values.shape, dtype=torch.float32)
         try:
-            kernel = cls(QuantizedWeights(values, torch.ones(BLOCK), torch.ones(values.shape[1])))
-            output = kernel.multiply(torch.full(values.shape, 127.0))
+            kernel = cls(QuantizedWeights(values, ones[0, :BLOCK], ones[0]))
+            output = kernel.multiply(127 * ones)
         except (AttributeError, RuntimeError):
             return False
         return bool(output.eq(127 * sum(pattern) * BLOCK).all())
@@ -208,7 +209,7 @@ class CKernel:
     def __call__(self, x: Tensor) -> Tensor:
         x, outputs = x.float().contiguous(), len(self._scales)
         rows = x.numel() // self._width
-        output = torch.empty(*x.shape[:-1], outputs)
+        output = x.new_empty(*x.shape[:-1], outputs)
         self._call(
             "multiply", x, rows, self._width, self._smoothing,
             self._packed, self._notes, self._scales, outputs, self.bits,

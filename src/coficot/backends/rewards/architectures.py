@@ -13,7 +13,7 @@ from transformers import (
 )
 
 from coficot.backends.local import LocalSettings
-from coficot.backends.local.loading import choose_device, choose_dtype, load
+from coficot.backends.local.loading import choose_device, choose_dtype, load, one_at_a_time
 from coficot.backends.rewards.checkpoint import Checkpoint, runs_own_code, unreadable
 from coficot.errors import InputError
 
@@ -90,13 +90,14 @@ def _load_internlm2(checkpoint: Checkpoint, settings: LocalSettings) -> Any:
     try:
         config = LlamaConfig(**shared, attention_bias=shared.get("bias", True))
         config.update({"num_labels": 1, "token_classification_bias": False})
-        loaded: Any = InternLM2RewardModel.from_pretrained(
-            source.location,
-            config=config,
-            key_mapping=_INTERNLM2_NAMES,
-            dtype=choose_dtype(device, settings.precision),
-            output_loading_info=True,
-        )
+        with one_at_a_time():
+            loaded: Any = InternLM2RewardModel.from_pretrained(
+                source.location,
+                config=config,
+                key_mapping=_INTERNLM2_NAMES,
+                dtype=choose_dtype(device, settings.precision),
+                output_loading_info=True,
+            )
         model, report = loaded
         if not report["missing_keys"]:
             model.unfuse()
