@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -32,17 +32,32 @@ class QuestionCalls:
         """These scripts have no cap to count lost calls toward."""
 
 
+async def solve_arms(
+    solver: Solver,
+    store: Store,
+    tasks: Iterable[Task],
+    at_once: int,
+    arms: Mapping[str, Mapping[str, object]],
+) -> dict[str, list[Trace]]:
+    """A task goes through every arm's settings in turn, while its prompt is still in the cache."""
+    seats = asyncio.Semaphore(at_once)
+
+    async def solve(task: Task) -> dict[str, Trace]:
+        calls = QuestionCalls(store, task.question)
+        async with seats:
+            return {
+                name: await prepare(solver, task, settings).answer(Ledger(store=calls))
+                for name, settings in arms.items()
+            }
+
+    solved = await asyncio.gather(*map(solve, tasks))
+    return {name: [traces[name] for traces in solved] for name in arms}
+
+
 async def solve_all(
     solver: Solver, store: Store, tasks: Iterable[Task], at_once: int, **settings: object
 ) -> list[Trace]:
-    seats = asyncio.Semaphore(at_once)
-
-    async def solve(task: Task) -> Trace:
-        async with seats:
-            ledger = Ledger(store=QuestionCalls(store, task.question))
-            return await prepare(solver, task, settings).answer(ledger)
-
-    return await asyncio.gather(*map(solve, tasks))
+    return (await solve_arms(solver, store, tasks, at_once, {"": settings}))[""]
 
 
 def shuffled(rows: Sequence[T]) -> list[T]:

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 from markdown import gain, share, table
 from pydantic import BaseModel
-from stored import shuffled, solve_all
+from stored import shuffled, solve_arms
 
 from coficot import Solver, Task, Trace
 from coficot.batch.store import open_store
@@ -34,6 +34,7 @@ ARMS = {
     "direct-first": ("`direct_first`", {"direct_first": True}),
 }
 RESAMPLES = 2000
+AT_ONCE = 16
 _FILLERS = re.compile(r"\b(at|on|in|for|the|people|persons?|guests?)\b|\W")
 
 
@@ -54,9 +55,10 @@ class Booking(BaseModel):
 
 
 def banking(folder: Path) -> Job:
+    ask = "A bank's customer writes: {}\nWhich label fits this message best?"
     with (folder / "banking77/test.csv").open(encoding="utf-8", newline="") as file:
         rows = [
-            (Task.ask(f"A bank's customer writes: {row['text'].strip()}"), row["category"])
+            (Task.ask(ask.format(row["text"].strip())), row["category"])
             for row in csv.DictReader(file)
         ]
     return Job(rows, {"labels": json.loads((folder / "banking77/categories.json").read_text())})
@@ -132,12 +134,10 @@ async def study(args: argparse.Namespace) -> None:
     job = JOBS[args.job](args.tasks)
     rows = shuffled(job.rows)
     tasks, golds = zip(*(rows[-args.limit :] if args.tuning else rows[: args.limit]), strict=True)
-    arms = {}
+    chosen = dict(ARMS[arm] for arm in args.arms.split(","))
     with open_store(args.out / args.job) as store:
-        async with Solver(config=CONFIG, **job.settings) as solver:
-            for name, settings in (ARMS[arm] for arm in args.arms.split(",")):
-                at_once = 5 if name == VOTE else 32
-                arms[name] = await solve_all(solver, store, tasks, at_once, **settings)
+        async with Solver(config=CONFIG, cache_gb=4, **job.settings) as solver:
+            arms = await solve_arms(solver, store, tasks, AT_ONCE, chosen)
     show(f"{args.job}: {len(tasks)} rows", job, golds, arms)
 
 
