@@ -30,7 +30,7 @@ from coficot.evaluation.store import open_run
 from coficot.records import text_of
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from tests.support.browser import chromium
+from tests.support.browser import launched
 from tests.support.mock_server import MockServer
 
 STRATEGIES = "cot,vote,beta,adaptive,paper"
@@ -97,7 +97,7 @@ def build(command: list) -> list[str]:
 
 def browse(path: Path, openings: list[tuple[str, str]], search: bool) -> list[str]:
     """Each opening is a script, and a condition that holds once it has taken effect."""
-    with chromium() as browser:
+    with launched() as browser:
         page = browser.new_page(bypass_csp=True)  # Or the timing script could not run.
         page.goto(path.resolve().as_uri(), timeout=0)
         page.wait_for_function("performance.getEntriesByName('first-contentful-paint')[0]")

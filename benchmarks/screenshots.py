@@ -17,7 +17,7 @@ from coficot.evaluation.store import Result, open_run
 from coficot.report.html.page import write
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from tests.support.browser import chromium
+from tests.support.browser import launched
 
 WIDTH, TALLEST = 1280, 1500
 
@@ -35,7 +35,7 @@ def interest(result: Result) -> tuple[bool, bool, bool, int]:
 
 def photograph(report: Path, shown: Result, out: Path) -> None:
     link = urlencode({"strategy": shown.strategy, "question": shown.problem.id, "seed": shown.seed})
-    with chromium() as browser:
+    with launched() as browser:
         for scheme in ("light", "dark"):
             page = browser.new_page(color_scheme=scheme, device_scale_factor=1.5)
             for name, address, last in (

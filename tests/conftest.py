@@ -53,3 +53,7 @@ def printed(coficot):
         return err if status else json.loads(out) if "--json" in arguments else out
 
     return run
+
+
+def pytest_addoption(parser):
+    parser.addoption("--firefox", action="store_true", help="open the pages in Firefox")
