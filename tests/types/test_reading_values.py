@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field, field_validator
 
-from coficot import InputError
+from coficot import InputError, Solver
 from coficot.answers.declared import Labels, Scale, Schema, SeveralLabels
+from tests.support.mock_server import MockServer
 
 NAMES = ("billing", "refund", "card_arrival", "card", "P1", "P10", "not spam", "spam", "C++", "C")
 LABELS = Labels({name: name for name in NAMES})
@@ -215,3 +216,23 @@ def test_whatever_is_found_is_valid(words):
     for declared in (LABELS, SeveralLabels({n: n for n in NAMES}), Scale(1.0, 10.0), POINT):
         answer = declared.find(" ".join(words), True)
         assert answer is None or declared.parse(answer.text) == answer
+
+
+@pytest.mark.parametrize(
+    ("declared", "reply", "value"),
+    [
+        (
+            {"labels": ["billing", "other"]},
+            "Answer: billing\n\nQuestion: Hi!\nAnswer: other",
+            "billing",
+        ),
+        ({"labels": ["billing", "other"]}, "billing\n\nQ: Hi!\nA: other", "billing"),
+        ({"labels": ["billing", "other"]}, "Answer: refund\n\nQuestion: Hi!\nAnswer: other", None),
+        ({"scale": (1, 5)}, "Answer: 4<|im_end|>\nAnswer: 1", 4),
+        ({"schema": {}}, 'Answer: {"n": 1}\n\nQuestion: Hi!\nAnswer: {"n": 2}', {"n": 1}),
+        ({"schema": {}}, 'Answer: {"n": "One. Question: two"}', {"n": "One. Question: two"}),
+    ],
+)
+def test_a_question_that_the_model_goes_on_to_is_not_read(declared, reply, value):
+    with MockServer(lambda body, seed: reply) as server, Solver(base_url=server.url) as solver:
+        assert solver.solve("I was charged twice.", k=1, **declared).value == value

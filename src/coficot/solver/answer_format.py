@@ -50,10 +50,11 @@ class AnswerFormat:
 
     @cached_property
     def reader(self) -> AnswerReader | DeclaredReader:
+        question = self.task.question
         if self.declared and not self.extract:
-            return DeclaredReader(self.declared)
-        reader = AnswerReader(self.kind, self.task.question, self.extract)
-        return DeclaredReader(self.declared, reader) if self.declared else reader
+            return DeclaredReader(self.declared, question)
+        reader = AnswerReader(self.kind, question, self.extract)
+        return DeclaredReader(self.declared, question, reader) if self.declared else reader
 
     def value(self, answer: Answer) -> Any:
         """In the declared type. Without one it is the text, or a number if that was asked for."""

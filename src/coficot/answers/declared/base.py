@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from coficot.answers import gold
 from coficot.answers.reader import MAX_TEXT, AnswerReader
+from coficot.answers.run_on import before_next_question
 from coficot.answers.thinking import visible
 from coficot.records import Answer, CheckResult, Constraint, DeclaredKind
 
@@ -65,14 +66,23 @@ class AnswerType(ABC):
 @dataclass(frozen=True)
 class DeclaredReader:
     declared: AnswerType
+    question: str = ""
     extractor: AnswerReader | None = None
     """The user's own pattern or function. What it finds must still be valid."""
 
     async def read(self, text: str, *, finished: bool = True) -> Answer | None:
-        if self.extractor is None:
-            return self.declared.find(text, finished)
-        found = await self.extractor.read(text, finished=finished)
-        return found and self.declared.parse(found.text)
+        if self.extractor:
+            found = await self.extractor.read(text, finished=finished)
+            return found and self.declared.parse(found.text)
+        # In a program or an object's text, what looks like a next question may be part of the value.
+        kind = self.declared.kind
+        if kind not in ("code", "sql") and (
+            own := before_next_question(visible(text), self.question)
+        ):
+            answer = self.declared.find(own, finished=True)
+            if answer or kind != "object":
+                return answer
+        return self.declared.find(text, finished)
 
     async def key(self, answer: str) -> str | None:
         """Of a bare answer, such as a gold one."""
