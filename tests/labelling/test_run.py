@@ -243,7 +243,7 @@ def test_the_guide_and_the_demo_run_as_written(tmp_path, monkeypatch, printed):
     (tmp_path / "job.toml").symlink_to(root / "examples/tickets.toml")
     write_csv(tmp_path / "tickets.csv", [{"text": f"Ticket {n}"} for n in range(20)])
     monkeypatch.chdir(tmp_path)
-    text = "".join((root / name).read_text() for name in ("Makefile", "docs/tables.md"))
+    text = "".join((root / name).read_text() for name in ("Makefile", "docs/guides/label.md"))
     lines = re.findall(r"(?:^|/)coficot (run .*)", text.replace("\\\n", ""), re.MULTILINE)
     with MockServer(lambda body, seed: "billing") as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)

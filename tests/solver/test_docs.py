@@ -1,5 +1,6 @@
 """The docs say what the code does."""
 
+import csv
 import json
 import re
 import runpy
@@ -34,6 +35,24 @@ def blocks(name, language):
     return found
 
 
+def commands(name):
+    script = "".join(blocks(name, "sh")).replace("\\\n", "")
+    return [shlex.split(line) for line in re.findall(r"^coficot (.*)", script, re.MULTILINE)]
+
+
+def run_examples(name, server):
+    names = {}
+    for example in blocks(name, "python"):
+        exec(example.replace("http://localhost:8000/v1", server.url), names)
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
 @contextmanager
 def serving_command(*arguments):
     command = [sys.executable, "-m", "coficot", *arguments, "--port=0", "--json"]
@@ -58,24 +77,22 @@ def test_the_example_config_is_valid(tmp_path):
 
 def test_the_api_examples_run(capsys):
     with MockServer(lambda body, seed: "0.17 * 240 = 40.8\nThe answer is 40.8.") as server:
-        names = {}
-        for example in blocks("api.md", "python"):
-            exec(example.replace("http://localhost:8000/v1", server.url), names)
+        run_examples("api.md", server)
     assert capsys.readouterr().out.startswith("40.8 ")
 
 
-def test_the_guides_strategy_runs_unchanged_in_every_command(tmp_path, monkeypatch, printed):
-    (tmp_path / "mine.py").write_text("\n\n".join(blocks("strategies.md", "python")))
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.chdir(tmp_path)
-    (script,) = blocks("strategies.md", "sh")
-    solve, evaluate, replay, serve = (shlex.split(line)[1:] for line in script.splitlines()[1:])
+def test_the_guides_strategy_runs_unchanged_in_every_command(clone, monkeypatch, printed):
+    (clone / "mine.py").write_text(
+        "\n\n".join([*blocks("guides/strategy.md", "python"), *blocks("strategies.md", "python")])
+    )
+    solve, evaluate, replay, serve, report = commands("guides/strategy.md")
     with MockServer() as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         trace = printed(*solve, "--json")
         assert (trace["stop"], len(trace["chains"])) == ("settled", 3)
         for command in (evaluate, replay):
             assert printed(*command, "--json")["strategies"]["mine.py:lead"]["samples"] == 3
+        printed(*report)
         composed = printed(*solve[:-1], "mine.py:beta_then_resample", "--json")
         assert (composed["stop"], len(composed["chains"])) == ("returned", 3)
         with serving_command(*serve) as url:
@@ -84,7 +101,7 @@ def test_the_guides_strategy_runs_unchanged_in_every_command(tmp_path, monkeypat
     assert (reply["coficot"]["strategy"], reply["coficot"]["samples"]) == ("mine.py:lead", 3)
 
 
-def test_the_guide_names_all_that_a_strategy_can_use():
+def test_the_page_of_strategies_names_all_that_a_strategy_can_use():
     text = page("strategies.md")
     members = {name for name in vars(Run) if not name.startswith("_")} | {"aggregate", "prompts"}
     assert members == set(re.findall(r"\brun\.(\w+)", text))
@@ -113,19 +130,79 @@ def test_the_method_page_names_real_functions_strategies_and_ablations():
     assert all(f"`{strategy}`" in text for strategy in STRATEGIES)
 
 
-def test_the_typed_examples_run(capsys):
+def test_the_example_of_labels_runs(capsys):
+    with MockServer(lambda body, seed: "billing") as server:
+        run_examples("types.md", server)
+    assert capsys.readouterr().out.startswith("billing ")
+
+
+def column(file, name):
+    with file.open(newline="") as lines:
+        return [row[name] for row in csv.DictReader(lines)]
+
+
+def test_the_guide_to_extraction_runs(clone, monkeypatch, printed, capsys):
+    assert blocks("guides/extract.md", "python")[0] == (clone / "examples/booking.py").read_text()
+    booking = 'Answer: {"name": "Okafor", "people": 4, "time": "19:00"}'
+    with MockServer(lambda body, seed: booking) as server:
+        run_examples("guides/extract.md", server)
+        assert capsys.readouterr().out.startswith(
+            "name='Okafor' people=4 time='19:00'\nname Okafor"
+        )
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        printed(*commands("guides/extract.md")[0])
+    assert column(clone / "bookings.csv", "coficot_answer.people") == ["4"] * 3
+
+
+def test_the_guide_to_judging_runs(clone, monkeypatch, printed, capsys):
     def reply(body, seed):
         prompt = body["messages"][-1]["content"]
-        if "A table" in prompt:
-            return 'Answer: {"people": 4, "time": "7 pm"}'
-        return "billing" if "charged" in prompt else "A" if "A:\nFive" in prompt else "B"
+        good = re.search(r"Reply ([AB]):\s(Five|Thirteen|Bonjour)", prompt)
+        return "4" if "How well" in prompt else good[1] if good else "A"
 
     with MockServer(reply) as server:
-        names = {}
-        for example in blocks("types.md", "python"):
-            exec(example.replace("http://localhost:8000/v1", server.url), names)
+        run_examples("guides/judge.md", server)
+        assert capsys.readouterr().out.startswith("B ")
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        for command in commands("guides/judge.md"):
+            printed(*command)
+    assert column(clone / "rated.csv", "coficot_answer") == ["4.0"] * 3
+    assert column(clone / "judged.csv", "coficot_answer") == ["B", "A", "tie"]
+
+
+def test_the_guide_to_serving_runs(clone, capsys):
+    def reply(body, seed):
+        return "billing" if "charged" in body["messages"][-1]["content"] else "The answer is 40.8."
+
+    (clone / "profiles.toml").write_text(*blocks("guides/serve.md", "toml"))
+    *_, serve = commands("guides/serve.md")
+    with MockServer(reply) as server, serving_command(*serve, f"--base-url={server.url}") as url:
+        exec("".join(blocks("guides/serve.md", "python")).replace("http://localhost:8100", url), {})
     lines = capsys.readouterr().out.splitlines()
-    assert [line.split()[0] for line in lines] == ["billing", "people=4", "people", "time", "B"]
+    assert [line.split()[0] for line in lines] == ["The", "40.8", "billing"]
+
+
+def test_the_guide_to_the_paper_runs_on_any_model(clone, monkeypatch, printed):
+    evaluate, report, *_ = commands("guides/paper.md")
+    with MockServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        summary = printed(*evaluate, "--json")
+    assert list(summary["strategies"]) == ["paper", "resample", "weighted-vote"]
+    printed(*report)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))],
+    ids=lambda file: str(file.relative_to(ROOT)),
+)
+def test_every_link_leads_somewhere(file):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", file.read_text()):
+        target = file.parent / path if path else file
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 def test_the_examples_of_checks_run(capsys, tmp_path, monkeypatch):
@@ -143,9 +220,7 @@ def test_the_examples_of_checks_run(capsys, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     with MockServer(reply) as server:
-        names = {}
-        for example in blocks("checks.md", "python"):
-            exec(example.replace("http://localhost:8000/v1", server.url), names)
+        run_examples("guides/check.md", server)
     lines = capsys.readouterr().out.splitlines()
     assert (lines[0], lines[-2:]) == ("101 passed", ["passed", "first_day=3 last_day=5"])
     assert lines[1].startswith("SELECT count(*)")

@@ -74,7 +74,7 @@ class DeclaredReader:
         if self.extractor:
             found = await self.extractor.read(text, finished=finished)
             return found and self.declared.parse(found.text)
-        # In a program or an object's text, what looks like a next question may be part of the value.
+        # In a program or an object, what looks like a next question may be part of the value.
         kind = self.declared.kind
         if kind not in ("code", "sql") and (
             own := before_next_question(visible(text), self.question)
