@@ -43,8 +43,6 @@ class Capabilities:
     """It can score text without writing any: a request's `choices`, and a `TeacherForcing`."""
     candidates: bool = False
     """It may give the probabilities of a request's `candidates`."""
-    constrained_output: bool = False
-    """It takes `response_format` and a forced tool."""
     constraints: bool = False
     """It obeys a request's `constraint`, or asks its server to. Any other ignores it."""
 

@@ -16,7 +16,6 @@ from coficot.method.checking import Check
 from coficot.records import Kind
 from coficot.solver.user_code import UserCode
 
-LARGEST_TESTS = 1 << 20
 _COLUMN = re.compile(r"\{([^{}]+)\}")
 
 
@@ -65,18 +64,6 @@ class CheckSettings(SettingsGroup):
             if own := code.get(name):
                 checks.append(FunctionCheck(own.value, row, self.check_seconds, name == "compare"))
         return [check for check in checks if check]
-
-
-def read_tests(path: str) -> str:
-    try:
-        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
-            text = file.read(LARGEST_TESTS + 1)
-    except (OSError, UnicodeDecodeError) as error:
-        cause = getattr(error, "strerror", "it is not UTF-8 text")
-        raise InputError(f"Cannot read the tests {path}: {cause}.") from error
-    if len(text) > LARGEST_TESTS:
-        raise InputError(f"The tests {path} are over 1 MiB; is it the right file?")
-    return f"{text}\n"
 
 
 def _cell(row: Mapping[str, Any], column: str) -> str:

@@ -1,4 +1,4 @@
-"""Settings in a TOML file."""
+"""Settings in files: a TOML config, and the schema or the tests that a setting names."""
 
 import json
 import os
@@ -26,18 +26,24 @@ def read_tables(path: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
     return {name: respelled(table, f"[{name}] in {path}") for name, table in tables.items()}
 
 
-def _read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_text(path: str | os.PathLike[str], what: str) -> str:
     try:
         with Path(path).expanduser().open(encoding="utf-8-sig") as file:
             text = file.read(LARGEST_FILE + 1)
-        if len(text) > LARGEST_FILE:
-            raise InputError(f"The config {path} is over 1 MiB; is it the right file?")
+    except OSError as error:
+        raise InputError(f"Cannot read the {what} {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"The {what} {path} is not UTF-8 text; save it as UTF-8.") from error
+    if len(text) > LARGEST_FILE:
+        raise InputError(f"The {what} {path} is over 1 MiB; is it the right file?")
+    return text
+
+
+def _read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    text = read_text(path, "config")
+    try:
         table = tomllib.loads(text)
         repr(table)  # A hexadecimal number of any length is read, but could not be shown.
-    except OSError as error:
-        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"The config {path} is not UTF-8 text; save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"The config {path} is not valid TOML: {error}.") from error
     except ValueError as error:  # Python converts no integer of over 4,300 digits.
@@ -61,14 +67,9 @@ def _read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
 def read_schema(path: str | os.PathLike[str]) -> Any:
     if Path(path).suffix == ".py":
         raise InputError(f"Name the model in {path} too, as in {path}:Name.")
+    text = read_text(path, "schema")
     try:
-        with Path(path).expanduser().open("rb") as file:
-            content = file.read(LARGEST_FILE + 1)
-        if len(content) > LARGEST_FILE:
-            raise InputError(f"The schema {path} is over 1 MiB; is it the right file?")
-        schema = json.loads(content)
-    except OSError as error:
-        raise InputError(f"Cannot read the schema {path}: {error.strerror}.") from error
+        schema = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"The schema {path} is not valid JSON: {error}.") from error
     if not isinstance(schema, dict):

@@ -21,8 +21,8 @@ from coficot.config import SettingsGroup
 from coficot.errors import InputError
 from coficot.solver.answer_settings import TYPES, AnswerSettings
 from coficot.solver.built_in_panels import BUILT_IN_MEMBERS, BUILT_IN_PANELS
-from coficot.solver.check_settings import CheckSettings, read_tests
-from coficot.solver.config_file import layered, read_schema
+from coficot.solver.check_settings import CheckSettings
+from coficot.solver.config_file import layered, read_schema, read_text
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_settings import ModelSettings, PanelMember
 from coficot.solver.presets import DEFAULT_STRATEGY, STRATEGIES, with_preset
@@ -192,7 +192,7 @@ def load_code(given: Mapping[str, Any]) -> dict[str, Any]:
         loaded[name] = value
     tests = given.get("tests")
     if isinstance(tests, os.PathLike) or re.fullmatch(r"[^\n(]+\.py", str(tests)):
-        loaded["tests"] = read_tests(os.fspath(given["tests"]))
+        loaded["tests"] = read_text(given["tests"], "file of tests") + "\n"
     if names_code(labels := given.get("labels")) and ".py:" in str(labels):
         loaded["labels"] = UserCode.load(str(labels), instantiate=False)
     if names_code(schema := given.get("schema")):

@@ -29,7 +29,6 @@ class LocalGenerator:
         logprobs=True,
         logits=True,
         candidates=True,
-        constrained_output=True,
         constraints=True,
     )
     notes: Sequence[str] = ()

@@ -46,7 +46,6 @@ class RemoteGenerator:
         known = Capabilities(
             logprobs=self.settings.logprobs,
             candidates=True,
-            constrained_output=True,
             constraints=True,
         )
         if self._handler.value is None:
