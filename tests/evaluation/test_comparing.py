@@ -40,7 +40,7 @@ def test_every_strategy_has_the_same_figures_in_company_as_alone(evaluate, serve
         alone = figures(
             evaluate("--strategy", name, "--limit", 2, "--out", tmp_path / name).summary
         )
-        assert alone[name] == {**figures(together.summary)[name], "differences": {}}
+        assert alone[name] == {**figures(together.summary)[name], "differences": {}, "pairs": {}}
 
 
 def test_a_strategy_carries_its_own_settings_and_label(evaluate, server):

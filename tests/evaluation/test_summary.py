@@ -3,13 +3,16 @@
 from dataclasses import replace
 
 import pytest
+from rich.console import Console
 
 from coficot import Solver
 from coficot.backends.base import Identity
 from coficot.batch.solve_operation import TraceSummary
 from coficot.evaluation.grading import Outcome
 from coficot.evaluation.manifest import Manifest
-from coficot.evaluation.summary import Flips, summarize
+from coficot.evaluation.summary import Flips, Pair, summarize
+from coficot.report.terminal.tables import show_summaries
+from tests.support.mock_server import MockServer, by_seed
 from tests.support.scripted import Scripted, answers, prompt_of, solution
 
 
@@ -83,3 +86,41 @@ def test_latency_labels_and_cost_are_a_questions():
     assert (found.seconds.mean, found.seconds.median, found.seconds.p95) == (4, 2, 10)
     assert found.labels == {"easy": 0.75, "hard": 0.25}
     assert found.cost == pytest.approx(0.04)
+
+
+def test_a_pair_covers_only_what_both_finished():
+    short, long = voted(4), voted(5, 5, 5, 5)
+    questions = [
+        ("4", [Outcome("a", 0, short), Outcome("b", 0, voted(5))]),
+        ("4", [Outcome("a", 0, long), Outcome("b", 0, None, "It broke.")]),
+        (None, [Outcome("a", 0, short), Outcome("b", 0, voted(6))]),
+        (None, [Outcome("a", 0, short), Outcome("b", 0, short)]),
+    ]
+    summary = summarize(manifest("a", "b", "idle"), questions)
+    a, b, idle = summary.strategies.values()
+    assert a.pairs == {"b": Pair(finished=3, graded=1, won=1, lost=0, differing=2, token_ratio=1)}
+    assert (b.pairs["a"].lost, idle.pairs) == (1, {})
+    assert (a.finished, a.graded, a.ungraded) == (4, 2, 2)
+
+    show_summaries([summary], console := Console(record=True, width=100))
+    lines = [line.split() for line in console.export_text().splitlines()]
+    assert ["b", "3", "1", "2", "1.00"] in lines
+    assert [line[:3] for line in lines[2:4]] == [
+        ["graded", "accuracy", "interval"],
+        ["a", "2", "50.0"],
+    ]
+
+
+def test_escalation_is_not_refinement():
+    with MockServer(by_seed(solution(4))) as strong:
+        solver = Solver(
+            generator=Scripted(answers(5, 5, 6)),
+            strategy="vote",
+            k=3,
+            escalate={"base_url": strong.url},
+        )
+        trace = TraceSummary.of(solver.solve("What is 2 + 2?"))
+    questions = [(gold, [Outcome("s", 0, trace)]) for gold in ("4", "4", "5")]
+    found = summarize(manifest("s"), questions).strategies["s"]
+    assert (found.escalated, found.escalation_flips) == (3, Flips(2, 1))
+    assert (found.repaired, found.answer_flips) == (0, Flips(0, 0))

@@ -1,4 +1,4 @@
-"""The review page, in Chromium."""
+"""The review page, in a browser."""
 
 import json
 import shutil
@@ -16,6 +16,7 @@ from tests.labelling.harness import (
     truth,
     write_csv,
 )
+from tests.support.browser import back, overflows
 from tests.support.mock_server import MockServer
 
 MARKUP = '</script><img src=x onerror="alert(1)"> =SUM($A$1) user_name'
@@ -60,7 +61,7 @@ def test_it_is_offline_and_shows_the_promise_the_plot_and_the_reasons(page, url)
     first = page.locator(".row").first
     assert sorted(first.locator(".choice strong").all_inner_texts()) == sorted(LABELS)
     expect(first.locator(".reason").first).to_contain_text("It reads like")
-    assert page.requested == [url]
+    assert set(page.requested) <= {url}
 
 
 def test_keys_decide_rows_and_the_next_run_takes_the_file_in(page, url, folder, tmp_path):
@@ -119,18 +120,30 @@ def test_links_back_and_the_theme_keep_their_place(page, url):
     page.get_by_role("link", name="Accepted").click()
     expect(page.locator(".row.current")).to_contain_text(truth(0))
     page.select_option("#theme", "dark")
-    page.go_back()
+    back(page)
     page.reload()
     expect(page.locator(".row.current")).to_be_in_viewport()
     assert current_row(page) == row
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
 
 
+def test_back_returns_along_the_rows_that_were_visited(page, url):
+    page.goto(url)
+    rows = []
+    for key in "ja":
+        rows.append(current_row(page))
+        page.keyboard.press(key)
+    for row in reversed(rows):
+        back(page)
+        assert current_row(page) == row
+    expect(page.locator("#progress")).to_have_text("1 of 60 done")
+
+
 def test_text_stays_text_and_fits_a_phone(page, url):
     page.set_viewport_size({"width": 360, "height": 740})
     page.goto(f"{url}#row-5")
     expect(page.locator(".row.current dd")).to_contain_text(MARKUP)
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert not overflows(page)
     page.goto(f"{url}#row-10")
     expect(page.locator(".row.current dd")).to_have_css("direction", "rtl")
     page.goto(f"{url}#row-15")

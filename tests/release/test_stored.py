@@ -71,6 +71,12 @@ def test_a_run_opens_whole(run):
     assert differences(read_json(f"{run}/summary.json"), summary) == []
 
 
+def test_counts_that_the_release_did_not_keep_come_from_its_traces():
+    unsettled = sum(trace["unsettled"] for trace in released_traces("run"))
+    with open_run("run") as opened:
+        assert sum(own.unsettled for own in opened.summary().strategies.values()) == unsettled > 0
+
+
 def test_the_report_of_a_run_holds_every_chain(printed):
     released = released_traces("run")
     page = Path(printed("report", "run").strip()).read_text()

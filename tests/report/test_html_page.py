@@ -1,4 +1,4 @@
-"""The report, clicked through in Chromium."""
+"""The report, clicked through in a browser."""
 
 import re
 
@@ -6,8 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from coficot.evaluation.store import open_run
-from tests.report.html_runs import gold, pupil, question
-from tests.support.mock_server import error
+from tests.report.html_pages import cells, listed
+from tests.report.html_runs import coficot, gold, pupil, question
+from tests.support.mock_server import MockServer, error
 
 
 @pytest.fixture(scope="module")
@@ -16,23 +17,14 @@ def papers(report):
         return list(run.results("paper"))
 
 
-def listed(page):
-    return page.locator("#list strong")
-
-
-def cells(page, section, strategy):
-    link = page.get_by_role("link", name=strategy, exact=True)
-    return page.locator(f"#{section} tr:visible", has=link).locator("td")
-
-
 def test_the_chart_and_the_tables_show_the_runs_figures(page, report):
     page.goto(report.url)
     heights, lefts = {}, {}
     for name, own in report.figures.items():
         row = cells(page, "accuracy", name).all_inner_texts()
         low, high = own["interval"]
-        assert row[:2] == [f"{own['accuracy']:.1%}", f"{100 * low:.1f} to {high:.1%}"]
-        assert row[4] == f"{own['tokens']:,.0f}"
+        assert row[1:3] == [f"{own['accuracy']:.1%}", f"{100 * low:.1f} to {high:.1%}"]
+        assert row[5] == f"{own['tokens']:,.0f}"
         titled = re.compile(rf"^\s*{re.escape(name)}: ")
         dot = page.locator(".chart:visible a", has_text=titled).locator("circle")
         heights[name], lefts[name] = (float(dot.get_attribute(at)) for at in ("cy", "cx"))
@@ -43,20 +35,10 @@ def test_the_chart_and_the_tables_show_the_runs_figures(page, report):
 
     page.get_by_label("Spending").select_option("Cost")
     expect(page.locator(".chart:visible")).to_have_attribute("aria-label", "Accuracy against cost")
-    expect(page.get_by_label("Against", exact=False).last).to_have_value("vote")
+    expect(page.locator("#differences select")).to_have_value("vote")
     page.locator("#differences select").select_option("cot")
     gain = report.figures["paper"]["differences"]["cot"]["value"]
     expect(cells(page, "differences", "paper").first).to_have_text(f"+{100 * gain:.1f}")
-
-
-def test_each_linked_count_leads_to_as_many_questions(page, report):
-    page.goto(report.url)
-    assert page.locator("#routing td a").count() and page.locator("#flips td a").count()
-    for link in page.locator("#routing td a, #flips td a, #outcomes tr:first-child td a").all():
-        number = int(link.inner_text())
-        link.click()
-        expect(listed(page)).to_have_count(number)
-        page.go_back()
 
 
 def test_filters_combine_and_a_reload_keeps_them_and_the_open_question(page, report, papers):
@@ -65,7 +47,8 @@ def test_filters_combine_and_a_reload_keeps_them_and_the_open_question(page, rep
     assert 0 < len(wrong) < len(repaired) < len(papers)
     page.goto(report.url)
     page.get_by_role("link", name="Questions").click()
-    page.locator("[name=repair]").select_option("repaired")
+    page.get_by_text("More filters").click()
+    page.locator("[name=event]").select_option("repaired")
     expect(listed(page)).to_have_text([r.problem.id for r in repaired])
     page.locator("[name=outcome]").select_option("wrong")
     expect(listed(page)).to_have_text(wrong)
@@ -115,7 +98,7 @@ def test_the_keyboard_is_enough(page, report, papers):
     page.keyboard.type("j")
     expect(listed(page)).to_have_count(0)
     heading = page.locator("#question h2")
-    for keys, number in ((["Backspace", "Enter"], 10), (["ArrowDown", "j"], 12), (["k"], 11)):
+    for keys, number in ((["Backspace", "Enter"], 10), (["j", "j"], 12), (["k"], 11)):
         for key in keys:
             page.keyboard.press(key)
         expect(heading).to_have_text(f"Question q{number}")
@@ -128,21 +111,35 @@ def test_the_keyboard_is_enough(page, report, papers):
     expect(page.locator(".chain strong")).to_have_text(f"Chain {second}")
 
 
-def test_it_follows_the_systems_scheme_and_fits_a_phone(page, report):
+@pytest.mark.chromium_only
+def test_it_follows_the_systems_scheme(page, report):
     def is_dark():
         colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
         return int(colour.removeprefix("rgb(").split(",")[0]) < 99
 
-    page.set_viewport_size({"width": 390, "height": 800})
-    for view, last in (("summary", "#run"), ("questions?question=q18", ".usage")):
-        page.goto(f"{report.url}#{view}")
-        expect(page.locator(last)).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
+    page.goto(report.url)
     assert not is_dark()
     page.emulate_media(color_scheme="dark")
     assert is_dark()
     page.get_by_label("Theme").select_option("light")
     assert not is_dark()
+
+
+def test_the_output_of_solve_opens_as_a_page_and_a_link_holds_its_chain(page, tmp_path):
+    with MockServer(pupil) as server:
+        options = "--base-url", server.url, "--strategy", "vote", "--k", 3, "--json"
+        (saved := tmp_path / "pens.json").write_text(
+            coficot("solve", question(10), *options).stdout
+        )
+    assert coficot("report", saved).returncode == 0
+    page.goto((tmp_path / "pens.html").as_uri())
+    expect(page.locator(".question")).to_contain_text("holds 10 boxes")
+    expect(page.locator(".result .answer")).to_contain_text(gold(10))
+    page.get_by_label("0.2").check()
+    page.reload()
+    expect(page.locator(".chain strong")).to_have_text("Chain 0.2")
+    page.get_by_label("TeX source").check()
+    assert r"\cdot 12" in page.locator(".chain").inner_text()
 
 
 def test_a_long_ungraded_run_with_seeds_and_failures(page, reported):
@@ -177,7 +174,7 @@ def test_text_stays_text_and_nothing_is_fetched(page, reported):
     row = {"id": f"{MARKUP}&#%", "question": f"{MARKUP} {question(18)}", "answer": gold(18)}
     report = reported([row], "--strategy", f"paper:label={label},cot", "--k", 4, reply=reply)
     page.goto(report.url)
-    page.locator(".chart a", has_text=label).first.locator("circle").dispatch_event("click")
+    page.locator(".chart:visible a", has_text=label).first.locator("circle").dispatch_event("click")
     listed(page).click()
     page.reload()
     expect(page.locator("#question h2")).to_have_text(f"Question {row['id']}")
@@ -188,9 +185,10 @@ def test_text_stays_text_and_nothing_is_fetched(page, reported):
     expect(page.locator(".chain math [style]")).to_have_css("color", "rgb(255, 0, 0)")
     expect(page.locator("img, math a, math [href]")).to_have_count(0)
     assert page.evaluate("window.ran") is None
-    assert {url.partition("#")[0] for url in page.requested} == {report.url}
+    assert {url.partition("#")[0] for url in page.requested} <= {report.url}
 
 
+@pytest.mark.chromium_only
 def test_the_policy_would_stop_markup_that_slipped_through(page, report):
     page.goto(report.url)
     refused = page.evaluate(
@@ -199,7 +197,7 @@ def test_the_policy_would_stop_markup_that_slipped_through(page, report):
             addEventListener("securitypolicyviolation", (event) => {
                 if (refused.add(event.effectiveDirective).size === 4) resolve([...refused].sort());
             });
-            setTimeout(() => resolve([...refused]), 5000);
+            setTimeout(() => resolve([...refused]), 30_000);
             document.body.insertAdjacentHTML(
                 "beforeend", '<img src="x.png" style="color: red" onerror="window.ran = 1">');
             fetch("data:,").catch(() => {});

@@ -78,3 +78,8 @@ def back(page):
             history.back();
         })"""
     )
+
+
+def overflows(page):
+    """Whether the page scrolls sideways."""
+    return page.locator("html").evaluate("(html) => html.scrollWidth > html.clientWidth")

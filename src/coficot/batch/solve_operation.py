@@ -21,6 +21,8 @@ from coficot.solver.question_runner import QuestionRunner
 class TraceSummary:
     """It holds answers and no grades, so that a run can be regraded without reading its traces."""
 
+    format: int = 1
+    """Format 1 lacks the last three fields, so it is made anew from its trace when it is read."""
     answer: str | None
     key: str | None
     """The final answer's canonical key."""
@@ -41,12 +43,18 @@ class TraceSummary:
     cost: float | None
     seconds: float
     notes: tuple[str, ...]
+    unsettled: bool = False
+    escalated: bool = False
+    own_key: str | None = None
+    """The first model's last winner: `key`, unless the stronger model then answered."""
 
     @classmethod
     def of(cls, trace: Trace) -> "TraceSummary":
         keys = {chain.id: chain.answer.key if chain.answer else None for chain in trace.chains}
         pairs = Counter((keys[c.origin.parent], keys[c.id]) for c in trace.chains if c.origin)
+        own_rounds = trace.rounds[:-1] if trace.escalated else trace.rounds
         return cls(
+            format=2,
             answer=trace.answer,
             key=_winner(trace.votes),
             first_key=_winner(trace.rounds[0].votes) if trace.rounds else None,
@@ -63,6 +71,9 @@ class TraceSummary:
             cost=trace.charged_cost,
             seconds=trace.charged_seconds,
             notes=trace.notes,
+            unsettled=trace.unsettled,
+            escalated=trace.escalated,
+            own_key=_winner(own_rounds[-1].votes) if own_rounds else None,
         )
 
 

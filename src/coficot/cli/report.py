@@ -1,5 +1,6 @@
 """`coficot report`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -9,18 +10,29 @@ from coficot.errors import InputError
 
 
 def report(
-    directory: Annotated[
-        Path, typer.Argument(metavar="DIR", help="The --out directory of `coficot eval`.")
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DIR|TRACE.json",
+            help="The --out directory of `coficot eval`, or the output of `coficot solve --json`.",
+        ),
     ],
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE.html", help="Where to write it. [default: DIR/report.html]"),
+        typer.Option(
+            metavar="FILE.html", help="Where to write it. [default: DIR/report.html, TRACE.html]"
+        ),
     ] = None,
 ) -> None:
-    """Write a run's figures and traces as one offline HTML file, and print its path.
+    """Write a run's figures and traces, or one trace, as an offline HTML file, and print its path.
 
     A run of several data sets gets a file for each.
     """
+    is_file = os.access(source, os.F_OK) and not source.is_dir()
+    (_report_trace if is_file else _report_runs)(source, out)
+
+
+def _report_runs(directory: Path, out: Path | None) -> None:
     from rich.console import Console
 
     from coficot.evaluation.run_directories import runs_in
@@ -38,3 +50,14 @@ def report(
         with open_run(folder) as run, Console(stderr=True).status("Writing the report"):
             write(run, path)
         typer.echo(typer.format_filename(path))
+
+
+def _report_trace(file: Path, out: Path | None) -> None:
+    from coficot.report.html.page import write_trace
+    from coficot.report.trace_file import read_trace
+
+    trace, path = read_trace(file), out or file.with_suffix(".html")
+    if path.resolve() == file.resolve():
+        raise InputError(f"The page would replace {file}; choose another --out.")
+    write_trace(trace, path)
+    typer.echo(typer.format_filename(path))

@@ -1,5 +1,6 @@
 """Gold answers as keys, and whether a result matches them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -52,6 +53,44 @@ class Outcome:
             if gold_key is None or self.summary is None
             else matches(self.summary.key, gold_key)
         )
+
+    def grade(self, gold_key: str | None) -> str:
+        if self.summary is None:
+            return "failed"
+        if self.summary.key is None:
+            return "unanswered"
+        return {True: "right", False: "wrong", None: "ungraded"}[self.is_correct(gold_key)]
+
+    def answer_key(self, gold_key: str | None) -> str | None:
+        """Equal for equal answers, and for all right ones."""
+        key = self.summary.key if self.summary else None
+        return gold_key if matches(key, gold_key) else key
+
+    def counts(self, gold_key: str | None) -> Counter[str]:
+        """What it adds to its strategy's counts. The report finds a count's questions by these."""
+        counts = Counter({self.grade(gold_key): 1})
+        if (trace := self.summary) is None:
+            return counts
+        counts.update(
+            finished=1,
+            graded=gold_key is not None,
+            incomplete=not self.complete,
+            unsettled=trace.unsettled,
+            repaired=bool(trace.refinements),
+            escalated=trace.escalated,
+            truncated_chains=trace.truncated_chains,
+            unanswered_chains=trace.unanswered_chains,
+            failed_chains=trace.failed_chains,
+        )
+        changes = [
+            ("refinement", trace.first_key, trace.own_key, 1),
+            ("escalation", trace.own_key, trace.key, 1),
+            *(("chains", *refinement) for refinement in trace.refinements),
+        ]
+        for what, before, after, number in changes:
+            if matches(before, gold_key) != (is_right := matches(after, gold_key)):
+                counts[f"{what}_{'fixed' if is_right else 'broken'}"] += number
+        return +counts
 
 
 async def questions_of(dataset: Dataset, settings: Settings) -> Sequence[EvalQuestion]:

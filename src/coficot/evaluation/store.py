@@ -81,8 +81,15 @@ class StoredRun:
             yield task, gold_key, unpack(Problem, blob)
 
     def _outcomes(self, task: str) -> Iterator[Outcome]:
-        for label, seed, error, blob, complete in self._results(task, "facts, complete"):
-            yield Outcome(label, seed, blob and unpack(TraceSummary, blob), error, bool(complete))
+        columns = "facts, complete, results.rowid"
+        for label, seed, error, facts, complete, rowid in self._results(task, columns):
+            yield Outcome(label, seed, facts and self._summary(facts, rowid), error, bool(complete))
+
+    def _summary(self, facts: bytes, rowid: int) -> TraceSummary:
+        if (summary := unpack(TraceSummary, facts)).format > 1:
+            return summary
+        found = self._connection.execute("SELECT trace FROM results WHERE rowid = ?", [rowid])
+        return TraceSummary.of(unpack(Trace, found.fetchone()[0]))
 
     def _results(self, task: str, columns: str) -> sqlite3.Cursor:
         return self._connection.execute(

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import permutations
 from statistics import fmean
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from coficot.answers import matches
-from coficot.batch.solve_operation import TraceSummary
 from coficot.batch.store import NOTHING_SPENT, Spending
 from coficot.evaluation.grading import Outcome
 from coficot.evaluation.manifest import Manifest
@@ -47,6 +46,21 @@ class Flips:
     right_to_wrong: int
 
 
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """One strategy against another, where both finished the same question with the same seed."""
+
+    finished: int
+    graded: int
+    won: int
+    """It was right, and the other was not."""
+    lost: int
+    differing: int
+    """Their answers differ, which needs no gold answer."""
+    token_ratio: float | None
+    """Its completion tokens over the other's."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StrategySummary:
     """Means are over `finished`, and charge the strategy as if it ran alone. Counts are sums over
@@ -59,6 +73,7 @@ class StrategySummary:
     """How often some chain was right."""
     differences: Mapping[str, Estimate]
     """This strategy's accuracy minus each other's, paired by question."""
+    pairs: Mapping[str, Pair] = field(default_factory=dict)
 
     samples: float
     """Chains written: the paper's effective sample size."""
@@ -78,15 +93,25 @@ class StrategySummary:
     """Shares of the finished questions."""
     stops: Mapping[StopReason, int]
     answer_flips: Flips
-    """Questions whose answer changed between the first vote and the last."""
+    """Questions whose answer changed between the first vote and the first model's last."""
     chain_flips: Flips
     """Refined chains, against their parents."""
+    escalation_flips: Flips
+    """The stronger model's answers, against those that they replaced."""
+    repaired: int
+    """Questions in which some chain was refined."""
+    escalated: int
+    unsettled: int
 
     finished: int
+    graded: int
+    """Those of `finished` with a gold answer, which are all that `accuracy` covers."""
     correct: int
     wrong: int
     unanswered: int
     """Finished with no answer. They count against accuracy, but are not in `wrong`."""
+    ungraded: int
+    """Answered, with no gold answer."""
     errors: int
     """Failed, and so left out of every mean."""
     incomplete: int
@@ -164,28 +189,26 @@ def summarize(
 ) -> Summary:
     """`questions` gives each question's gold key and outcomes. It is read once, in flat memory."""
     totals = {label: _StrategyTotals() for label in manifest.strategies}
-    pairs: defaultdict[tuple[str, str], Moments] = defaultdict(Moments)
+    pairs = {label: {other: _PairTotals() for other in totals} for label in totals}
     notes: Counter[str] = Counter()
     total = graded = 0
     for gold, outcomes in questions:
         total, graded = total + 1, graded + (gold is not None)
-        grades: defaultdict[str, dict[int, bool]] = defaultdict(dict)
+        finished: defaultdict[str, dict[int, _Result]] = defaultdict(dict)
         for outcome in outcomes:
             totals[outcome.strategy].add(outcome, gold)
-            if (correct := outcome.is_correct(gold)) is not None:
-                grades[outcome.strategy][outcome.seed] = correct
+            if trace := outcome.summary:
+                finished[outcome.strategy][outcome.seed] = _Result(
+                    outcome.is_correct(gold),
+                    outcome.answer_key(gold),
+                    trace.charged.completion_tokens,
+                )
             texts = outcome.summary.notes if outcome.summary else [f"Failed: {outcome.error}"]
             notes.update(note for note in texts if note in notes or len(notes) < MOST_NOTES)
-        for label, own in totals.items():
+        for own in totals.values():
             own.end_question()
-            if label in grades:
-                own.scores.add(fmean(grades[label].values()))
-        for one, other in permutations(grades, 2):
-            if seeds := grades[one].keys() & grades[other].keys():
-                pairs[one, other].add(fmean(grades[one][s] - grades[other][s] for s in seeds))
-
-    def differences(one: str) -> dict[str, Estimate]:
-        return {other: e for other in totals if (e := paired_difference(pairs[one, other]))}
+        for one, other in permutations(finished, 2):
+            pairs[one][other].add_question(finished[one], finished[other])
 
     expected = total * len(manifest.seeds)
     return Summary(
@@ -194,7 +217,7 @@ def summarize(
         questions=total,
         graded=graded,
         seeds=manifest.seeds,
-        strategies={label: t.summary(expected, differences(label)) for label, t in totals.items()},
+        strategies={label: t.summary(expected, pairs[label]) for label, t in totals.items()},
         paid=spent.usage,
         paid_cost=spent.cost,
         unconfirmed_cost=spent.unconfirmed_cost,
@@ -202,9 +225,48 @@ def summarize(
     )
 
 
+class _Result(NamedTuple):
+    correct: bool | None
+    answer_key: str | None
+    tokens: int
+
+
+@dataclass(slots=True)
+class _PairTotals:
+    gains: Moments = field(default_factory=Moments)
+    finished: int = 0
+    graded: int = 0
+    won: int = 0
+    lost: int = 0
+    differing: int = 0
+    own_tokens: int = 0
+    other_tokens: int = 0
+
+    def add_question(self, own: Mapping[int, _Result], other: Mapping[int, _Result]) -> None:
+        """Each strategy's results, by seed."""
+        gains = []
+        for seed in own.keys() & other.keys():
+            self.finished += 1
+            self.differing += own[seed].answer_key != other[seed].answer_key
+            self.own_tokens += own[seed].tokens
+            self.other_tokens += other[seed].tokens
+            if (correct := own[seed].correct) is not None:
+                gains.append(correct - bool(other[seed].correct))
+        if gains:
+            self.gains.add(fmean(gains))
+            self.graded += len(gains)
+            self.won += gains.count(1)
+            self.lost += gains.count(-1)
+
+    def pair(self) -> Pair:
+        ratio = self.own_tokens / self.other_tokens if self.other_tokens else None
+        return Pair(self.finished, self.graded, self.won, self.lost, self.differing, ratio)
+
+
 class _StrategyTotals:
     def __init__(self) -> None:
-        self.scores, self._ceilings = Moments(), Moments()
+        self._scores, self._ceilings = Moments(), Moments()
+        self._right: list[bool] = []
         self._any_right: list[bool] = []
         self._counts: Counter[str] = Counter()
         self._labels: Counter[Label | None] = Counter()
@@ -216,18 +278,10 @@ class _StrategyTotals:
         self._rounded_seconds: Counter[float] = Counter()
 
     def add(self, outcome: Outcome, gold: str | None) -> None:
+        self._counts.update(outcome.counts(gold))
         if (trace := outcome.summary) is None:
-            self._counts["errors"] += 1
             return
-        self._counts.update(
-            finished=1,
-            incomplete=int(not outcome.complete),
-            unanswered=int(trace.key is None),
-            chains=trace.chains,
-            truncated_chains=trace.truncated_chains,
-            unanswered_chains=trace.unanswered_chains,
-            failed_chains=trace.failed_chains,
-        )
+        self._counts["chains"] += trace.chains
         self._labels[trace.label] += 1
         self._stops[trace.stop] += 1
         for role, usage in trace.charged.roles.items():
@@ -239,16 +293,19 @@ class _StrategyTotals:
         self._seconds += trace.seconds
         self._rounded_seconds[float(f"{trace.seconds:.3g}")] += 1
         if gold is not None:
-            self._grade(trace, gold)
+            self._right.append(matches(trace.key, gold))
+            self._any_right.append(any(matches(key, gold) for key in trace.keys))
 
     def end_question(self) -> None:
-        if self._any_right:
+        if self._right:
+            self._scores.add(fmean(self._right))
             self._ceilings.add(fmean(self._any_right))
+            self._right.clear()
             self._any_right.clear()
 
-    def summary(self, expected: int, differences: Mapping[str, Estimate]) -> StrategySummary:
+    def summary(self, expected: int, pairs: Mapping[str, _PairTotals]) -> StrategySummary:
         counts, runs = self._counts, max(self._counts["finished"], 1)
-        right, ceiling = accuracy(self.scores), accuracy(self._ceilings)
+        right, ceiling = accuracy(self._scores), accuracy(self._ceilings)
         roles = {r: _mean(self._roles[r], runs) for r in get_args(Role) if r in self._roles}
         used = _mean(sum(self._roles.values(), FREE), runs)
         median, p95 = (quantile(self._rounded_seconds, share) for share in (0.5, 0.95))
@@ -256,7 +313,8 @@ class _StrategyTotals:
             accuracy=right.value if right else None,
             interval=(right.low, right.high) if right else None,
             ceiling=ceiling.value if ceiling else None,
-            differences=differences,
+            differences={name: e for name, p in pairs.items() if (e := paired_difference(p.gains))},
+            pairs={name: totals.pair() for name, totals in pairs.items() if totals.finished},
             samples=counts["chains"] / runs,
             tokens=used.completion_tokens,
             prompt_tokens=used.prompt_tokens,
@@ -268,32 +326,26 @@ class _StrategyTotals:
             seconds=Latency(self._seconds / runs, median, p95),
             labels={name: n / runs for name in get_args(Label) if (n := self._labels[name])},
             stops=dict(self._stops.most_common()),
-            answer_flips=Flips(counts["answers_fixed"], counts["answers_broken"]),
+            answer_flips=Flips(counts["refinement_fixed"], counts["refinement_broken"]),
             chain_flips=Flips(counts["chains_fixed"], counts["chains_broken"]),
+            escalation_flips=Flips(counts["escalation_fixed"], counts["escalation_broken"]),
+            repaired=counts["repaired"],
+            escalated=counts["escalated"],
+            unsettled=counts["unsettled"],
             finished=counts["finished"],
-            correct=counts["correct"],
+            graded=counts["graded"],
+            correct=counts["right"],
             wrong=counts["wrong"],
             unanswered=counts["unanswered"],
-            errors=counts["errors"],
+            ungraded=counts["ungraded"],
+            errors=counts["failed"],
             incomplete=counts["incomplete"],
-            pending=expected - counts["finished"] - counts["errors"],
+            pending=expected - counts["finished"] - counts["failed"],
             chains=counts["chains"],
             truncated_chains=counts["truncated_chains"],
             unanswered_chains=counts["unanswered_chains"],
             failed_chains=counts["failed_chains"],
         )
-
-    def _grade(self, trace: TraceSummary, gold: str) -> None:
-        if trace.key is not None:
-            self._counts["correct" if matches(trace.key, gold) else "wrong"] += 1
-        self._any_right.append(any(matches(key, gold) for key in trace.keys))
-        self._flip("answers", matches(trace.first_key, gold), matches(trace.key, gold), 1)
-        for parent, child, count in trace.refinements:
-            self._flip("chains", matches(parent, gold), matches(child, gold), count)
-
-    def _flip(self, what: str, was_right: bool, is_right: bool, count: int) -> None:
-        if was_right != is_right:
-            self._counts[f"{what}_{'fixed' if is_right else 'broken'}"] += count
 
 
 def _mean(usage: Usage, runs: int) -> MeanUsage:

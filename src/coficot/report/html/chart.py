@@ -6,13 +6,32 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-WIDTH, HEIGHT = 960, 380
-LEFT, RIGHT, TOP, BOTTOM = 48, WIDTH - 8, 12, HEIGHT - 44
 LETTER_WIDTH, LINE_HEIGHT = 7.5, 14
 """Generous for 13px type, since the reader's font is unknown."""
 
 _Box = tuple[float, float, float, float]
 """Left, top, right and bottom."""
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    name: str
+    width: int
+    height: int
+    left: int = 44
+    top: int = 12
+
+    @property
+    def right(self) -> int:
+        return self.width - 8
+
+    @property
+    def bottom(self) -> int:
+        return self.height - 44
+
+
+FRAMES = Frame("wide", 960, 380), Frame("narrow", 340, 320)
+"""The page holds both, since a wide chart that is shrunk to a phone cannot be read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +61,7 @@ class Name:
 
 @dataclass(frozen=True, slots=True)
 class Chart:
+    frame: Frame
     points: Sequence[Point]
     curves: Mapping[int, Sequence[Point]]
     """By family, from the cheapest."""
@@ -61,7 +81,7 @@ def families(strategies: Mapping[str, Mapping[str, Any]]) -> dict[str, int]:
     return {name: distinct.index(settings) for name, settings in apart_from_k.items()}
 
 
-def lay_out(measures: Sequence[Measure]) -> Chart:
+def lay_out(measures: Sequence[Measure], frame: Frame) -> Chart:
     logs = [math.log10(measure.spent) for measure in measures]
     margin = max(0.15, (max(logs) - min(logs)) / 8)
     least, most = min(logs) - margin, max(logs) + margin
@@ -70,10 +90,12 @@ def lay_out(measures: Sequence[Measure]) -> Chart:
     )
 
     def x(spent: float) -> float:
-        return round(LEFT + (RIGHT - LEFT) * (math.log10(spent) - least) / (most - least), 1)
+        part = (math.log10(spent) - least) / (most - least)
+        return round(frame.left + (frame.right - frame.left) * part, 1)
 
     def y(share: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * (share - shares[0]) / (shares[-1] - shares[0]), 1)
+        part = (share - shares[0]) / (shares[-1] - shares[0])
+        return round(frame.bottom - (frame.bottom - frame.top) * part, 1)
 
     points = [
         Point(m, x(m.spent), y(m.accuracy), y(m.interval[1]), y(m.interval[0])) for m in measures
@@ -82,10 +104,11 @@ def lay_out(measures: Sequence[Measure]) -> Chart:
     for point in sorted(points, key=lambda point: point.x):
         curves.setdefault(point.measure.family, []).append(point)
     return Chart(
+        frame,
         points,
         curves,
-        dict(_place_names(points, curves.values())),
-        x_ticks={tick: x(tick) for tick in _log_ticks(least, most)},
+        dict(_place_names(points, curves.values(), frame)),
+        x_ticks={tick: x(tick) for tick in _log_ticks(least, most, frame)},
         y_ticks={share: y(share) for share in shares},
     )
 
@@ -96,16 +119,16 @@ def _share_ticks(low: float, high: float) -> list[float]:
     return [step * n / 100 for n in range(first, last + 1)]
 
 
-def _log_ticks(least: float, most: float) -> list[float]:
-    span = most - least
-    digits = (1,) if span > 3.5 else (1, 2, 5) if span > 1 else (1, 1.5, 2, 3, 5, 7)
-    powers = range(math.floor(least), math.ceil(most))
+def _log_ticks(least: float, most: float, frame: Frame) -> list[float]:
+    decade = (frame.right - frame.left) / (most - least)
+    digits = (1,) if decade < 200 else (1, 2, 5) if decade < 450 else (1, 1.5, 2, 3, 5, 7)
+    powers = range(math.floor(least), math.ceil(most), math.ceil(60 / decade))
     ticks = (digit * 10.0**power for power in powers for digit in digits)
     return [tick for tick in ticks if least <= math.log10(tick) <= most]
 
 
 def _place_names(
-    points: Sequence[Point], curves: Iterable[Sequence[Point]]
+    points: Sequence[Point], curves: Iterable[Sequence[Point]], frame: Frame
 ) -> Iterator[tuple[str, Name]]:
     """Beside the point or its interval, clear of the others, and of the curves if it can be."""
     taken: list[_Box] = [(p.x - 3, p.top, p.x + 3, p.bottom) for p in points]
@@ -113,7 +136,7 @@ def _place_names(
     for point in points:
         free = {
             name: box
-            for name, box in _places(point)
+            for name, box in _places(point, frame)
             if not any(_overlap(box, other) for other in taken)
         }
         if free:
@@ -122,7 +145,7 @@ def _place_names(
             yield point.measure.strategy, name
 
 
-def _places(point: Point) -> Iterator[tuple[Name, _Box]]:
+def _places(point: Point, frame: Frame) -> Iterator[tuple[Name, _Box]]:
     width = LETTER_WIDTH * len(point.measure.strategy)
     sides = ((point.x + 9, "start"), (point.x - 9, "end"))
     names = [Name(x, point.y + n * LINE_HEIGHT, side) for n in (0, -1, 1) for x, side in sides]
@@ -130,7 +153,7 @@ def _places(point: Point) -> Iterator[tuple[Name, _Box]]:
     for name in names:
         left = name.x - width * {"start": 0, "middle": 0.5, "end": 1}[name.anchor]
         top = name.y - LINE_HEIGHT / 2
-        if LEFT <= left <= WIDTH - width and 0 <= top <= BOTTOM - LINE_HEIGHT:
+        if frame.left <= left <= frame.width - width and 0 <= top <= frame.bottom - LINE_HEIGHT:
             yield name, (left, top, left + width, top + LINE_HEIGHT)
 
 

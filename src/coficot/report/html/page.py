@@ -1,7 +1,7 @@
-"""A run as one HTML file. The figures are plain markup; a script adds the questions."""
+"""A run or a trace as one HTML file. A run's figures are plain markup, and need no script."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import urlencode
@@ -10,10 +10,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from coficot.errors import InputError
+from coficot.evaluation.manifest import Manifest
 from coficot.evaluation.store import StoredRun
 from coficot.evaluation.summary import StrategySummary, Summary
 from coficot.files import atomic_write
 from coficot.plurals import counted
+from coficot.records import Trace
 from coficot.report import display_names
 from coficot.report.html import chart, difficulty_breakdown, questions, viewer
 from coficot.report.sanitize import sanitize
@@ -26,48 +28,61 @@ _SPENDING: dict[str, Callable[[StrategySummary], float | None]] = {
 
 
 def write(run: StoredRun, path: Path) -> None:
-    """An earlier report at `path` is replaced only by a whole new one."""
+    summary, manifest = run.summary(), run.manifest
+    families, index = chart.families(manifest.strategies), questions.index(run)
+    write_page(
+        path,
+        "report.html",
+        scripts=[*viewer.SCRIPTS, "list.js", "question.js", "report.js"],
+        styles=["trace.css", "report.css"],
+        summary=summary,
+        manifest=manifest,
+        manifest_json=json.dumps(asdict(manifest), indent=2, ensure_ascii=False),
+        families=families,
+        charts=dict(_charts(summary, families)),
+        baseline=_baseline(summary, manifest),
+        routes=difficulty_breakdown.routes(run.rows()),
+        index=index,
+        parcels=questions.parcels(run),
+    )
+
+
+def write_trace(trace: Trace, path: Path) -> None:
+    write_page(
+        path,
+        "trace.html",
+        scripts=[*viewer.SCRIPTS, "trace_page.js"],
+        styles=["trace.css"],
+        trace=trace,
+        payload=viewer.payload(trace),
+    )
+
+
+def write_page(
+    path: Path, template: str, scripts: Sequence[str], styles: Sequence[str], **values: object
+) -> None:
+    """An earlier page at `path` is replaced only by a whole new one."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path} does not end in .html; name the report as a web page.")
-    write_page(path, _render(run))
-
-
-def write_page(path: Path, pieces: Iterable[str]) -> None:
+    script = viewer.bundle(*scripts)
+    style = "".join(map(viewer.asset, ["base.css", "page.css", *styles]))
+    values |= {"script": Markup(script), "style": Markup(style)}
+    values["policy"] = viewer.policy([script], [style])
     with atomic_write(path, "choose another --out") as partial:
         path.parent.mkdir(parents=True, exist_ok=True)
         # The policy holds hashes of the script and the style, so no line ending may change.
         with partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
-            file.writelines(pieces)
+            file.writelines(_templates().get_template(template).generate(values))
 
 
-def _render(run: StoredRun) -> Iterator[str]:
-    summary, manifest = run.summary(), run.manifest
-    script = viewer.bundle(*viewer.SCRIPTS, "list.js", "question.js", "report.js")
-    style = viewer.style() + viewer.asset("report.css")
-    families = chart.families(manifest.strategies)
-    votes = [name for name, own in manifest.strategies.items() if own["strategy"] == "vote"]
-    chains = {name: summary.strategies[name].samples for name in votes or summary.strategies}
-    return (
-        templates()
-        .get_template("report.html")
-        .generate(
-            policy=viewer.policy([script], [style]),
-            script=Markup(script),
-            style=Markup(style),
-            summary=summary,
-            manifest=manifest,
-            manifest_json=json.dumps(asdict(manifest), indent=2, ensure_ascii=False),
-            families=families,
-            charts=dict(_charts(summary, families)),
-            baseline=max(chains, key=lambda name: chains[name]),
-            routes=difficulty_breakdown.routes(run.rows()),
-            index=questions.index(run),
-            parcels=questions.parcels(run),
-        )
-    )
+def _baseline(summary: Summary, manifest: Manifest) -> str | None:
+    """What the others are compared with at first: the largest vote, if there is a vote."""
+    paired = {name: own for name, own in summary.strategies.items() if own.pairs}
+    votes = [name for name in paired if manifest.strategies[name]["strategy"] == "vote"]
+    return max(votes or paired, key=lambda name: paired[name].samples, default=None)
 
 
-def _charts(summary: Summary, families: dict[str, int]) -> Iterator[tuple[str, chart.Chart]]:
+def _charts(summary: Summary, families: dict[str, int]) -> Iterator[tuple[str, list[chart.Chart]]]:
     for title, spent_by in _SPENDING.items():
         measures = [
             chart.Measure(name, families[name], spent, own.accuracy, own.interval)
@@ -75,10 +90,10 @@ def _charts(summary: Summary, families: dict[str, int]) -> Iterator[tuple[str, c
             if own.accuracy is not None and own.interval and (spent := spent_by(own))
         ]
         if measures:
-            yield title, chart.lay_out(measures)
+            yield title, [chart.lay_out(measures, frame) for frame in chart.FRAMES]
 
 
-def templates() -> Environment:
+def _templates() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -88,7 +103,7 @@ def templates() -> Environment:
         finalize=lambda value: sanitize(value) if type(value) is str else value,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals.update(frame=chart, display_names=display_names, link=_link)
+    environment.globals.update(display_names=display_names, link=_link)
     environment.filters.update(
         counted=counted, figure=_figure, percent=_percent, points=_points, money=_money
     )

@@ -7,21 +7,49 @@ import base64
 import gzip
 import json
 from collections.abc import Iterator
-from itertools import groupby
+from dataclasses import asdict, dataclass, replace
+from itertools import groupby, product
 
 from coficot.answers import matches
-from coficot.evaluation.grading import Outcome
 from coficot.evaluation.store import QuestionOutcomes, Result, StoredRun
 from coficot.report.html.viewer import Json, Payload
 from coficot.report.sanitize import sanitize
 
 
-def index(run: StoredRun) -> list[Json]:
-    return [_entry(row) for row in run.rows() if row.outcomes]
+@dataclass(frozen=True, slots=True)
+class Category:
+    """What the list's filters ask of a result. Many results share one, so it is sent once."""
+
+    grade: str
+    counts: tuple[str, ...]
+    """The summary's counts that include it."""
+    label: str | None = None
+    stop: str | None = None
+
+
+_UNTRIED = Category("untried", ("untried",))
+
+
+def index(run: StoredRun) -> Json:
+    """Every question, with a result for each strategy and seed, tried or not."""
+    categories: dict[Category, int] = {}
+    expected = list(product(run.manifest.strategies, run.manifest.seeds))
+    questions = [
+        {
+            "id": row.problem.id,
+            "text": sanitize(row.problem.question),
+            "results": [
+                (strategy, str(seed), categories.setdefault(category, len(categories)), *rest)
+                for strategy, seed, category, *rest in _results(row, expected)
+            ],
+        }
+        for row in run.rows()
+    ]
+    return {"questions": questions, "categories": [*map(asdict, categories)]}
 
 
 def parcels(run: StoredRun) -> Iterator[str]:
-    """In the index's order, as base64 of gzip of JSON, which browsers unpack natively."""
+    """Of each question that was tried, as base64 of gzip of JSON, which browsers can unpack."""
     for problem, group in groupby(run.results(), key=lambda result: result.problem):
         results, payload = list(group), Payload()
         parcel = {
@@ -45,23 +73,23 @@ def _right_keys(results: list[Result]) -> list[str] | None:
     return sorted(key for key in keys if matches(key, gold_key))
 
 
-def _entry(row: QuestionOutcomes) -> Json:
-    return {
-        "id": row.problem.id,
-        "text": sanitize(row.problem.question),
-        "results": [_result(outcome, row.gold_key) for outcome in row.outcomes],
-    }
+def _results(
+    row: QuestionOutcomes, expected: list[tuple[str, int]]
+) -> Iterator[tuple[str, int, Category, int | None, int | None]]:
+    """The fields that assets/list.js names. Those that were tried come first, as in the parcel."""
+    gold, answers = row.gold_key, [outcome.answer_key(row.gold_key) for outcome in row.outcomes]
+    for outcome, answer in zip(row.outcomes, answers, strict=True):
+        category, confidence = Category(outcome.grade(gold), tuple(outcome.counts(gold))), None
+        if trace := outcome.summary:
+            category = replace(category, label=trace.label or "none", stop=trace.stop)
+            confidence = _percent(trace.confidence)
+        yield outcome.strategy, outcome.seed, category, answers.index(answer), confidence
+    tried = {(outcome.strategy, outcome.seed) for outcome in row.outcomes}
+    yield from ((*arm, _UNTRIED, None, None) for arm in expected if arm not in tried)
 
 
-def _result(outcome: Outcome, gold_key: str | None) -> tuple[object, ...]:
-    """The fields that `RESULT` names in assets/list.js."""
-    arm = (outcome.strategy, str(outcome.seed))
-    if (summary := outcome.summary) is None:
-        return (*arm, "failed")
-    grade = {True: "right", False: "wrong", None: "ungraded"}[outcome.is_correct(gold_key)]
-    repair = "repaired" if summary.refinements else "untouched"
-    if gold_key is not None and (matches(summary.first_key, gold_key)) != (
-        matches(summary.key, gold_key)
-    ):
-        repair = "fixed" if matches(summary.key, gold_key) else "broken"
-    return (*arm, "unanswered" if summary.key is None else grade, summary.label, repair)
+def _percent(confidence: float | None) -> int | None:
+    """As the viewer shows it: doubt never rounds away."""
+    if confidence is None:
+        return None
+    return 100 if confidence == 1 else min(int(100 * confidence + 0.5), 99)

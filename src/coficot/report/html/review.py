@@ -4,16 +4,13 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from markupsafe import Markup
-
 from coficot.answers.declared import Scale
 from coficot.evaluation.statistics import Moments, accuracy
 from coficot.labelling.paths import RunPaths
 from coficot.labelling.review_queue import MOST_ROWS
 from coficot.labelling.summary import TableResult
 from coficot.report.display_names import ROW_STATUSES
-from coficot.report.html import viewer
-from coficot.report.html.page import templates, write_page
+from coficot.report.html.page import write_page
 from coficot.report.sanitize import sanitize
 from coficot.report.terminal.table_run import outcome_lines
 from coficot.report.terminal.tables import spending_lines
@@ -36,8 +33,6 @@ class ErrorPoint:
 
 def write_review(result: TableResult, paths: RunPaths, settings: Settings) -> None:
     summary, points = result.summary, _error_curve(result)
-    script = viewer.bundle("theme.js", "dom.js", "review.js")
-    style = viewer.asset("base.css") + viewer.asset("review.css")
     limit = summary.promise.max_error if summary.promise else None
     data = {
         "rows": [asdict(row) for row in result.rows],
@@ -46,27 +41,23 @@ def write_review(result: TableResult, paths: RunPaths, settings: Settings) -> No
         "type": _answer_type(settings),
         "statuses": ROW_STATUSES,
     }
-    pieces = (
-        templates()
-        .get_template("review.html")
-        .generate(
-            policy=viewer.policy([script], [style]),
-            script=Markup(script),
-            style=Markup(style),
-            summary=summary,
-            lines=list(outcome_lines(summary)),
-            spending=spending_lines(summary.paid, summary.paid_cost, summary.unconfirmed_cost),
-            prompt=settings.table.prompt,
-            points=points,
-            limit=limit,
-            top=_axis_top(points, limit or 0),
-            left_out=summary.review - sum(row.copies for row in result.rows if row.review),
-            is_full=len(result.rows) == MOST_ROWS,
-            corrections=paths.corrections.name,
-            data=_sanitized(data),
-        )
+    write_page(
+        paths.review_page,
+        "review.html",
+        scripts=["theme.js", "dom.js", "review.js"],
+        styles=["review.css"],
+        summary=summary,
+        lines=list(outcome_lines(summary)),
+        spending=spending_lines(summary.paid, summary.paid_cost, summary.unconfirmed_cost),
+        prompt=settings.table.prompt,
+        points=points,
+        limit=limit,
+        top=_axis_top(points, limit or 0),
+        left_out=summary.review - sum(row.copies for row in result.rows if row.review),
+        is_full=len(result.rows) == MOST_ROWS,
+        corrections=paths.corrections.name,
+        data=_sanitized(data),
     )
-    write_page(paths.review_page, pieces)
 
 
 def _error_curve(result: TableResult) -> list[ErrorPoint]:

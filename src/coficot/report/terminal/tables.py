@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from coficot.evaluation.statistics import Estimate
-from coficot.evaluation.summary import StrategySummary, Summary, average_accuracy
+from coficot.evaluation.summary import Pair, StrategySummary, Summary, average_accuracy
 from coficot.plurals import counted
 from coficot.records import Label, Role, Usage
 from coficot.report.display_names import ROLES
@@ -45,10 +45,14 @@ def show_summaries(summaries: Sequence[Summary], console: Console) -> None:
 
 
 def _sections(summary: Summary) -> Iterator[tuple[str, Columns]]:
-    first = next(iter(summary.strategies))
+    first = next((name for name, own in summary.strategies.items() if own.finished), "")
+    # Where a figure covers less than the title's questions, its table says how many.
+    whole = summary.questions * len(summary.seeds)
+    all_graded = all(own.graded in (0, whole) for own in summary.strategies.values())
     yield (
         "Accuracy, %, with 95% intervals",
         {
+            "graded": lambda s: "" if all_graded else _count(s.graded),
             "accuracy": lambda s: _percent(s.accuracy),
             "interval": lambda s: " to ".join(map(_percent, s.interval or ())),
             f"paired with {first}": lambda s: _difference(s.differences.get(first)),
@@ -58,6 +62,7 @@ def _sections(summary: Summary) -> Iterator[tuple[str, Columns]]:
     yield (
         "A question's mean cost, if each ran alone",
         {
+            "finished": lambda s: "" if summary.is_finished else _count(s.finished),
             "samples": lambda s: _mean(s.samples, 1),
             "written": lambda s: _mean(s.tokens),
             "read": lambda s: _mean(s.prompt_tokens),
@@ -65,6 +70,16 @@ def _sections(summary: Summary) -> Iterator[tuple[str, Columns]]:
             "waves": lambda s: _mean(s.waves, 1),
             "seconds": lambda s: _mean(s.seconds.mean, 2),
             "cost": lambda s: "" if s.cost is None else f"{s.cost:.3g}",
+        },
+    )
+    yield (
+        f"Against {sanitize(first)}, on the questions that both finished",
+        {
+            "both finished": _paired(first, lambda pair: _count(pair.finished)),
+            "won": _paired(first, lambda pair: _count(pair.won)),
+            "lost": _paired(first, lambda pair: _count(pair.lost)),
+            "answers differ": _paired(first, lambda pair: _count(pair.differing)),
+            "written, as a ratio": _paired(first, lambda pair: _mean(pair.token_ratio or 0, 2)),
         },
     )
     if any(len(s.roles) > 1 for s in summary.strategies.values()):
@@ -92,11 +107,19 @@ def _sections(summary: Summary) -> Iterator[tuple[str, Columns]]:
         },
     )
     yield (
+        "What escalation changed",
+        {
+            "escalated": lambda s: _count(s.escalated),
+            "answers fixed": lambda s: _count(s.escalation_flips.wrong_to_right),
+            "answers broken": lambda s: _count(s.escalation_flips.right_to_wrong),
+        },
+    )
+    yield (
         "Questions",
         {
             "right": lambda s: _count(s.correct),
             "wrong": lambda s: _count(s.wrong),
-            "not graded": lambda s: _count(s.finished - s.correct - s.wrong - s.unanswered),
+            "not graded": lambda s: _count(s.ungraded),
             "no answer": lambda s: _count(s.unanswered),
             "errors": lambda s: _count(s.errors),
             "not tried": lambda s: _count(s.pending),
@@ -216,6 +239,10 @@ def _mean(value: float, digits: int = 0) -> str:
 
 def _count(count: int) -> str:
     return f"{count:,}" if count else ""
+
+
+def _paired(other: str, cell: Callable[[Pair], str]) -> Callable[[StrategySummary], str]:
+    return lambda strategy: cell(strategy.pairs[other]) if other in strategy.pairs else ""
 
 
 def _share(label: Label, strategy: StrategySummary) -> str:

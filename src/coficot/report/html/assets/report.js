@@ -1,87 +1,176 @@
-// The address after `#` holds all the state, so a link or a reload shows the same thing.
+// The address after `#` holds all the state, so a link, a reload or Back shows the same thing.
 
 const filters = byId("filters");
-const FILTERS = [...filters.elements].map((control) => control.name);
+const STRATEGIES = [...filters.strategy.options].map(({ value }) => value);
+const CLOSED = { question: "", seed: "", trace: "", chain: "" };
 let state = {};
 let rows = [];
 let page = 0;
 let open;
+let typedIn;
 
-function address(changes) {
-  const fields = Object.entries({ ...state, ...changes }).filter(([, value]) => value);
-  return `#questions?${new URLSearchParams(fields)}`;
+function hashOf(view, fields) {
+  const query = String(new URLSearchParams(Object.entries(fields).filter(([, value]) => value)));
+  return `#${view}${query && "?"}${query}`;
 }
 
+const address = (changes) => hashOf("questions", { ...state, ...changes });
 const linkToRow = ({ question, result }) =>
-  address({ question: question.id, seed: severalSeeds && result.seed });
+  address({ question: question.id, seed: severalSeeds && result.seed, chain: "", page: "" });
+const linkToTrace = (trace) => address({ trace, chain: "" });
 
-function go(hash) {
-  history.replaceState(null, "", hash);
+function go(hash, { replace = false } = {}) {
+  if (hash !== location.hash) history[replace ? "replaceState" : "pushState"](null, "", hash);
   follow();
 }
 
 function follow() {
-  const browsing = location.hash.startsWith("#questions");
-  for (const [view, shown] of [["summary", !browsing], ["questions", browsing]]) {
-    byId(`${view}-view`).hidden = !shown;
-    byId(`to-${view}`).ariaCurrent = shown ? "page" : null;
+  const view = location.hash.startsWith("#questions") ? "questions" : "summary";
+  const fields = Object.fromEntries(new URLSearchParams(location.hash.slice(`#${view}`.length)));
+  const arrived = byId(`${view}-view`).hidden;
+  for (const name of ["summary", "questions"]) {
+    byId(`${name}-view`).hidden = name !== view;
+    byId(`to-${name}`).ariaCurrent = name === view ? "page" : null;
   }
-  if (!browsing) return;
-  const before = state;
-  state = Object.fromEntries(new URLSearchParams(location.hash.slice("#questions".length)));
-  state.strategy ||= filters.strategy.options[0].value;
-  for (const name of FILTERS) filters[name].value = state[name] ?? "";
-  byId("to-questions").href = address({});
-
-  rows = matching(state);
-  const inSeed = (result) => !state.seed || result.seed === state.seed;
-  open = rows.find((row) => row.question.id === state.question && inSeed(row.result));
-  page = Math.floor(Math.max(rows.indexOf(open), 0) / PAGE);
-  drawList(rows, page, open, linkToRow);
-
-  const unchanged = ["question", "seed", "strategy", "trace"].every((name) => before[name] === state[name]);
-  if (unchanged) return;
-  const question = questions.find(({ id }) => id === state.question);
-  const results = question?.results.filter(inSeed) ?? [];
-  const result = results.find(({ strategy }) => strategy === (state.trace ?? state.strategy)) ?? results[0];
-  if (result) drawQuestion(question, result, ({ strategy }) => address({ trace: strategy }));
-  else if (state.question) drawMessage(`This report has no result for question ${state.question}.`);
-  else drawMessage("Choose a question, or step through them with ", h("kbd", {}, "j"), " and ", h("kbd", {}, "k"), ".");
+  byId(`to-${view}`).href = hashOf(view, fields);
+  typedIn = null;
+  if (view === "summary") return showChoices(fields);
+  if (arrived) scrollTo(0, 0);
+  showQuestions(fields, arrived);
 }
 
-function step(by) {
-  const row = rows[open ? rows.indexOf(open) + by : page * PAGE];
-  if (row) go(linkToRow(row));
-}
+// The summary
 
-function onKey(event) {
-  const { key, target } = event;
-  if (byId("questions-view").hidden || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (target.matches("select, [type=search]")) return;
-  const arrows = target.closest("#list") ? { ArrowDown: 1, ArrowUp: -1 } : {};
-  const by = { j: 1, k: -1, ...arrows }[key];
-  if (by) step(by);
-  else if (key === "/") filters.text.select();
-  else return;
-  event.preventDefault();
-}
+const choosers = [...document.querySelectorAll(".chooser")];
 
-addEventListener("hashchange", follow);
-addEventListener("keydown", onKey);
-filters.addEventListener("input", ({ target: { name, value } }) =>
-  go(address({ [name]: value, ...(name === "strategy" && { trace: "" }) })));
-filters.addEventListener("submit", (event) => {
-  event.preventDefault();
-  if (rows.length) go(linkToRow(rows[0]));
-  byId("list").querySelector("a")?.focus();
-});
-byId("earlier").addEventListener("click", () => drawList(rows, --page, open, linkToRow));
-byId("later").addEventListener("click", () => drawList(rows, ++page, open, linkToRow));
-for (const chooser of document.querySelectorAll(".chooser")) {
-  chooser.addEventListener("change", () => {
+function showChoices(fields) {
+  for (const chooser of choosers) {
+    const options = [...chooser.options];
+    const chosen = options.find(({ value }) => value === fields[chooser.name]);
+    (chosen ?? options.find(({ defaultSelected }) => defaultSelected)).selected = true;
     for (const choice of chooser.closest("section").querySelectorAll("[data-choice]")) {
       choice.hidden = choice.dataset.choice !== chooser.value;
     }
-  });
+  }
 }
+
+const choose = () => go(hashOf("summary", Object.fromEntries(choosers.map(({ name, value }) => [name, value]))));
+
+// The questions
+
+function showQuestions(fields, arrived) {
+  const before = state;
+  state = { ...fields, strategy: fields.strategy || STRATEGIES[0] };
+  for (const control of filters.elements) {
+    const value = state[control.name] ?? "";
+    if (control.value !== value) control.value = value;
+    if (value && control.closest("details")) control.closest("details").open = true;
+  }
+  byId("questions-view").classList.toggle("reading", Boolean(state.question));
+  const wasInList = byId("list").contains(document.activeElement);
+  showList();
+  const changed = (name) => before[name] !== state[name];
+  const moved = arrived || changed("question") || changed("seed");
+  if (moved || ["strategy", "trace", "chain"].some(changed)) showOpenQuestion();
+  else linkTabs(linkToTrace);
+  // The trace takes the focus, so that PageDown scrolls it.
+  if (state.question && (moved || wasInList)) pane.focus({ preventScroll: true });
+  else if (wasInList || (before.question && !state.question)) focusList(before.question);
+}
+
+const inSeed = ({ seed }) => !state.seed || seed === state.seed;
+
+function showList() {
+  rows = matching(state);
+  open = rows.find(({ question, result }) => question.id === state.question && inSeed(result));
+  const lastPage = Math.ceil(rows.length / PAGE) - 1;
+  const wanted = (parseInt(state.page) || Math.floor(rows.indexOf(open) / PAGE) + 1) - 1;
+  page = Math.max(Math.min(wanted, lastPage), 0);
+  drawList(rows, page, open, linkToRow);
+  byId("to-list").href = address({ ...CLOSED, page: page && page + 1 });
+  // A disabled button would drop the focus.
+  byId("earlier").ariaDisabled = page === 0;
+  byId("later").ariaDisabled = page >= lastPage;
+  byId("previous").ariaDisabled = !neighbour(-1);
+  byId("next").ariaDisabled = !neighbour(1);
+}
+
+function showOpenQuestion() {
+  const strategy = state.trace || state.strategy;
+  if (!STRATEGIES.includes(strategy)) return drawMessage(`This report has no strategy ${strategy}.`);
+  if (!state.question) {
+    return drawMessage("Choose a question, or step through them with ", h("kbd", {}, "j"), " and ", h("kbd", {}, "k"), ".");
+  }
+  const question = named(state.question);
+  const resultOf = (name, isInSeed) => question?.results.find((own) => own.strategy === name && isInSeed(own));
+  const result = resultOf(strategy, inSeed);
+  if (!result) {
+    const seed = state.seed ? `, seed ${state.seed}` : "";
+    return drawMessage(`This report has no result for question ${state.question}${seed}.`);
+  }
+  const rivals = STRATEGIES.map((name) => resultOf(name, ({ seed }) => seed === result.seed));
+  drawQuestion(question, result, rivals, linkToTrace, { chain: state.chain, onChain });
+}
+
+/** The viewer has opened the chain already, so the state changes first and nothing is redrawn. */
+function onChain(chain) {
+  state.chain = chain;
+  go(address({}), { replace: true });
+}
+
+function focusList(id) {
+  const at = rows.findIndex(({ question }) => question.id === id) - page * PAGE;
+  (byId("list").children[at]?.firstChild ?? byId("list").querySelector("[tabindex='0']"))?.focus();
+}
+
+const neighbour = (by) => (open ? rows[rows.indexOf(open) + by] : rows[page * PAGE]);
+
+function step(by, options) {
+  if (neighbour(by)) go(linkToRow(neighbour(by)), options);
+}
+
+function onKey(event) {
+  const { key, target, repeat } = event;
+  if (byId("questions-view").hidden || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (key === "Enter" && target === filters.text) openFound();
+  else if (target.matches("select, [type=search], [type=number]")) return;
+  else if (key === "j" || key === "k") step(key === "j" ? 1 : -1, { replace: repeat });
+  else if ((key === "ArrowDown" || key === "ArrowUp") && target.closest("#list")) {
+    step(key === "ArrowDown" ? 1 : -1, { replace: repeat });
+    focusList();
+  } else if (key === "/") {
+    if (!filters.offsetParent) go(byId("to-list").hash);
+    filters.text.select();
+    filters.text.focus();
+  } else return;
+  event.preventDefault();
+}
+
+/** An id opens its question even where the other filters hide it. */
+function openFound() {
+  const question = named(state.text?.trim());
+  if (question && question !== rows[0]?.question) go(address({ ...CLOSED, question: question.id }));
+  else if (rows.length) go(linkToRow(rows[0]));
+}
+
+/** All that is typed in one box is one step back. */
+function onFilter({ target }) {
+  const shown = target.name === "strategy" && { trace: "", chain: "" };
+  go(address({ [target.name]: target.value, page: "", ...shown }), { replace: target === typedIn });
+  if (target.matches("input")) typedIn = target;
+}
+
+function onClick(id, action) {
+  byId(id).addEventListener("click", () => byId(id).ariaDisabled === "true" || action());
+}
+
+// Unlike `hashchange`, this comes before the browser scrolls back to where the reader was.
+addEventListener("popstate", follow);
+addEventListener("keydown", onKey);
+filters.addEventListener("input", onFilter);
+for (const chooser of choosers) chooser.addEventListener("change", choose);
+onClick("earlier", () => go(address({ page })));
+onClick("later", () => go(address({ page: page + 2 })));
+onClick("previous", () => step(-1));
+onClick("next", () => step(1));
 follow();

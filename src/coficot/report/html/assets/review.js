@@ -91,7 +91,7 @@ function card(index) {
       decided != null && h("span.verdict", {}, decided === row.answer ? "Accepted" : "Corrected")),
     h("dl", {}, row.texts.map(([name, text]) => [h("dt", {}, name), h("dd", { dir: "auto" }, text)])),
     h("div", {}, doubtedFields(row), answers(index, decided), actions(index, decided),
-      row.notes.map((note) => h("p.note", {}, note))));
+      row.notes.map((note) => h("p.note", { dir: "auto" }, note))));
   element.classList.toggle("decided", decided != null);
   element.classList.toggle("structured", isStructured);
   return element;
@@ -112,7 +112,7 @@ function answers(index, decided) {
 const isSingle = (event) => event.detail < 2;
 
 function doubtedFields({ fields }) {
-  const rows = fields.map((own) => [own.path, own.value, own.runner_up, confidence(own.confidence)]);
+  const rows = fields.map((own) => [...[own.path, own.value, own.runner_up].map((text) => h("bdi", {}, text)), confidence(own.confidence)]);
   return rows.length ? table(["Field", "Value", "Runner-up", "Confidence"], rows) : null;
 }
 
@@ -184,7 +184,8 @@ function mark(index) {
   $("rows").children[(current = index)]?.classList.add("current");
 }
 
-function go(wanted) {
+/** Each move is a step back, but those of a held key are one. */
+function go(wanted, { replace = false } = {}) {
   const index = Math.max(Math.min(wanted, list.rows.length - 1), 0);
   showUpTo(index + PAGE / 2);
   const element = $("rows").children[index];
@@ -192,7 +193,8 @@ function go(wanted) {
   mark(index);
   element.focus({ preventScroll: true });
   element.scrollIntoView({ block: element.offsetHeight > innerHeight - 72 ? "start" : "nearest" });
-  history.replaceState(null, "", `#row-${list.rows[index].row}`);
+  const hash = `#row-${list.rows[index].row}`;
+  if (hash !== location.hash) history[replace ? "replaceState" : "pushState"](null, "", hash);
 }
 
 /** The address names a list, or a row in one. */
@@ -207,13 +209,17 @@ function route() {
   $("rows").replaceChildren();
   showUpTo(PAGE);
   if (list.rows.some(isWanted)) go(list.rows.findIndex(isWanted));
-  else mark(0);
+  else {
+    mark(0);
+    if (!name) scrollTo(0, 0);
+  }
 }
 
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("form, select")) return;
   const row = list.rows[current];
-  const moves = { j: () => go(current + 1), k: () => go(current - 1), s: () => $("save").click() };
+  const step = (by) => () => go(current + by, { replace: event.repeat });
+  const moves = { j: step(1), k: step(-1), s: () => $("save").click() };
   const choose = (answer) => answer != null && decide(current, answer);
   const decisions = row && {
     a: () => choose(row.answer),
