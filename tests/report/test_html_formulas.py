@@ -14,6 +14,8 @@ def drawn(pieces):
     [
         "$x$",
         "$7,$",
+        r"\(20% \times 50\)",
+        r"$\text{user\_name} + \log_2 x_{ab}$",
         "$2x^2 - akc$",
         r"$\$15$",
         "$ (1+2)(-4) $",
@@ -36,6 +38,10 @@ def test_tex_is_found_between_prices(source):
         "It is 5$ here and 6$ there.",
         r"Escaped: \$x\$.",
         "```\necho $a$b\n```",
+        "=SUM($A$1:$B$2) or =SUM($A1:$B2), =$A1*$B1 and =SUM($A:$A)",
+        "cp $HOME/$USER ${a}_${b}, then $first$last, or $user_name = $other",
+        "Write `$x$` for it.",
+        r"\(20% of 50 = 10\) and \(user_name\)",
         r"$\unknown{x}$ and \(\frac{1\)",
         r"\[ never closed",
         "$" + "x" * LONGEST_FORMULA + "$",
@@ -46,9 +52,24 @@ def test_prices_code_and_unreadable_tex_stay_text(text):
     assert list(split(text)) == [text]
 
 
-def test_an_answer_needs_no_delimiters():
-    assert drawn(split_answer(r"\frac{1}{2}")) == [r"\frac{1}{2}"]
-    assert list(split_answer("New York")) == ["New York"]
+def test_a_percent_sign_starts_no_comment():
+    (formula,) = split(r"\(20% \times 50\)")
+    assert "%" in formula.mathml and "50" in formula.mathml
+
+
+@pytest.mark.parametrize(
+    "answer", [r"\frac{1}{2}", "x^2y", "4210_5", r"\log_2 x", r"5\text{ square feet}", r"\{a_1\}"]
+)
+def test_an_answer_needs_no_delimiters(answer):
+    assert drawn(split_answer(answer)) == [answer]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["New York", "user_name", "id_2", '{"a_b": 1}', "{a_1}", "2^10", "e^(x+1)", "area is x^2"],
+)
+def test_an_answer_that_tex_would_garble_stays_text(answer):
+    assert list(split_answer(answer)) == [answer]
 
 
 PARTS = ["$", "$$", r"\(", r"\)", r"\[", r"\]", r"\boxed{", "}", "```", "x", "5 ", "\\", "\ud800"]

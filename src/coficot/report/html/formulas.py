@@ -19,7 +19,10 @@ class Formula:
     mathml: str
 
 
-_OPENING = re.compile(r"\\[\\$]|```|\$\$?|\\[(\[]|\\begin\{[a-zA-Z*]{1,20}\}|\\boxed\{")
+_OPENING = re.compile(
+    r"\\[\\$]|```|(?<!`)`[^`\n]{1,200}`(?!`)|\$\$?|\\[(\[]|\\begin\{[a-zA-Z*]{1,20}\}|\\boxed\{"
+)
+"""Escapes and code are matched too, to be stepped over."""
 _CLOSING = {"$": "$", "$$": "$$", "\\(": "\\)", "\\[": "\\]"}
 _DOLLAR = re.compile(r"(?<!\\)\$")
 _BRACE = re.compile(r"\\.|[{}]")
@@ -27,6 +30,18 @@ _MARKUP = re.compile(r"[\\^_]")
 _PRICE = re.compile(r"\.?\d|<<")
 _PROSE = re.compile(r"[ /][A-Za-z]{2}|[-+*/=(]$")
 """What lies between two prices holds a word, or ends in a dangling sign."""
+_LEADS_ON = re.compile(r"(?:[-+*/=(:,;&|.\s]|(?<![\\A-Za-z])[A-Za-z]{3,40})\Z")
+"""What lies between two cells or variables, as in `$A1:$B2` and `$first$last`."""
+_COMMANDS = re.compile(
+    r"\\(?:text\w{0,6}|mbox|math\w{2,4}|operatorname|begin|end)\{[^{}]*\}|\\(?:[a-zA-Z]+|.)"
+)
+_GARBLED = re.compile(r"%\s*[A-Za-z]{2}|[A-Za-z]{2}_[A-Za-z]{2}")
+"""TeX would drop the words after a `%`, and make a subscript of a name such as `user_name`."""
+_NOT_BARE_TEX = re.compile(
+    r"""\A\{|["`$#]|[A-Za-z]{4}|[A-Za-z]{2} [A-Za-z]|[A-Za-z]{2}_|_[A-Za-z]{2}|[_^](?:\d\d|[-(])"""
+)
+"""Signs of JSON, code, words, or powers as a calculator takes them."""
+_PERCENT = re.compile(r"(?<!\\)%")
 _ROW_SPACING = re.compile(r"\\renewcommand\{\\arraystretch\}\{[\d.]+\}")
 _DEFINITION = re.compile(r"\\(?:[a-z]*def|[a-z]*command|let)(?![a-zA-Z])")
 """A macro that doubles its argument can fill any memory, so a text may define none."""
@@ -66,7 +81,11 @@ def split(text: str) -> Iterator[str | Formula]:
 def split_answer(text: str) -> Iterator[str | Formula]:
     """An extracted answer has lost its delimiters."""
     bare = _MARKUP.search(text) and len(text) <= LONGEST_FORMULA
-    if bare and (mathml := _convert(text, False)):
+    if (
+        bare
+        and not _NOT_BARE_TEX.search(_without_commands(text))
+        and (mathml := _convert(text, False))
+    ):
         return iter([Formula(text, mathml)])
     return split(text)
 
@@ -91,15 +110,21 @@ def _formula_at(text: str, opening: str) -> tuple[str, str, bool] | None:
 
 
 def _is_mathematics(inside: str, following: str) -> bool:
-    """Word problems are full of prices, so single dollars must earn their reading as TeX."""
-    if not inside.strip() or "\n\n" in inside:
+    """Prices, cells and variables have dollars too, so a pair must earn its reading as TeX."""
+    if not inside.strip() or "\n\n" in inside or following.isdigit():
         return False
-    if _PRICE.match(inside) and (following.isdigit() or inside[-1].isspace()):
+    if (following.isalpha() or following in ("{", "_")) and _LEADS_ON.search(inside):
+        return False
+    if _PRICE.match(inside) and inside[-1].isspace():
         return False
     if _MARKUP.search(inside):
         return True
-    padded = inside != inside.strip() or following.isdigit()
+    padded = inside != inside.strip()
     return not ((padded or _PRICE.match(inside)) and _PROSE.search(inside.rstrip()))
+
+
+def _without_commands(tex: str) -> str:
+    return _COMMANDS.sub("…", tex)
 
 
 def _end_of_group(text: str) -> int:
@@ -114,8 +139,9 @@ def _end_of_group(text: str) -> int:
 @lru_cache(maxsize=4096)
 def _convert(tex: str, block: bool) -> str | None:
     tex = _ROW_SPACING.sub("", tex).replace("{split}", "{aligned}").replace("√", r"\surd ")
-    if _DEFINITION.search(tex):
+    if _DEFINITION.search(tex) or _GARBLED.search(_without_commands(tex)):
         return None
+    tex = _PERCENT.sub(r"\\%", tex)  # Models mean a percentage, not a comment.
     try:
         mathml = _CONVERTER.convert_with_local_state(tex, displaystyle=block)
     except (LatexError, UnicodeError):
