@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from coficot import BackendError, Failure, Solver, Usage
+from coficot import BackendError, Failure, Retrying, Solver, Usage
 from coficot.backends.ledger import Ledger
 from coficot.records import Token
 from coficot.solver.solver import prepare
@@ -41,6 +41,13 @@ def test_retries_are_bounded(failure, attempts):
     with pytest.raises(BackendError, match="busy"):
         Solver(generator=model, strategy="cot", retries=2).solve(QUESTION)
     assert len(model.waves) == attempts
+
+
+def test_a_listener_hears_of_each_retry_but_not_of_an_adaptation():
+    events, model = [], Scripted([failing(2), failing(1, adapted=True)])
+    Solver(generator=model, strategy="vote", k=2, retries=2).solve(QUESTION, listener=events.append)
+    heard = [(e.reason, e.size, e.number, e.most) for e in events if isinstance(e, Retrying)]
+    assert heard == [("It is busy.", 1, 1, 2), ("It is busy.", 1, 2, 2)]
 
 
 class Store(dict):

@@ -14,7 +14,7 @@ import pytest
 from coficot import Trace
 from coficot.solver.presets import STRATEGIES
 from tests.support import SMALL_MODEL
-from tests.support.mock_server import MockServer, by_seed, error
+from tests.support.mock_server import Http, MockServer, by_seed, error
 
 COFICOT = str(Path(sys.executable).with_name("coficot"))
 QUESTION = "What is 2 + 2?"
@@ -111,6 +111,18 @@ def test_a_server_that_fails(refused):
     with MockServer(faults=lambda body: error(500, "Out of \x1b[2Jmemory.")) as server:
         said = refused(QUESTION, "--base-url", server.url, "--set", "retries=0", status=1)
     assert "memory" in said and "\x1b" not in said
+
+
+def test_each_retry_is_told_with_its_reason_and_without_the_key(coficot):
+    cards = iter([error(503, "Loading for sk-secret-key.")])
+    listed = Http(200, {"data": [{"id": "mock"}]})
+    routes = {"/v1/models": lambda body: next(cards, listed)}
+    with MockServer(faults=[error(429, "Slow down.")], routes=routes) as server:
+        flags = ["--base-url", server.url, "--set", "api_key=sk-secret-key", "--strategy", "cot"]
+        code, _, err = coficot("solve", QUESTION, *flags, "--json")
+    loading, limited = err.splitlines()
+    assert loading.startswith("Retry 1 of 4 for 1 request, in ") and "503 (Loading" in loading
+    assert (code, "429 (Slow down)" in limited, "sk-secret-key" in err) == (0, True, False)
 
 
 def test_no_answer_is_said_so(coficot):

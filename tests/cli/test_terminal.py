@@ -1,6 +1,7 @@
 """What a person sees of a trace."""
 
 import io
+import time
 from dataclasses import replace
 from typing import get_args
 
@@ -10,6 +11,7 @@ from rich.console import Console
 from coficot import Solver
 from coficot.records import Role, StopReason
 from coficot.report.display_names import ROLES, STOP_REASONS
+from coficot.report.terminal.progress import LiveProgress
 from coficot.report.terminal.trace import show_trace
 from tests.support.scripted import Scripted
 
@@ -65,13 +67,21 @@ def test_text_stays_text(trace):
         ({"confidence": 0.999}, "Confidence: 99% to match an endless vote."),
         ({"confidence": 0.7, "confidence_of": "being_right"}, "Confidence: 70% to be right."),
         ({"unsettled": True}, "Unsettled:"),
-        ({"escalated": True}, "Escalated:"),
+        ({"escalated": True}, "Overruled: the answer is the stronger model's; the vote gave “5”."),
     ],
 )
 def test_doubt_is_shown_only_where_the_trace_has_it(trace, fields, says):
     plain = replace(trace, confidence=None, unsettled=False, escalated=False)
     assert says in "\n".join(lines(replace(plain, **fields)))
     assert says.partition(":")[0] not in "\n".join(lines(plain))
+
+
+def test_the_time_runs_on_while_nothing_happens(monkeypatch):
+    progress, later = LiveProgress(Console(file=io.StringIO())), time.monotonic() + 600
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    console = Console(file=io.StringIO())
+    console.print(progress)
+    assert "0 tokens so far · 10:0" in console.file.getvalue()
 
 
 def test_every_code_has_words():

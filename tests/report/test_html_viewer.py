@@ -2,8 +2,10 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
+from coficot.method.voting import majority_vote
 from coficot.records import (
     Answer,
     Bill,
@@ -17,6 +19,9 @@ from coficot.records import (
     Vote,
 )
 from coficot.report.html import viewer
+
+A4_WIDTH = 718
+"""In CSS pixels, inside margins of 1 cm."""
 
 
 def trace(chains, *rounds, **fields):
@@ -112,6 +117,72 @@ def test_thinking_is_folded_and_each_member_has_a_row(page):
     expect(page.locator(".members tbody tr")).to_have_text(["<b>a</b>111791", "b (left out)100000"])
 
 
+def voted(*answers, **fields):
+    pool = [answering(f"0.{n}", answer) for n, answer in enumerate(answers)]
+    ids = tuple(chain.id for chain in pool)
+    return trace(pool, Round(0, ids, majority_vote(pool)), answer=answers[0], **fields)
+
+
+@pytest.mark.parametrize(
+    ("answers", "reason"),
+    [
+        ("aaaaabcdefg", "one answer led clearly, with 5 of 11 chains against 1 for the next"),
+        ("aaaaabbbb", "the samples that were left would hardly have helped"),
+    ],
+)
+def test_the_reason_for_giving_up_fits_the_vote(page, answers, reason):
+    mount(page, voted(*answers, stop="hopeless"))
+    expect(page.locator(".result")).to_contain_text(f"Stopped: {reason}")
+
+
+@pytest.mark.parametrize("text", [r"\(20% of 50 = 10\)", "user_name", "=SUM($A$1:$B$2)"])
+def test_text_that_looks_like_tex_is_shown_whole(page, text):
+    mount(page, voted(text))
+    expect(page.locator(".result .answer")).to_have_text(text, use_inner_text=True)
+    expect(page.locator(".steps .prose")).to_have_text(f"It is {text}.", use_inner_text=True)
+
+
+@pytest.mark.parametrize("text", ["الجواب هو أربعة.", "Step 1: התשובה היא ארבע."])
+def test_arabic_and_hebrew_start_at_the_right(page, text):
+    chain = Chain("0.0", (Step(text),), Answer("4", "4"))
+    mount(page, trace([chain], counted(0, [chain])))
+    gap = page.locator(".steps .prose").evaluate(
+        """(prose) => {
+            const line = new Range();
+            line.selectNodeContents(prose.firstChild.firstChild);
+            return prose.getBoundingClientRect().right - line.getBoundingClientRect().right;
+        }"""
+    )
+    assert gap < 2
+
+
+@pytest.mark.parametrize("width", [360, 390])
+def test_on_a_phone_the_buttons_share_lines_and_a_tapped_chain_comes_into_view(page, width):
+    page.set_viewport_size({"width": width, "height": 600})
+    mount(page, voted(*"a" * 30, *"bbbbccccddeeffg"))
+    boxes = [chip.bounding_box() for chip in page.locator(".chip").all()]
+    assert all(box["x"] + box["width"] <= width and box["height"] >= 24 for box in boxes)
+    assert len({box["y"] for box in boxes[:30]}) <= 6
+    expect(page.locator(".chain")).not_to_be_in_viewport()
+    page.get_by_label("0.1", exact=True).click()
+    expect(page.locator(".chain")).to_contain_text("Chain 0.1")
+    expect(page.locator(".chain")).to_be_in_viewport(ratio=1)
+
+
+@pytest.mark.chromium_only
+def test_on_a4_every_table_is_whole(page):
+    used = Usage(1_234_567, 1_234_567, 1_234_567, calls=438, waves=438)
+    bill = Bill.of({"outcome_scoring": used}, {"m" * 90: used})
+    members = (MemberSummary("m" * 90, "m"),)
+    page.set_viewport_size({"width": A4_WIDTH, "height": 1000})
+    page.emulate_media(media="print")
+    mount(page, voted(*["x" * 300] * 40, "y", charged=bill, members=members))
+    edges = page.locator("td, th, .chip").evaluate_all(
+        "(cells) => cells.map((cell) => cell.getBoundingClientRect().right)"
+    )
+    assert max(edges) <= A4_WIDTH
+
+
 def test_a_trace_with_nothing_in_it_draws(page):
     mount(page, trace([]))
     expect(page.locator(".result")).to_contain_text("no answer")
@@ -124,6 +195,7 @@ def test_what_traces_share_is_sent_once():
     assert len(sent["formulas"]) == 1
 
 
+@pytest.mark.chromium_only
 def test_the_theme_outlasts_a_reload_but_paper_is_always_white(page, report):
     page.goto(report.url)
     page.get_by_label("Theme").select_option("dark")

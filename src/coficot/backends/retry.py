@@ -4,17 +4,21 @@ import asyncio
 import random
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+from contextlib import aclosing, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from coficot.records import Failure
+from coficot.records import Failure, Listener, Retrying
 
 FIRST_PAUSE = 0.5
 LONGEST_BACKOFF = 8.0
 LONGEST_RETRY_AFTER = 120.0
 MOST_ADAPTATIONS = 12
+
+_LISTENER: ContextVar[Listener | None] = ContextVar("retry_listener", default=None)
+"""Look-ups and reward servers are shared by all questions, so they are handed no listener."""
 
 
 class _Reply(Protocol):
@@ -33,8 +37,19 @@ class _Outcome:
     request: object
     value: Any = None
     error: Exception | None = None
+    reason: str = ""
     retry_after: float | None = None
     adapted: bool = False
+
+
+@contextmanager
+def retries_reported(listener: Listener) -> Iterator[None]:
+    """`listener` hears of each retry in this block, and in the tasks that it starts."""
+    token = _LISTENER.set(listener)
+    try:
+        yield
+    finally:
+        _LISTENER.reset(token)
 
 
 async def retried(
@@ -45,7 +60,7 @@ async def retried(
     attempts: Counter[tuple[int, bool]] = Counter()
     pending = requests
     while pending:
-        failed, resume_at = [], 0.0
+        failed, resume_at, reasons = [], 0.0, Counter[tuple[str, int]]()
         async with aclosing(generate(pending)) as replies:
             async for reply in replies:
                 if isinstance(reply, Failure | _Outcome):
@@ -55,26 +70,38 @@ async def retried(
                     if pause is not None:
                         resume_at = max(resume_at, time.monotonic() + pause)
                         failed.append(index)
+                        if not reply.adapted:
+                            reasons[_reason(reply), attempts[index, False]] += 1
                         continue
                 yield reply
         # In their first order, so that consecutive seeds can share a call again.
         pending = [requests[index] for index in sorted(failed)]
         if pending:
-            await asyncio.sleep(resume_at - time.monotonic())
+            pause = max(resume_at - time.monotonic(), 0.0)
+            if listener := _LISTENER.get():
+                for (reason, number), size in reasons.items():
+                    listener(Retrying(reason, size, number, retries, pause))
+            await asyncio.sleep(pause)
 
 
 async def retried_call(
     call: Callable[[], Awaitable[T]],
     retries: int,
     retry_after: Callable[[Exception], float | None],
+    explain: Callable[[Any], Exception],
 ) -> T:
-    """`retried` for one call that raises. `retry_after` judges each error, as in a `Failure`."""
+    """`retried` for one call that raises. `retry_after` judges each error, as in a `Failure`.
+
+    `explain` words an error that may pass for users, since a server's own words may quote a key.
+    """
 
     async def attempt(_: object) -> AsyncGenerator[_Outcome, None]:
         try:
             outcome = _Outcome(call, await call())
         except Exception as error:
-            outcome = _Outcome(call, error=error, retry_after=retry_after(error))
+            if (wait := retry_after(error)) is None:
+                raise
+            outcome = _Outcome(call, error=error, reason=str(explain(error)), retry_after=wait)
         yield outcome
 
     (last,) = [outcome async for outcome in retried(attempt, [call], retries)]
@@ -82,6 +109,10 @@ async def retried_call(
         raise last.error
     value: T = last.value
     return value
+
+
+def _reason(failure: Failure | _Outcome) -> str:
+    return failure.reason if isinstance(failure, _Outcome) else str(failure.error)
 
 
 def _pause(failure: Failure | _Outcome, attempt: int, retries: int) -> float | None:

@@ -12,7 +12,15 @@ from coficot.records.calls import (
     Verdict,
 )
 from coficot.records.chain import Answer, Chain, CheckResult, Origin, Step
-from coficot.records.events import ChainWritten, Event, Listener, Paid, RoundFinished, WaveStarted
+from coficot.records.events import (
+    ChainWritten,
+    Event,
+    Listener,
+    Paid,
+    Retrying,
+    RoundFinished,
+    WaveStarted,
+)
 from coficot.records.task import DeclaredKind, Kind, Message, Sampling, Task, text_of
 from coficot.records.trace import (
     ConfidenceOf,
@@ -53,6 +61,7 @@ __all__ = [
     "Paid",
     "Prefill",
     "Request",
+    "Retrying",
     "Role",
     "Round",
     "RoundFinished",

@@ -37,5 +37,19 @@ class Paid:
     """`usage.unconfirmed_tokens` in money."""
 
 
-Event = WaveStarted | ChainWritten | RoundFinished | Paid
+@dataclass(frozen=True, slots=True)
+class Retrying:
+    """Requests that failed for one reason are about to be sent again."""
+
+    reason: str
+    size: int
+    number: int
+    """Which retry this is, from 1."""
+    most: int
+    """The `retries` setting."""
+    seconds: float
+    """The pause before it."""
+
+
+Event = WaveStarted | ChainWritten | RoundFinished | Paid | Retrying
 Listener = Callable[[Event], None]

@@ -5,7 +5,7 @@ from coficot.records import Role, StopReason
 STOP_REASONS: dict[StopReason, str] = {
     "all_sampled": "all k chains were sampled",
     "settled": "more samples were unlikely to change the answer",
-    "hopeless": "no affordable number of samples would have settled it",
+    "hopeless": "the samples that were left would hardly have helped",
     "easy": "the triage found it Easy, so the vote decided",
     "converged": "the pool converged",
     "nothing_flagged": "no chain had a flagged step",

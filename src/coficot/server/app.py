@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
@@ -16,9 +16,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from coficot.errors import CoficotError
 from coficot.records import FREE, Trace
 from coficot.report.html import viewer
-from coficot.server import playground
-from coficot.server.endpoint import Endpoint, VoteHandler, send_vote
+from coficot.server.endpoint import Endpoint, Handler
 from coficot.server.errors import ApiError
+from coficot.server.playground import Playground
 from coficot.server.protocols.adapter import Adapter, Json, split_model
 from coficot.server.protocols.chat_completions import ChatCompletions
 from coficot.server.protocols.messages import Messages
@@ -49,10 +49,10 @@ class _ModelRoute:
 
     endpoint: Endpoint
     protocol: type[Adapter]
-    on_vote: VoteHandler = send_vote
+    handler: Handler = field(default_factory=Handler)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self.endpoint.serve(Request(scope, receive), send, self.protocol, self.on_vote)
+        await self.endpoint.serve(Request(scope, receive), send, self.protocol, self.handler)
 
 
 def create_app(endpoint: Endpoint) -> ASGIApp:
@@ -88,7 +88,7 @@ def create_app(endpoint: Endpoint) -> ASGIApp:
         content = await asyncio.to_thread(_with_view, record, "view" in request.query_params)
         return Response(content, 200, {"cache-control": "no-store"}, "application/json")
 
-    voting = _ModelRoute(endpoint, ChatCompletions, playground.vote_with_progress)
+    playground = Playground(endpoint)
     routes = [
         *(Route(p, _ModelRoute(endpoint, kind), methods=["POST"]) for p, kind in PROTOCOLS.items()),
         Route("/v1/models", models),
@@ -97,7 +97,8 @@ def create_app(endpoint: Endpoint) -> ASGIApp:
         Route("/metrics", metrics),
         Route("/traces/{id:path}", stored),
         Route("/", playground.page),
-        Route("/playground", voting, methods=["POST"]),
+        Route("/playground", _ModelRoute(endpoint, ChatCompletions, playground), methods=["POST"]),
+        Route("/playground/{id}/stop", playground.stop, methods=["POST"]),
     ]
     app = Starlette(routes=routes)
     for kind in (ApiError, CoficotError, HTTPException):
@@ -123,7 +124,8 @@ def _model_card(name: str) -> Json:
 def _with_view(record: Json, wanted: bool) -> str:
     """`view` is for the playground alone."""
     if wanted and record.get("trace"):
-        record["view"] = viewer.payload(Trace.from_json(json.dumps(record.pop("trace"))))
+        trace = Trace.from_json(json.dumps(record.pop("trace")))
+        record["view"] = viewer.payload(trace, paid=True)
     return json.dumps(record)
 
 

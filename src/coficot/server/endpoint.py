@@ -1,7 +1,7 @@
 """One request, in any protocol: admit it, choose its route, then vote on it or pass it through."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 
 from starlette.requests import ClientDisconnect
@@ -31,11 +31,18 @@ from coficot.solver.solver import Solver
 CLIENT_LEFT = 499
 """nginx's status for a client that closed the connection."""
 
-VoteHandler = Callable[[Vote, Responder], Awaitable[None]]
 
+class Handler:
+    """The parts of serving a request that the playground does in its own way."""
 
-async def send_vote(vote: Vote, responder: Responder) -> None:
-    await vote.send(await vote.run(), responder)
+    def around(
+        self, context: RequestContext, responder: Responder
+    ) -> AbstractAsyncContextManager[None]:
+        """Entered for as long as the request is being answered."""
+        return nullcontext()
+
+    async def vote(self, vote: Vote, responder: Responder) -> None:
+        await vote.send(await vote.run(), responder)
 
 
 class Endpoint:
@@ -46,7 +53,7 @@ class Endpoint:
         self.recorder = Recorder(options, lambda: self.admission.in_flight)
 
     async def serve(
-        self, http: HttpRequest, send: Send, protocol: type[Adapter], on_vote: VoteHandler
+        self, http: HttpRequest, send: Send, protocol: type[Adapter], handler: Handler
     ) -> None:
         context = RequestContext(protocol.ID_PREFIX, protocol.OPERATION, http.headers, self._paid)
         writer = ResponseWriter(http.receive, send, context.response_headers)
@@ -59,8 +66,11 @@ class Endpoint:
                 body = json_object(await self.admission.read_body(http))
                 request = responder.adapter.parse(body, self.options.allow_fields)
                 context.request, responder.stream = request, request.stream
-                async with writer.while_connected(keep_alive=request.stream):
-                    await self._answer(request, context, responder, on_vote)
+                async with (
+                    writer.while_connected(keep_alive=request.stream),
+                    handler.around(context, responder),
+                ):
+                    await self._answer(request, context, responder, handler)
         except ClientDisconnect:
             self.recorder.end(context, CLIENT_LEFT, "client_left")
         except (Exception, asyncio.CancelledError) as cause:
@@ -82,7 +92,7 @@ class Endpoint:
         request: ApiRequest,
         context: RequestContext,
         responder: Responder,
-        on_vote: VoteHandler,
+        handler: Handler,
     ) -> None:
         profile = self.catalog.find(request.model)
         request, upstream = request.with_options(profile.options), profile.models.writer.remote
@@ -97,7 +107,8 @@ class Endpoint:
         model = await profile.upstream_model(settings if route.task else None)
         context.model = profile.name or model
         if route.task:
-            await on_vote(Vote(request, route, settings, profile.models, model, context), responder)
+            vote = Vote(request, route, settings, profile.models, model, context)
+            await handler.vote(vote, responder)
             return
         # A chat model's vectors would pass for the right ones, and ruin an index in silence.
         if context.operation == "embeddings" and profile is self.catalog.default:

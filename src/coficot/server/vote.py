@@ -5,13 +5,14 @@ import json
 import math
 import uuid
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, get_args
 
 from pydantic_core import to_jsonable_python
 
 from coficot.answers import json_key
 from coficot.answers.declared.field_votes import whole_key
-from coficot.records import FREE, TOOL_CALLS, Chain, DeclaredKind, Listener, Trace
+from coficot.records import FREE, TOOL_CALLS, Chain, DeclaredKind, Trace
 from coficot.server.errors import ApiError, for_clients, no_budget, unsupported
 from coficot.server.protocols.adapter import ApiRequest, Json
 from coficot.server.protocols.translated import tool_call
@@ -36,15 +37,18 @@ class Vote:
     model: str
     context: RequestContext
 
-    async def run(self, listener: Listener | None = None) -> Trace:
+    @cached_property
+    def question(self) -> QuestionRunner:
         assert self.route.task
-        context = self.context
-        context.ledger.budget, context.listener = self.settings.budget, listener
-        await self._check_no_field_is_dropped()
-        question = QuestionRunner(
+        return QuestionRunner(
             as_task(self.route.task), self.settings, self.models, self.route.extract
         )
-        trace = await question.answer(context.ledger)
+
+    async def run(self) -> Trace:
+        context = self.context
+        context.ledger.budget = self.settings.budget
+        await self._check_no_field_is_dropped()
+        trace = await self.question.answer(context.ledger)
         # Again, since this may be the first request to have had a field refused.
         await self._check_no_field_is_dropped()
         if self.route.format and self.route.format.tool:

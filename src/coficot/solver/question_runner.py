@@ -11,6 +11,7 @@ from coficot.answers.reader import Extractor
 from coficot.backends.base import Identity
 from coficot.backends.ledger import Ledger
 from coficot.backends.metering import LanguageModel, MeteredScorer
+from coficot.backends.retry import retries_reported
 from coficot.errors import InputError
 from coficot.method.check_repair import RepairOrResample
 from coficot.method.checking import Checker
@@ -50,6 +51,10 @@ class QuestionRunner:
 
     async def answer(self, ledger: Ledger) -> Trace:
         """`ledger` holds the budget, the listener and the store, and is whole however this ends."""
+        with retries_reported(ledger.emit):
+            return await self._answer(ledger)
+
+    async def _answer(self, ledger: Ledger) -> Trace:
         _ = self.checker  # Bad tests or a bad database are refused before a model is loaded.
         panel = await self.models.open_panel(self.settings)
         model = panel.models[panel.first] if panel else self.models.writer

@@ -120,7 +120,7 @@ async def _look_up(
         return error.retry_after if needed or error.status == 503 or failures == 1 else None
 
     return await retried_call(
-        lambda: connection.call(url, body, LOOKUP_SECONDS), retries, retry_after
+        lambda: connection.call(url, body, LOOKUP_SECONDS), retries, retry_after, connection.explain
     )
 
 

@@ -1,5 +1,6 @@
 """Why a call failed, whether trying again can help, and how to say so."""
 
+import html
 import json
 import re
 import time
@@ -23,6 +24,8 @@ _OVERFLOW = re.compile(
 _OUT_OF_TOKENS = re.compile(r"max_tokens or model output limit was reached")
 _RETRY_DELAY = re.compile(r'"retryDelay": ?"(\d{1,9}(?:\.\d+)?)s"')
 """Google gives its wait in the error's body."""
+_WEB_PAGE = re.compile(r"\s*<(?:!doctype html|html)", re.IGNORECASE)
+_TITLE = re.compile(r"<title>([^<]{1,200})<", re.IGNORECASE)
 
 
 @dataclass
@@ -128,6 +131,9 @@ class Moderated(Filtered):
 
 
 def _error_fields(text: str) -> dict[str, Any]:
+    if _WEB_PAGE.match(text):  # A gateway's error page.
+        title = _TITLE.search(text)
+        return {"message": f"a web page: {html.unescape(title[1])}" if title else "a web page"}
     error: Any = text
     with suppress(ValueError, RecursionError):
         error = json.loads(text)

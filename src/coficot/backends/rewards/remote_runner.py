@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast, get_args
 
 from pydantic import BaseModel, SecretStr, ValidationError
@@ -56,10 +57,11 @@ class RewardClient:
             lost += error.lost
             return error.retry_after
 
+        explain = partial(self._explain, path)
         try:
-            text = await retried_call(attempt, self._retries, retry_after)
+            text = await retried_call(attempt, self._retries, retry_after, explain)
         except HttpError as error:
-            raise self._explain(path, error) from None
+            raise explain(error) from None
         try:
             return json.loads(text), lost
         except ValueError:

@@ -18,13 +18,15 @@ import base64
 import hashlib
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from importlib.resources import files
 from typing import Any
 
 from coficot.records import FREE, Chain, Round, Trace
-from coficot.report.display_names import CONFIDENCE_OF, ROLES, STOP_REASONS
+from coficot.report.display_names import CONFIDENCE_OF, ROLES
+from coficot.report.explanations import caveats, stop_reason
 from coficot.report.html import formulas
 from coficot.report.sanitize import sanitize
 
@@ -32,18 +34,24 @@ Json = dict[str, Any]
 
 SCRIPTS = ("theme.js", "dom.js", "text.js", "chains.js", "trace.js")
 
+_STEP_IN_ARABIC_OR_HEBREW = re.compile(r"^(?=[*# ]{0,6}Step \d+[:.* ]{1,6}[\u0590-\u08ff])", re.M)
+"""A browser takes a line's direction from its first letter, so these lines get a mark."""
+
 
 def script() -> str:
-    return bundle(*SCRIPTS, exports="h, draw, rich, table")
+    return bundle(*SCRIPTS, exports="h, draw, rich, table, counted")
 
 
 def style() -> str:
     return asset("base.css") + asset("trace.css")
 
 
-def payload(*traces: Trace) -> Json:
-    """Traces of one question. A chain, a text or a formula that they share is held once."""
-    return Payload().of(traces)
+def payload(*traces: Trace, paid: bool = False) -> Json:
+    """Traces of one question. A chain, a text or a formula that they share is held once.
+
+    With `paid`, the usage is what was paid. Without, it is what each strategy would use alone.
+    """
+    return Payload(paid).of(traces)
 
 
 def policy(scripts: Iterable[str], styles: Iterable[str]) -> str:
@@ -73,7 +81,8 @@ def bundle(*names: str, exports: str = "") -> str:
 class Payload:
     """Traces refer to chains, chains to texts and texts to formulas, each by its index."""
 
-    def __init__(self) -> None:
+    def __init__(self, paid: bool = False) -> None:
+        self._paid = paid
         self._formulas: dict[formulas.Formula, int] = {}
         self._texts: dict[tuple[str | int, ...], int] = {}
         self._seen: dict[str, int] = {}
@@ -89,7 +98,8 @@ class Payload:
 
     def text(self, text: str) -> int:
         if text not in self._seen:
-            self._seen[text] = self._add(formulas.split(sanitize(text.strip())))
+            shown = _STEP_IN_ARABIC_OR_HEBREW.sub("\N{RIGHT-TO-LEFT MARK}", sanitize(text.strip()))
+            self._seen[text] = self._add(formulas.split(shown))
         return self._seen[text]
 
     def answer(self, text: str | None) -> int | None:
@@ -101,6 +111,9 @@ class Payload:
         return self._texts.setdefault(text, len(self._texts))
 
     def _trace(self, trace: Trace) -> Json:
+        bill, cost = (
+            (trace.usage, trace.cost) if self._paid else (trace.charged, trace.charged_cost)
+        )
         return {
             "question": self.text(trace.question),
             "strategy": trace.strategy,
@@ -108,26 +121,28 @@ class Payload:
             "confidence": trace.confidence,  # Rounded, 0.9999 would claim certainty.
             "confidenceOf": CONFIDENCE_OF[trace.confidence_of],
             "unsettled": trace.unsettled,
+            "caveats": [(label, sanitize(text)) for label, text in caveats(trace)],
             "escalated": trace.escalated,
             "label": trace.label,
-            "stop": STOP_REASONS[trace.stop],
+            "stop": stop_reason(trace),
             "rounds": [self._round(finished) for finished in trace.rounds],
             "chains": [self._chains.setdefault(c, len(self._chains)) for c in trace.chains],
             "failedChains": trace.failed_chains,
             "notes": [sanitize(note) for note in trace.notes],
-            "roles": [(ROLES[role], asdict(used)) for role, used in trace.charged.roles.items()],
+            "roles": [(ROLES[role], asdict(used)) for role, used in bill.roles.items()],
             "members": [
                 {
                     "name": sanitize(member.name),
                     "weight": member.weight,
                     "leftOut": member.left_out,
-                    "used": asdict(trace.charged.members.get(member.name, FREE)),
+                    "used": asdict(bill.members.get(member.name, FREE)),
                 }
                 for member in trace.members
             ],
-            "tokens": trace.charged.total_tokens,
+            "tokens": bill.total_tokens,
+            "calls": bill.calls,
             "paidTokens": trace.usage.total_tokens,
-            "cost": trace.charged_cost,
+            "cost": cost,
             "seconds": _rounded(trace.charged_seconds or trace.seconds),
             "settings": sanitize(json.dumps(trace.settings, indent=2, default=str)),
         }

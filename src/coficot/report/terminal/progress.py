@@ -1,13 +1,15 @@
-"""Live progress: a line for each chain and round as it arrives, under a spinner."""
+"""Live progress: a line for each chain, round and retry as it arrives, under a spinner."""
 
 import textwrap
+import time
 from typing import Self
 
 from rich.console import Console
 from rich.text import Text
 
-from coficot.records import ChainWritten, Event, Paid, RoundFinished, WaveStarted
+from coficot.records import ChainWritten, Event, Paid, Retrying, RoundFinished, WaveStarted
 from coficot.report.display_names import ROLES
+from coficot.report.explanations import retry_text
 from coficot.report.sanitize import sanitize
 
 
@@ -15,9 +17,15 @@ class LiveProgress:
     def __init__(self, console: Console, quiet: bool = False) -> None:
         self._console = console
         self._quiet = quiet
-        self._status = console.status("Opening the model")
-        self._doing = ""
+        self._doing = "Opening the model"
         self._tokens = 0
+        self._started = time.monotonic()
+        self._status = console.status(self)
+
+    def __rich__(self) -> Text:
+        """Drawn anew with each turn of the spinner, so the time runs on while a call hangs."""
+        minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
+        return Text(f"{self._doing} · {self._tokens:,} tokens so far · {minutes}:{seconds:02}")
 
     def __enter__(self) -> Self:
         self._status.start()
@@ -39,7 +47,8 @@ class LiveProgress:
                 self._say(f"chain {chain.id}: {answer} ({chain.tokens} tokens{parent}{member})")
             case RoundFinished(finished) if finished.triage:
                 self._say(f"round {finished.number}: {finished.triage.label}")
-        self._status.update(f"{self._doing} · {self._tokens:,} tokens so far")
+            case Retrying():  # Even when quiet: nothing else explains the wait.
+                self._console.print(Text(sanitize(retry_text(event)), "yellow"), soft_wrap=True)
 
     def _say(self, line: str) -> None:
         if not self._quiet:

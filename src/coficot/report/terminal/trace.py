@@ -10,7 +10,8 @@ from rich.text import Text
 
 from coficot.plurals import counted
 from coficot.records import FREE, Chain, Label, Round, Trace, Triage, Usage
-from coficot.report.display_names import CONFIDENCE_OF, ROLES, STOP_REASONS
+from coficot.report.display_names import CONFIDENCE_OF, ROLES
+from coficot.report.explanations import caveats, stop_reason
 from coficot.report.sanitize import sanitize
 
 MOST_VOTES = 8
@@ -172,15 +173,12 @@ def _result(trace: Trace) -> Iterator[Text]:
         facts.append(f"calls with estimated tokens: {usage.estimated_calls}")
     if usage.unconfirmed_calls:
         facts.append(f"calls lost or cancelled, and perhaps billed: {usage.unconfirmed_calls}")
-    yield Text(f"Stopped: {STOP_REASONS[trace.stop]}.")
+    yield Text(f"Stopped: {stop_reason(trace)}.")
     yield Text(f"Spent: {', '.join(facts)}.")
     if trace.confidence is not None:
         chance = min(trace.confidence, 0.99) if trace.confidence < 1 else 1
         yield Text(f"Confidence: {chance:.0%} {CONFIDENCE_OF[trace.confidence_of]}.")
-    if trace.unsettled:
-        yield Text("Unsettled: the vote was still in doubt when the work stopped.", "yellow")
-    if trace.escalated:
-        yield Text("Escalated: the answer is the stronger model's.", "yellow")
+    yield from (_text(f"{label}: {text}", "yellow") for label, text in caveats(trace))
     if trace.answer is None:
         yield Text("No answer: no chain gave one.", "bold red")
     else:

@@ -15,7 +15,7 @@ function steps(view, chain, from = 0, to = chain.steps.length, tone = "") {
     const flagged = view.rejected.has(`${chain.id}/${from + at}`);
     return h(flagged ? "li.rejected" : tone ? `li.${tone}` : "li", {},
       h("span.number", {}, from + at + 1),
-      h(".prose", {}, rich(view.payload, text), critique && !tone && h("p.critique", {}, critique)),
+      h(".prose", {}, rich(view.payload, text), critique && !tone && h("p.critique", { dir: "auto" }, critique)),
       scored && h("span.score", { title: "step score" }, score !== null && [score.toFixed(2), meter(score)]));
   }));
 }

@@ -12,7 +12,7 @@ function rich(payload, index) {
   const pieces = payload.texts[index];
   const isBlock = (piece) =>
     typeof piece === "number" && payload.formulas[piece][1].startsWith('<math display="block"');
-  return h("span.rich", {}, pieces.map((piece, at) => {
+  return h("span.rich", { dir: "auto" }, pieces.map((piece, at) => {
     if (typeof piece === "number") return formula(...payload.formulas[piece], isBlock(piece));
     // A displayed formula brings its own line breaks.
     const text = isBlock(pieces[at - 1]) ? piece.trimStart() : piece;

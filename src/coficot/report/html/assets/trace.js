@@ -39,15 +39,16 @@ function result(view) {
   const fact = (name, value, note) =>
     h("", {}, h("dt", {}, name), h("dd", {}, value, note && h("small", {}, note)));
   const chance = trace.confidence < 1 ? Math.min(trace.confidence, 0.99) : 1;
-  const spent = [`${trace.seconds.toFixed(1)} s`, trace.cost !== null && `cost ${+trace.cost.toPrecision(3)}`];
+  const spent = [counted(trace.calls, "call"), `${trace.seconds.toFixed(1)} s`, trace.cost !== null && `cost ${+trace.cost.toPrecision(3)}`];
   const key = trace.rounds.at(-1)?.votes[0]?.key;
   return h("section.result", {},
     h("dl.facts", {},
-      fact("Answer", answerOf(view, { answer: trace.answer, key }), trace.unsettled && "unsettled"),
+      fact("Answer", answerOf(view, { answer: trace.answer, key })),
       trace.confidence !== null && fact("Confidence", percent(chance), trace.confidenceOf),
       trace.label && fact("Routed as", badge(trace.label)),
       fact("Chains", count(trace.chains.length), trace.failedChains > 0 && `${trace.failedChains} more failed`),
       fact("Tokens", count(trace.tokens), spent.filter(Boolean).join(" · "))),
+    trace.caveats.map(([label, text]) => h("p.caveat", {}, h("strong", {}, `${label}: `), text)),
     h("p", {}, `Stopped: ${trace.stop}.`),
     trace.notes.map((note) => h("p.quiet", {}, note)));
 }
@@ -80,12 +81,14 @@ function repairs(view, children, joined) {
 
 /** The chains are radio buttons, so that the arrow keys walk through them. */
 function clusters(view, round, leftOut) {
-  const onchange = ({ target }) => {
+  const onclick = ({ target }) => {
     openChain(view, target);
+    // The arrow keys click too, and then it is the focus that must stay in view.
+    if (!target.matches(":focus-visible")) view.open.scrollIntoView({ block: "nearest" });
     view.onChain?.(target.value);
   };
   const picker = (id) =>
-    h("label.chip", {}, h("input", { type: "radio", name: view.radioGroup, value: id, onchange }), id);
+    h("label.chip", {}, h("input", { type: "radio", name: view.radioGroup, value: id, onclick }), id);
   const row = (answer, ids, weight) => [
     answer, count(ids.length),
     weight !== undefined && [weight.toFixed(2), meter(weight / (round.votes[0].weight || 1))],
@@ -137,7 +140,7 @@ function members({ trace, chains }) {
 function usage(trace) {
   const columns = ["prompt_tokens", "cached_tokens", "completion_tokens", "calls", "waves"];
   const total = (field) => trace.roles.reduce((sum, [, used]) => sum + used[field], 0);
-  const caveats = [
+  const remarks = [
     [total("thinking_tokens"), "Completion tokens that were thinking"],
     [total("estimated_calls"), "Calls with estimated tokens"],
     [total("unconfirmed_calls"), "Calls lost or cancelled, and perhaps billed"],
@@ -150,6 +153,6 @@ function usage(trace) {
     ]),
     trace.paidTokens !== trace.tokens &&
       h("p.quiet", {}, `Counted as if the strategy ran alone; ${count(trace.paidTokens)} tokens were paid for.`),
-    caveats.map(([number, what]) => number > 0 && h("p.quiet", {}, `${what}: ${count(number)}.`)),
+    remarks.map(([number, what]) => number > 0 && h("p.quiet", {}, `${what}: ${count(number)}.`)),
     folded("details.settings", "Settings", () => h("pre", {}, trace.settings)));
 }
