@@ -92,7 +92,8 @@ class Playground(Handler):
             for kind in ("html", "css", "js")
         )
         style, script = viewer.style() + style, viewer.script() + script
-        policy = f"{viewer.policy([script], [style])}; connect-src 'self'; frame-ancestors 'none'"
+        more = "connect-src 'self'; img-src data:; frame-ancestors 'none'"
+        policy = f"{viewer.policy([script], [style])}; {more}"
         html = html.replace("<!--strategies-->", "".join(map(self._option, ["", *STRATEGIES])))
         html = html.replace("<style></style>", f"<style>{style}</style>")
         return html.replace("<script></script>", f"<script>{script}</script>"), policy
