@@ -47,6 +47,30 @@ def test_gold_beside_an_empty_answer_is_used_or_named(read, refusal):
     assert read("a.jsonl", row, answer="")[0].answer is None
 
 
+def test_gold_under_an_unknown_name_is_not_passed_over(read, refusal):
+    row = line(question="Metal?", mc1_targets={"choices": ["iron", "wool"], "labels": [1, 0]})
+    assert "'mc1_targets' may hold one" in refusal("a.jsonl", row)
+    assert read("a.jsonl", row, answer="")[0].answer is None
+    assert read("a.jsonl", line(question="Metal?", student_answer="tin"))[0].answer is None
+
+
+def test_no_passage_option_or_gold_is_lost(read):
+    options = ["wool", "iron", "wood", "clay"]
+    numbered = {f"mc_answer{place}": text for place, text in enumerate(options, 1)}
+    lettered = {f"answer{letter}": text for letter, text in zip("ABCD", options, strict=True)}
+    for row in (
+        line(article="Ore.", question="Metal?", options=options, answer="B"),
+        line(flores_passage="Ore.", question="Metal?", correct_answer_num="2", **numbered),
+        line(context="Ore.", question="Metal?", label="B", **lettered),
+        line(context="Ore.", question_stem="Metal?", endings=options, label="B"),
+    ):
+        (problem,) = read("a.jsonl", row)
+        assert problem.question == "Ore.\n\nMetal?\n(A) wool\n(B) iron\n(C) wood\n(D) clay"
+        assert problem.answer == "B"
+    row = line(prompt=[{"role": "user", "content": "1+1?"}], reward_model={"ground_truth": "2"})
+    assert read("a.jsonl", row) == [Problem("0", "1+1?", "2")]
+
+
 def test_chat_messages_are_the_question(read, refusal):
     system, user = {"role": "system", "content": "Be brief."}, {"role": "user", "content": "1+1?"}
     reply = {"role": "assistant", "content": "2"}

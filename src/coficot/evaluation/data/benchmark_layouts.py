@@ -6,6 +6,7 @@ from collections.abc import Callable
 from string import ascii_uppercase
 from typing import Any
 
+from coficot.evaluation.data.columns import ANSWER
 from coficot.evaluation.data.problem import spelled_out
 from coficot.tables import Row, as_text, text_at
 
@@ -55,6 +56,26 @@ def _mgsm_on_hub(row: Row) -> Changes:
 def _medmcqa(row: Row) -> Changes:
     options = [row.cells[f"op{letter}"] for letter in "abcd"]
     return {"choices": options, "answer": row.cells["cop"]}
+
+
+def _belebele(row: Row) -> Changes:
+    number = text_at(row, "correct_answer_num") or ""
+    return {
+        "passage": row.cells["flores_passage"],
+        "choices": [row.cells.get(f"mc_answer{place}") for place in "1234"],
+        "answer": dict(zip("1234", "ABCD", strict=True)).get(number, number),
+    }
+
+
+def _race(row: Row) -> Changes:
+    return {"passage": row.cells["article"]}
+
+
+def _verl(row: Row) -> Changes:
+    """Training sets for verl keep the gold answer beside the way to reward it."""
+    reward = row.cells["reward_model"]
+    is_only_gold = isinstance(reward, dict) and not ANSWER.named_in(row.cells, None)
+    return {"answer": row.cells["reward_model"].get("ground_truth")} if is_only_gold else {}
 
 
 def _svamp(row: Row) -> Changes:
@@ -139,4 +160,7 @@ _LAYOUTS: tuple[tuple[set[str], Callable[[Row], Changes]], ...] = (
     ({"input", "target_scores"}, _big_bench),
     ({"question", "answer_number"}, _mgsm_on_hub),
     ({"question", "opa", "opb", "opc", "opd", "cop"}, _medmcqa),
+    ({"flores_passage", "question", "correct_answer_num"}, _belebele),
+    ({"article", "question", "options"}, _race),
+    ({"prompt", "reward_model"}, _verl),
 )

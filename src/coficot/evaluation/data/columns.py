@@ -57,7 +57,9 @@ def _words(text: str) -> tuple[str, ...]:
 QUESTION = ColumnRole(
     "--question-column",
     _words("question problem question_text problem_text problem_statement"),
-    _words("prompt query input questions problems q messages conversations conversation"),
+    _words(
+        "prompt query input questions problems q messages conversations conversation question_stem"
+    ),
 )
 ANSWER = ColumnRole(
     "--answer-column",
@@ -72,14 +74,14 @@ ANSWER = ColumnRole(
     ),
 )
 ID = ColumnRole("--id-column", (), _words("id unique_id question_id problem_id qid uid idx"))
-CHOICES = ColumnRole("--choices-column", _words("choices options answer_choices"))
+CHOICES = ColumnRole("--choices-column", _words("choices options answer_choices"), ("endings",))
 CONTEXT = _words("instruction context passage")
 """Columns that hold text which the question cannot do without."""
 
 
 def option_columns(keys: Collection[str]) -> list[str]:
     """A run such as `A, B, C`, `option_a, option_b` or `choice1, choice2`."""
-    for prefix in ("option_", "option", "choice_", "choice", "answer_", ""):
+    for prefix in ("option_", "option", "choice_", "choice", "answer_", "answer", ""):
         for labels in (ascii_lowercase, "123456789") if prefix else (ascii_lowercase,):
             run = []
             for label in labels:

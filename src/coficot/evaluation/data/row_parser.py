@@ -34,6 +34,7 @@ _LOST_BACKSLASH = re.compile(r"\frac|\x08[a-z]|\t(?:imes|heta|ext|frac)")
 _GOLD_LIKE = re.compile(
     r"(?!.*(?:model|pred|type|kind))(?:.*(?:answer|gold|solution).*|targets?|label|ideal)"
 )
+_SURELY_GOLD = re.compile(r"(?:correct_(?:answer|choice|option)|gold_|ground_truth).*|.*_targets")
 _SPELLED_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](?:role|content|from)["']""")
 _ROLES = {"developer": "system", "human": "user", "gpt": "assistant"} | {
     role: role for role in ("system", "user", "assistant")
@@ -93,6 +94,9 @@ class _RowParser:
         listed = multiple_choice.read_options(row, choice_columns)
         accepted = self._gold(row, None if gold_column in choice_columns else gold_column)
         gold = accepted[0] if accepted else None
+        if not gold and not self._possible_gold:
+            # With no column for it, "student_answer" is likelier to be what is asked about.
+            self._possible_gold = _filled_column(row, _GOLD_LIKE if gold_column else _SURELY_GOLD)
         typed = not isinstance(row.cells.get(gold_column or ""), str)
         self._count(row, question, *accepted, *(option.text for option in listed))
         return RawProblem(
@@ -116,12 +120,17 @@ class _RowParser:
                 )
 
     def check_no_gold_was_missed(self, source: str) -> None:
-        if self._possible_gold and self._columns.answer is None:
-            raise InputError(
-                f"In {source}, {quote(self._answer_column)} is empty but "
-                f"{quote(self._possible_gold)} is not; name the gold answers' column with "
-                "--answer-column, or pass '' for none."
-            )
+        if not self._possible_gold or self._columns.answer is not None:
+            return
+        other = quote(self._possible_gold)
+        if self._answer_column:
+            cause = f"{quote(self._answer_column)} is empty but {other} is not"
+        else:
+            cause = f"no column has a gold answer's usual name, but {other} may hold one"
+        raise InputError(
+            f"In {source}, {cause}; name the gold answers' column with --answer-column, "
+            "or pass '' for none."
+        )
 
     def _with_conversation_as_text(self, row: Row) -> Row:
         """Chat messages become the question. A closing reply is the gold, if there is no other."""
@@ -182,9 +191,6 @@ class _RowParser:
             raise row.error(
                 f"the answer {quote(lost)} has lost a backslash; in JSON, write each one twice."
             )
-        if not accepted and not self._possible_gold:
-            filled = (name for name, value in row.cells.items() if value not in (None, "", []))
-            self._possible_gold = next(filter(_GOLD_LIKE.fullmatch, filled), None)
         return accepted
 
     def _count(self, row: Row, *texts: str) -> None:
@@ -195,6 +201,11 @@ class _RowParser:
                 f"the questions so far are over the limit of {MAX_DOCUMENT_BYTES:,} characters; "
                 "split the file."
             )
+
+
+def _filled_column(row: Row, names: re.Pattern[str]) -> str | None:
+    filled = (name for name, value in row.cells.items() if value not in (None, "", []))
+    return next(filter(names.fullmatch, filled), None)
 
 
 def _as_list(value: object) -> list[object]:
