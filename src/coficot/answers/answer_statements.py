@@ -19,11 +19,11 @@ _CUE = re.compile(
         (?:\ (?:is|are|would\ be|will\ be|should\ be|must\ be)\b | "?\ ?[:：=]
           | \ ?\([^()\n]{1,30}\)[*_]{0,3}:)
     | \b(?:correct|best|right|closest)\ (?:answer\ )?(?:option|choice)
-        [*_]{0,3} (?:\ is\b|:)
+        (?: [*_]{0,3} (?:\ is\b|:) | s [*_]{0,3} (?:\ are:?|:) (?=[\s*(]{1,6}(?-i:[A-Z])\b) )
     | ^[\#*\ ]{0,8} (?:final\ )?answer [*\ \r]{0,4} $
     | ^[*\ ]{0,4} (?:(?-i:A)(?=:[^\n]{0,200}+\s{0,20}\Z) | ans) :
     | (?<!\#) \#{4} (?=\ ?[^\n]{1,80}+\s{0,20}\Z | \ ?-?\$?[\d,./]{1,40}+[\ \r]{0,4}$)
-    | <answer> )
+    | <(?:final[_\ ])?answer> )
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
@@ -31,36 +31,48 @@ _CUE_PARTS = ("answer", "ans:", "option", "choice", "####")
 _OTHER_NOUN = re.compile(in_any_language("answer"))
 _WORD_END = "(?![A-Za-zÀ-ӿ]{2}|(?-i:[a-zà-ӿ]))"  # A lone capital is the option in 答案是B.
 # A noun for "answer", a few words such as "finale", and then a copula, a colon or the value.
-_OTHER_CUE = re.compile(
-    rf"""(?<![A-Za-zÀ-ӿ]) (?:{in_any_language("answer").replace(" ", "[ ]")}) {_WORD_END}
+# It is slow to compile, so that waits for the first reply that needs it.
+_OTHER_CUE = rf"""(?ix) (?<![A-Za-zÀ-ӿ])
+    (?:{in_any_language("answer").replace(" ", "[ ]")}) {_WORD_END}
     (?: (?:\ [^\s\d:.,]{{1,14}}){{0,3}}? [*_]{{0,3}} \s?
         (?: (?:{in_any_language("copula")}) {_WORD_END} (?![।.]|$) | [:—–] )
-      | (?=[\ *]{{0,3}} (?:[\d$]|\(?(?-i:[A-Z])(?![A-Za-zÀ-ӿ])) | [^\n।]{{1,60}}\ (?:है|است)) )""",
-    re.IGNORECASE | re.VERBOSE,
-)
+      | (?=[\ *]{{0,3}} (?:[\d$]|\(?(?-i:[A-Z])(?![A-Za-zÀ-ӿ])) | [^\n।]{{1,60}}\ (?:है|است)) )"""
 _CLOSING_COPULA = re.compile(r" ?(?:です|だ|である|입니다|이다|है|हैं|होगा|است)$")
 _GUESS = re.compile(
     r"\b(?:maybe|perhaps|might|may|guess|thought|think|first|initial\w*|probably|seems?|so far)\b",
     re.IGNORECASE,
 )
-_SECOND_THOUGHT = re.compile(
-    r"\b(?:wait|but|however|hm+|actually|wrong|mistake|error|no|not|unless|instead|again|off|let"
+_SECOND_THOUGHT = (  # Compiled only once a text is cut off.
+    r"(?i)\b(?:wait|but|however|hm+|actually|wrong|mistake|error|no|not|unless|instead|again|off|let"
     r"|alternatively|check\w*|verify\w*|re(?:do|count|calc|check|think|consider)\w*)\b"
-    r"|n't|\?|\\boxed\{[^{}]*$|[^\x00-\u02ff\u2000-\u2bff]",
-    re.IGNORECASE,
+    r"|n't|\?|\\boxed\{[^{}]*$|[^\x00-\u02ff\u2000-\u2bff]"
 )
 _SUPPOSED = re.compile(
     r"\b(?:if|whether|suppose|assume|assuming|unless|check|verify|to get|to find)"
-    r"(?: that)? (?:the|our|my|this) $",
+    r"(?: that)? (?:the|our|my|this) $"
+    r"|\b(?:wrong|incorrect|tempting|previous|earlier) $",
     re.I,
 )
+_CONDITION = re.compile(
+    r"(?:^|[.:!(\n] ?)[* ]{0,3}(?:(?:but|note that),? )?(?:if|had) [^.\n]*$", re.I
+)
+_RETRACTION = re.compile(
+    r"[^\w]{0,12}(?:But,? )?(?:(?:Wait|Actually|Oops|Sorry|Hm+|No)\W{1,5}){1,3}"
+    r"(?:(?:that|this)(?:'s| is| was)(?: wrong| incorrect|(?: not|n't) (?:right|correct))"
+    r"|I made an? (?:mistake|error))",
+    re.IGNORECASE,
+)
+_JSON_STRING = re.compile(r'"([^"\n]*)"(?=\s*[,}])')
+_ITEM = r"[ \t]*(?:\d\d?[.)]|[-*•]) +"
+_LIST = re.compile(rf"[:* \r]*\n\s*((?:{_ITEM}[^\n]+(?:\n+|\Z)){{2,}})")
+_SHORT_ITEM = re.compile(r"[^\s:=]+(?: [^\s:=]+){0,3}")
 _LEAD = re.compile(r"(?:[\s:：]|[*_]{1,3}(?=[\s:])|-\s|\.{3})*+")
 _DISPLAY = re.compile(r"\\\[(.*?)\\\]|\$\$(.*?)\$\$|```\w*\n(.*?)```", re.DOTALL)
 _ABBREVIATIONS = "Mr Ms Dr St Mt Rs Jr vs sq Mrs Jan Feb Mar Apr Jun Jul Aug Sep Oct Nov Dec Sept"
 SENTENCE_END = re.compile(
     r"(?=[\n<。।！？؟?!.])"  # Only for speed.
-    r"(?:[\n。।！？؟]|</answer>|<\||[?](?=\s|$)|(?<=[a-z]{2})!(?=\s|$)"
-    r"|(?=\.[*$\"]{0,3}(?:\s|$))(?<!\b[A-Z])(?<!\\right)(?<!approx)"
+    r"(?:[\n。।！？؟]|</(?:final[_ ])?answer>|<\||[?](?=\s|$)|(?<=[a-z]{2})!(?=\s|$)"
+    r"|(?=\.[*$\"]{0,3}(?:\s|$|\[\d\d?\]))(?<!\b[A-Z])(?<!\\right)(?<!approx)"
     + "".join(rf"(?<!\b{word})" for word in _ABBREVIATIONS.split())
     + r"\.)"
 )
@@ -86,8 +98,12 @@ class Statement:
     boxed: bool = False
     """The text is the answer and nothing else, where a sentence may hold more."""
     in_english: bool = True
+    after_colon: bool = False
+    """It follows a mere "Answer:", so it may be a whole sentence, with a subject."""
     heading: bool = False
-    """It follows a mere "Answer:" and more figures follow it, so it may only open the working."""
+    """More figures follow that sentence, so it may only open the working."""
+    conditional: bool = False
+    """As in "If it held 8, the answer would be 48"."""
 
     @property
     def remark(self) -> bool:
@@ -102,18 +118,25 @@ def statements(text: str, finished: bool) -> list[Statement]:
         last = max(boxes + sentences, key=lambda statement: statement.end)
         if _is_in_doubt(last, text):
             return []
-    sentences.sort(key=lambda sentence: sentence.remark)
+    sentences.sort(key=lambda sentence: (sentence.remark, sentence.conditional))
     if not boxes:
         return sentences
-    corrections = [s for s in sentences if s.start > boxes[0].start and _is_bare(s.text)]
+    later = (s for s in sentences if s.start > boxes[0].start and not s.conditional)
+    corrections = [s for s in later if _is_bare(s.text)]
     return corrections + boxes + [s for s in sentences if s not in corrections]
+
+
+def after_retraction(text: str, stated: list[Statement]) -> str | None:
+    """What follows "Wait, that is wrong", where that takes back the last statement."""
+    retraction = _RETRACTION.match(text, max(s.end for s in stated)) if stated else None
+    return text[retraction.end() :] if retraction else None
 
 
 def _is_in_doubt(statement: Statement, text: str) -> bool:
     """Whether a text that was cut off had only guessed, or was about to think again."""
     lead_in = SENTENCE_END.split(text[max(statement.start - 80, 0) : statement.start])[-1]
     return bool(
-        _GUESS.search(lead_in) or _SECOND_THOUGHT.search(text[statement.end :].lstrip("。।"))
+        _GUESS.search(lead_in) or re.search(_SECOND_THOUGHT, text[statement.end :].lstrip("。।"))
     )
 
 
@@ -134,7 +157,9 @@ def _cues(text: str) -> deque[re.Match[str]]:
         return cues
     is_english = " the " in lower and text.isascii()
     noun = None if is_english else _OTHER_NOUN.search(lower)
-    return deque(_OTHER_CUE.finditer(text, noun.start()) if noun else (), MAX_STATEMENTS)
+    return deque(
+        re.compile(_OTHER_CUE).finditer(text, noun.start()) if noun else (), MAX_STATEMENTS
+    )
 
 
 def _sentences(text: str, finished: bool) -> list[Statement]:
@@ -144,9 +169,17 @@ def _sentences(text: str, finished: bool) -> list[Statement]:
             continue
         rest = text[cue.end() : cue.end() + MAX_ANSWER]
         start = cue.end() + len(rest)
+        if listed := _LIST.match(rest):
+            items = [re.sub(_ITEM, "", line, count=1).strip() for line in listed[1].splitlines()]
+            if all(map(_SHORT_ITEM.fullmatch, items := list(filter(None, items)))):
+                if finished or listed.end() < len(rest):
+                    found.append(Statement(", ".join(items), cue.start(), cue.end() + listed.end()))
+                continue
+            if listed[1][0].isdigit():
+                continue  # Numbered steps.
         rest = _LEAD.sub("", rest, count=1)
         start -= len(rest)
-        if display := _DISPLAY.match(rest):
+        if display := _DISPLAY.match(rest) or ('"' in cue[0] and _JSON_STRING.match(rest)):
             said = display[display.lastindex or 0]
         elif end := SENTENCE_END.search(rest):
             said = rest[: end.start()]
@@ -156,12 +189,18 @@ def _sentences(text: str, finished: bool) -> list[Statement]:
             continue  # Cut off: "1" may be the start of "18".
         is_sign = symbols(said) and "\n" not in text[cue.end() : start]
         if not _BOX.search(said) and (is_sign or not _NO_ANSWER.match(plain(said))):
-            heading = cue[0].endswith(":") and bool(re.search(r"\d", rest[len(said) :]))
-            in_english = cue.re is _CUE
-            value = said.strip() if in_english else _CLOSING_COPULA.sub("", said.strip())
-            found.append(
-                Statement(value, cue.start(), start + len(said), False, in_english, heading)
+            in_english, after_colon = cue.re is _CUE, cue[0].endswith(":")
+            is_would = cue[0].endswith("would be")
+            statement = Statement(
+                said.strip() if in_english else _CLOSING_COPULA.sub("", said.strip()),
+                cue.start(),
+                start + len(said),
+                in_english=in_english,
+                after_colon=after_colon,
+                heading=after_colon and bool(re.search(r"\d", rest[len(said) :])),
+                conditional=is_would and bool(_CONDITION.search(text[: cue.start()][-200:])),
             )
+            found.append(statement)
     return found
 
 
@@ -196,9 +235,23 @@ def _content(text: str, braced: bool) -> str | None:
 
 _STEP_LABEL = re.compile(r"(?im)\bstep \d{1,3}|^[#* ]{0,6}\d{1,3}[.)](?= +\S)|#\d{1,3}|<<[^<>]*>>")
 
+_CHECK = re.compile(r"\n[*# ]{0,6}+(?:Check|Verification|Verify)\**:[^\n.]*=[^\n.]*\.?\Z")
+_AFTERWORD = re.compile(
+    r"(?:please |just )?(?:let me know|feel free|would you like|do you want)"
+    r"|if you(?:'d| would) like|confidence(?: level| score)?\**:"
+    r"|I(?:'m| am) \d+% (?:sure|confident|certain)\W*$",
+    re.IGNORECASE,
+)
+
 
 def last_sentences(text: str) -> list[str]:
-    """How a chain with no statement ends, the last sentence first, without its steps' numbers."""
+    """How a chain with no statement ends, the last sentence first, without its steps' numbers.
+
+    A closing check, confidence or offer of more help is left out.
+    """
     ending = _STEP_LABEL.sub("", text.rstrip()[-2 * MAX_ANSWER :])
+    ending = _CHECK.sub("", ending)
     sentences = [part for part in SENTENCE_END.split(ending) if re.search(r"\w", part)]
+    while len(sentences) > 1 and _AFTERWORD.match(sentences[-1].lstrip(" *_")):
+        sentences.pop()
     return sentences[::-1][:MAX_STATEMENTS]

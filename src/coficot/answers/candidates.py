@@ -41,7 +41,10 @@ _OPEN = re.compile(
 )
 _VARIABLE = re.compile(r"(?<![A-Za-z\\])[a-z](?![A-Za-z])")
 _NAME_WITH_NUMBER = re.compile(r"(?![A-Z]{3} \d|Rs\b)([A-Z][A-Za-z]*)[ -]?\d\w*(?: [A-Z]\w*)?")
-_SUM = re.compile(r"[^,;(=]*?[-+*/×x] [^,;(=]*+=")
+_SUM = re.compile(
+    r"[^,;(=]*?(?:[-+*/×x]| (?:plus|minus|times|by|power|squared)) [^,;(=]*+="
+    r"|\S+ (?:times|plus|minus|(?:divided|multiplied) by) \$?\d[^;(]* (?:is|equals) \$?-?\d"
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class CandidateFinder:
     kind: Kind
     question: str
     units: QuestionUnits
-    _found: dict[tuple[str, bool], str | None] = field(default_factory=dict)
+    _found: dict[tuple[str, bool, bool], str | None] = field(default_factory=dict)
 
     def candidates(
         self, text: str, stated: list[Statement], finished: bool
@@ -90,6 +93,9 @@ class CandidateFinder:
         if self.kind == "choice" or (sentences and abstains(sentences[0])):
             return
         yield words.leading_verdict(text)
+        # A mere digit in the question does not rule out a name as its answer.
+        if self.kind == "number" and sentences and not self._asks_value:
+            yield words.named(sentences[0], self.question)
         yield from map(date.in_sentence if self.kind == "date" else self.in_sentence, sentences)
         if (
             is_short
@@ -99,11 +105,11 @@ class CandidateFinder:
             yield phrase
 
     def in_statement(self, statement: Statement) -> str | None:
-        said, boxed = statement.text, statement.boxed
-        if (said, boxed) not in self._found:  # Most of a question's chains end alike.
+        said, boxed, _ = form = statement.text, statement.boxed, statement.after_colon
+        if form not in self._found:  # Most of a question's chains end alike.
             found = self._in_statement(statement)
-            self._found[said, boxed] = found if boxed else self._with_unit(found, said)
-        return self._found[said, boxed]
+            self._found[form] = found if boxed else self._with_unit(found, said)
+        return self._found[form]
 
     def in_sentence(self, sentence: str) -> str | None:
         return self._with_unit(self._in_sentence(sentence), sentence)
@@ -120,6 +126,10 @@ class CandidateFinder:
         sentence = plain(said)
         if dated := date.leading(sentence) or (self.kind == "date" and date.in_sentence(said)):
             return dated
+        if self.kind == "number" and "=" not in sentence:
+            value = number.after_subject(said, self.question) if statement.after_colon else None
+            if value := value or number.leading_range(sentence):
+                return value
         if value := self._leading_formula(said):
             # "3 hours + 2 hours = 5 hours" starts with a term, and not with its result.
             is_sum = "=" not in value and _SUM.match(sentence)
@@ -159,9 +169,11 @@ class CandidateFinder:
         return value.rpartition("=")[2] if is_result else value
 
     def _leading_formula(self, sentence: str) -> str | None:
-        """Short words of other languages, as in "42 de plus", would pass for variables."""
+        """Short words of other languages, as in "42 de plus" or "W 6", would pass for variables."""
         value = formula.leading(sentence)
         if value and self.kind == "number" and language_of(self.question) is not ENGLISH:
+            if re.match(r"[A-Za-z]{1,2} \d", value):
+                return None
             return re.sub(r"(?<=[\d%€])(?: [A-Za-z][A-Za-z'-]{0,3})+$", "", value)
         return value
 

@@ -135,7 +135,7 @@ def label(answer: str, listed: Options) -> str | None:
         named = [name for name, option in listed.items() if same(plain(option)) == same(answer)]
         if named and same(answer):
             return named[0]
-    answer = _INTRODUCTION.sub("", answer)
+    answer = _without_option_texts(_INTRODUCTION.sub("", answer), listed)
     if several := _SEVERAL.match(answer):
         names = re.findall("[A-Z]", several[0])
         is_one_answer = not re.search(r"\bor\b|/|或", several[0]) and len(set(names)) == len(names)
@@ -149,7 +149,23 @@ def label(answer: str, listed: Options) -> str | None:
         return ",".join(answer)
     match = _LABEL.match(answer)
     name = match[match.lastindex or 0].upper() if match else ""
-    return name if _is_label(name, listed) else None
+    if not match or not _is_label(name, listed):
+        return None
+    # "(A) Jupiter" names two options, if Jupiter is B.
+    text = words.key(answer[match.end() :])
+    texts = {other for other, option in listed.items() if text and words.key(option) == text}
+    return name if name in texts or not texts else None
+
+
+def _without_option_texts(answer: str, listed: Options) -> str:
+    """`(A) 2 and (B) 3` becomes `(A) and (B)`."""
+    shorter, found = answer, 0
+    for name, option in listed.items():
+        if f"{name}) " in answer or f"{name}. " in answer:
+            own = rf"\(?\b{name}[).] {re.escape(plain(option))}(?=,? and |, |\.?$)"
+            shorter, count = re.subn(own, f"({name})", shorter)
+            found += count
+    return shorter if found > 1 else answer
 
 
 def is_only_labels(answer: str) -> bool:
@@ -177,9 +193,9 @@ def _denies(clause: str, sentence: str) -> bool:
 
 def lone_label(statement: str, listed: Options) -> str | None:
     """The one capital that stands alone among words of another language, as in "la opción B"."""
-    names = set(re.findall(r"(?<![A-Za-zÀ-ӿ])[A-Z](?![A-Za-zÀ-ӿ'])", plain(statement)))
-    is_one = len(names) == 1 and not _denies(statement, statement)
-    return name if is_one and _is_label(name := names.pop(), listed) else None
+    clauses = [clause for clause in plain(statement).split(", ") if not _denies(clause, statement)]
+    names = set(re.findall(r"(?<![A-Za-zÀ-ӿ])[A-Z](?![A-Za-zÀ-ӿ'])", " ".join(clauses)))
+    return name if len(names) == 1 and _is_label(name := names.pop(), listed) else None
 
 
 def continued(said: str, passage: str, listed: Options) -> str | None:

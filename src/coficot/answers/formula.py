@@ -23,7 +23,7 @@ _JOINING = re.compile(r"(?:and|or) (?:[-\d\\(]|[a-z] ?[=<>\\])")
 _RESTATED = re.compile(r",? or [\d.]++(?:%| percent)| \([^()]*+\)$")
 _HEDGE = re.compile(
     r"^(?:(?:approximately|approx\.|about|around|roughly|exactly|just|simply|therefore|thus|then"
-    r"|indeed|that|equal to),? |(?:≈|\\approx|=) ?)+",
+    r"|indeed|that|either|equal to),? |(?:≈|\\approx|=) ?)+",
     re.IGNORECASE,
 )
 _COPULA = re.compile(r" (?:is|are|was|be|equals):? ")

@@ -30,6 +30,7 @@ class Language:
     question: str = ""
     how_many: str = ""
     negation: str = ""
+    minus: str = ""
 
     def has(self, field: str, text: str) -> bool:
         """Whether the text holds one of a field's words. Only letters with case continue a word."""

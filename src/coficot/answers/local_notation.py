@@ -29,11 +29,37 @@ _MONEY_SCALE = re.compile(
 )
 _BARE_SCALE = re.compile(rf"({_AMOUNT})([kKMB]| ?[mb]n)\b(?! ?[-+=^*/$])")
 _LETTERED_CURRENCY = re.compile(r"(?<![\w$\\])(?:[A-Z]{1,2}\$|Rp\.?) ?(?=\d)")
+_AFTER_CAPITAL = re.compile(r"\$(?<=[A-Z]\$)")  # Far quicker to rule out.
 _SCIENCE = re.compile(r"\bmol|kelvin|temperature|byte|concentration|\d K\b", re.IGNORECASE)
 _ASKED_SCALE = re.compile(rf"(?:\bin|[Hh]ow many) ({number.SCALE})s?\b|多少([万亿])")
 _HOURS_MINUTES = re.compile(
     r"(?<![\d.])(\d\d?)(?: ?h ?|[点點時시] ?|\.(?=\d\d Uhr))([0-5]\d)(?!\d| ?min)(?:分|분| Uhr)?"
 )
+
+_HALF_OF_SCALE = rf"half a (?=(?:{number.SCALE}|dozen)\b)"
+_DOZENS = r"(?<![\d.,/])(\d{1,9}(?:\.\d{1,9})?) dozen\b"
+
+Rewrite = tuple[str, str]
+"""A regular expression and its replacement. Few questions need any, so none is compiled ahead."""
+
+_LOCAL_SIGNS: list[Rewrite] = [
+    (r",(?<=\d,)[-–]{1,2}(?![\w\\(]| ?\d)", ""),  # 45,- €
+    (r"€(?<=\d€)(\d\d)(?!\d)", r".\1 €"),  # 12€50
+    (r"%(?<![\d)]%)(?<![\d)] %)(\d+(?:\.\d+)?)", r"\1%"),  # %25
+    (r"个半(?<=\d个半)", ".5个"),
+]
+# "3 out of 8" is 3/8 only where the question has one of these words.
+_IF_ASKED: dict[tuple[str, ...], Rewrite] = {
+    ("probability", "chance", "fraction", "proportion"): (
+        r"(?m) (?<=\d )(?:out of|in) (?=\d++(?:$|[.,*)]| chance))",
+        "/",
+    ),
+    ("many cents", "in cents"): (r"\\?\$(\d*\.\d\d)(?![\d$]| ?[-+*/=\\×])", r"\1 dollars"),
+    ("tall", "height", "inches", "feet"): (
+        r"['′’](?<=\d.) ?(\d\d?)(?:[\"″”]|'')",
+        r" feet \1 inches",
+    ),
+}
 
 
 class LocalNotation:
@@ -65,7 +91,9 @@ class LocalNotation:
             text = number.with_east_asian_scales(text)
         if self.language is not ENGLISH:
             text = _with_scale_words(text, self.language)
-        if self._kind == "number" and ("$" in text or "Rp" in text):
+        if self._kind == "number":
+            text = self._with_idioms_as_numbers(text)
+        if self._kind == "number" and ("Rp" in text or _AFTER_CAPITAL.search(text)):
             text = _LETTERED_CURRENCY.sub("$", text)
         if self._kind not in ("math", "date") and _HAS_LETTER_SCALE.search(text):
             text = _MONEY_SCALE.sub(_scaled_by_letter, text)
@@ -77,6 +105,24 @@ class LocalNotation:
     def asked_scale(self) -> int:
         asked = _ASKED_SCALE.search(self._question)
         return number.SCALES[asked[1] or asked[2]] if asked else 1
+
+    def _with_idioms_as_numbers(self, text: str) -> str:
+        for pattern, replacement in self._rewrites:
+            text = re.sub(pattern, replacement, text)
+        if "half a " in text:
+            text = re.sub(_HALF_OF_SCALE, "0.5 ", text)
+        # Where the question counts dozens or coins, so may the answer.
+        if " dozen" in text and "dozen" not in self._question:
+            text = re.sub(_DOZENS, lambda match: f"{(Decimal(match[1]) * 12).normalize():f}", text)
+        if "quarter" in text and not re.search("[Qq]uarter|coin", self._question):
+            text = re.sub(r"\b(one|three)[ -]quarter", r"\1 fourth", text)
+        return text
+
+    @cached_property
+    def _rewrites(self) -> list[Rewrite]:
+        if self.language is not ENGLISH:
+            return [*_LOCAL_SIGNS, *_minus_words(self.language)]
+        return [_IF_ASKED[cue] for cue in _IF_ASKED if any(word in self._question for word in cue)]
 
     @cached_property
     def _may_use_comma(self) -> bool:
@@ -178,6 +224,12 @@ def _scale_words(language: Language) -> tuple[re.Pattern[str], dict[str, int]]:
     }
     words = "|".join(map(re.escape, sorted(exponents, key=len, reverse=True))) or "(?!)"
     return re.compile(rf"({_AMOUNT})\s?({words})(?![{SPACED_LETTERS}])"), exponents
+
+
+def _minus_words(language: Language) -> list[Rewrite]:
+    """Only where a value starts, since "au moins 5" is "at least 5"."""
+    pattern = rf"((?:\b(?:{language.copula or 'is'}|is)|:)[ *]{{1,5}})(?:{language.minus}) (?=\d)"
+    return [(pattern, r"\1-")] if language.minus else []
 
 
 def _with_plain_times(text: str, language: Language) -> str:

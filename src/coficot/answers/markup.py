@@ -16,7 +16,8 @@ _EMPHASIS = re.compile(r"(?<![\w)])\*\*|\*\*(?![\d(])")
 _DECORATION = re.compile(
     r"(?P<row>\\\\(?![a-z]{3}))"  # A matrix's row break, whose second half starts no command.
     r"|(?P<space>\\q?quad|\\[ ;:]|\\(?=[-\d])|(?<=[\w}])~|~(?![A-Za-z(~]))"
-    r"|\\?\$|\\[()\[\],!]|\*\*|__|`|\\(?:left|right|[bB]igg?[lr]?|displaystyle)(?![a-zA-Z])"
+    r"|\\?\$|\\[()\[\],!]|\*\*|__|`|</?(?:b|strong)>"
+    r"|\\(?:left|right|[bB]igg?[lr]?|displaystyle)(?![a-zA-Z])"
 )
 _STYLE = re.compile(r"\\(?:mathbf|boldsymbol|bm|underline|boxed|fbox) ?\{([^{}]*)\}")
 _TEXT = re.compile(r"\\(?:text(?:bf|it|rm|tt|normal)?|mathrm|mbox) ?\{([^{}]*)\}")

@@ -25,7 +25,8 @@ _SCALE_WORDS = {
     "billion": 10**9,
     "trillion": 10**12,
 }
-_PARTS = {"half": 2, "halves": 2, "third": 3, "thirds": 3, "fourth": 4, "fourths": 4, "fifths": 5}
+_ORDINALS = "third fourth fifth sixth seventh eighth ninth tenth"
+_PARTS = {"half": 2, "halve": 2} | {word: n for n, word in enumerate(_ORDINALS.split(), 3)}
 SCALE = "|".join(_SCALE_WORDS)
 _EAST_ASIAN_SCALES = {
     sign: 10**exponent
@@ -45,11 +46,16 @@ _EAST_ASIAN = re.compile(
 _HAN_NUMERAL = re.compile(
     rf"(?=[{''.join(_HAN_DIGITS)}十])(?:[{''.join(_HAN_DIGITS)}]|{_SCALE_SIGN}|十){{1,24}}+(?![点分])"
 )
+_HAN_TERM = rf"([0-9]{{1,9}}(?:\.[0-9]+)?|[{''.join(_HAN_DIGITS)}十百千万]{{1,12}}+(?!点))"
+_HAN_FRACTION = rf"(?<![\d.]){_HAN_TERM}分[之の] ?{_HAN_TERM}"
+_HAN_MINUS = rf"(?:[负負]|零下|マイナス|영하) ?{_HAN_TERM}"
 _WORD = rf"(?:{'|'.join(_WORDS)})\b"
 _SPELLED = re.compile(
-    rf"\b(?:(?P<minus>minus|negative) )?(?P<words>{_WORD}"
+    rf"\b(?:(?P<minus>minus|negative) )?(?P<words>(?:{_WORD}|a(?= (?:{SCALE})\b))"
     rf"(?:[ -]{_WORD}| (?:{SCALE})\b(?: and(?= {_WORD}))?){{0,20}})"
-    rf"(?:[ -](?P<part>{'|'.join(_PARTS)})\b| (?P<half>and a half)(?: (?P<scale>{SCALE})\b)?)?",
+    r"(?!(?<=ty)-(?:first|second|third|\w+th)\b)"  # "Twenty-third" is no fraction.
+    rf"(?:[ -](?P<part>{'|'.join(_PARTS)})s?\b| point(?P<places>(?: {_WORD}){{1,20}})"
+    rf"| (?P<half>and a half)(?: (?P<scale>{SCALE})\b)?)?",
     re.IGNORECASE,
 )
 
@@ -71,6 +77,16 @@ _CLOCK = r"\d\d?:\d\d(?!\d)"
 _IN_PROSE = re.compile(
     rf"(?<![\w.^_{{])(?<!\w-)(?=\S)(?:{_CLOCK}|{_NUMBER.pattern})", re.VERBOSE | re.ASCII
 )
+_RANGE = re.compile(
+    rf"(?:[Bb]etween (?=\S+ and ))?(?P<low>{_DECIMAL})(?:-| to | and )(?P<high>{_DECIMAL})"
+    r"(?![-/:]| ?[+*/=×^]| (?:dec|sig|d\.?p|s\.?f))"
+)
+_PREFIXED_BASE = re.compile(r"0x[0-9a-f]{2,}|0b[01]+|0o[0-7]+", re.IGNORECASE)
+_COMPARED = re.compile(rf"\b(?:than|not|instead of) {_DECIMAL}(?![/:\d])")
+_CLAUSE_END = re.compile(
+    r"[,;] |[(=]| (?:and|und|et|y|e|и|or|out of|because|since|as|for|with|at|in|of|per) "
+)
+_COUNTED = re.compile(r" [^\W\d]+ [^\W\d]+ |[^\W\d\x00-\u2fff]{2}")
 _ASIDE = re.compile(r"\((?=[^()]{0,200}[a-z]{2})[^()]*+\)")
 
 
@@ -93,6 +109,24 @@ def key(text: str) -> str | None:
             return None
     match = _SPELLED.fullmatch(text)
     return str(_spelled_value(match)) if match else None
+
+
+def spelling_key(text: str, ranges: bool) -> str | None:
+    """Of what only looks like a formula: `0xFF` is no product, and `5-7` no difference."""
+    if _PREFIXED_BASE.fullmatch(text):
+        return text.lower()
+    span = _range(text) if ranges else None
+    return f"{span['low']}-{span['high']}".replace(",", "") if span and span[0] == text else None
+
+
+def leading_range(text: str) -> str | None:
+    span = _range(text)
+    return span[0] if span else None
+
+
+def _range(text: str) -> re.Match[str] | None:
+    span = _RANGE.match(text)
+    return span if span and (" and " in span[0]) == span[0][0].isalpha() else None
 
 
 def _value(match: re.Match[str]) -> Fraction:
@@ -121,17 +155,31 @@ def _spelled_value(match: re.Match[str]) -> Fraction:
         elif word in SCALES:
             total, group = total + group * SCALES[word], 0
         else:
-            group += _WORDS.get(word, 0)
+            group += _WORDS.get(word, word == "a")
     value = Fraction(total + group, _PARTS.get((match["part"] or "").lower(), 1))
+    if match["places"]:
+        places = (str(_WORDS.get(word, 0)) for word in match["places"].lower().split())
+        value += Fraction("0." + "".join(places))
     if match["half"]:
         value = (value + Fraction(1, 2)) * SCALES.get((match["scale"] or "").lower(), 1)
     return -value if match["minus"] else value
 
 
 def with_east_asian_scales(text: str) -> str:
-    """`3万5千` becomes 35000, and `百分之25` 25%."""
-    text = re.sub(r"百分之 ?(\d+(?:\.\d+)?)", r"\1%", text)
+    """`3万5千` becomes 35000, `百分之25` 25%, `三分之二` 2/3 and `负5` -5."""
+    if "分" in text:
+        text = re.sub(_HAN_FRACTION, _fraction, text)
+    text = re.sub(_HAN_MINUS, lambda match: f"-{_in_digits(match[1])}", text)
     return _EAST_ASIAN.sub(lambda match: str(_east_asian_value(match[0])), text)
+
+
+def _in_digits(numeral: str) -> str:
+    return numeral if numeral.isascii() else str(_east_asian_value(numeral))
+
+
+def _fraction(match: re.Match[str]) -> str:
+    below, above = map(_in_digits, match.groups())
+    return f"{above}%" if match[1] == "百" else f"{above}/{below}"
 
 
 def _east_asian_value(numeral: str) -> Fraction:
@@ -177,7 +225,7 @@ def in_sentence(sentence: str, question: str) -> str | None:
     """The number that a sentence reports.
 
     That is the one in bold, else the result of its last equation, else the last that the question
-    has not given, as in "She earns 1260 in 7 days".
+    has not given, as in "She earns 1260 in 7 days". One after "than" or "not" is only compared.
     """
     for stressed in reversed(bold(sentence)):
         if found := mentioned(plain(stressed).rpartition("=")[2]):
@@ -186,9 +234,21 @@ def in_sentence(sentence: str, question: str) -> str | None:
     if not (found := mentioned(sentence)):
         return None
     given = {key(number) for number in mentioned(plain(question))} if len(found) > 1 else set()
+    if len(found) > 1 and mentioned(uncompared := _COMPARED.sub("", sentence)):
+        sentence, found = uncompared, mentioned(uncompared)
     before, _, after = sentence.rpartition("=")
     if before and (results := mentioned(after)):
         found = results[:1] + [number for number in results[1:] if key(number) not in given]
         return found[-1]
     found = [number for number in found if key(number) not in given] or found
     return found[-1]
+
+
+def after_subject(sentence: str, question: str) -> str | None:
+    """The 42 of "6 boxes hold 42 pens", a clause that opens with a number of the question."""
+    clause = _CLAUSE_END.split(plain(sentence), maxsplit=1)[0]
+    if len(found := mentioned(clause)) < 2 or not _COUNTED.match(clause, len(found[0])):
+        return None
+    given = {key(number) for number in mentioned(plain(question))}
+    new = [number for number in found if key(number) not in given]
+    return new[0] if len(new) == 1 and key(found[0]) in given else None

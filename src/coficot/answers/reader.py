@@ -7,7 +7,13 @@ from functools import cached_property
 from typing import get_args
 
 from coficot.answers import choice, clock, date, gold, math_keys, number, words
-from coficot.answers.answer_statements import MAX_ANSWER, Statement, last_sentences, statements
+from coficot.answers.answer_statements import (
+    MAX_ANSWER,
+    Statement,
+    after_retraction,
+    last_sentences,
+    statements,
+)
 from coficot.answers.candidates import CandidateFinder, abstains
 from coficot.answers.kind_guessing import MAX_QUESTION
 from coficot.answers.local_notation import LocalNotation
@@ -23,6 +29,7 @@ MAX_TEXT = 100_000
 """Characters searched, from the end of the visible text."""
 
 _MAY_HAVE_UNIT = re.compile(r"[^\W\d]|[%¢]")
+_PRICE = re.compile(r"\\?\$(\d[\d,.]*)")
 
 Extractor = Callable[[str], str | Answer | None]
 
@@ -92,6 +99,8 @@ class AnswerReader:
             text, finished = own_part, True
         text, ambiguous = self._notation.rewrite(after_reasoning(text)[-MAX_TEXT:])
         stated = statements(text, finished)
+        if (rest := after_retraction(text, stated)) is not None:
+            text, stated = rest, []
         if self._labels:
             label = label_in(text, stated, self._labels, finished)
             return await self._answer(label, []) if label else None
@@ -154,6 +163,8 @@ class AnswerReader:
         simple = date.key(bare, self._day_first) or number.key(bare) or clock.key(bare)
         if simple := simple or symbols(answer):
             return simple
+        if spelled := number.spelling_key(bare, ranges=self.kind != "math"):
+            return spelled
         if quantity := self._quantity(answer):
             return self._units.key(quantity)
         if self.kind == "text" and "\\" not in bare:
@@ -167,6 +178,8 @@ class AnswerReader:
         return self._units.parse(answer, letters, alone=self.kind == "text")
 
     async def _accepted_for(self, answer: str) -> list[str]:
+        if self._notation.asked_scale == 1 and (price := _PRICE.fullmatch(answer)):
+            answer = f"{price[1]} dollars"
         if quantity := self._quantity(answer):
             return gold.accepted_for_quantity(quantity, self._units)
         key = await self._value_key(answer)

@@ -16,14 +16,16 @@ _NEW_QUESTION = re.compile(
 )
 _SELF_DOUBT = re.compile(r"\b(?:wait|but|right|correct|sure|really|check|I|we|that|this)\b", re.I)
 _END_OF_TURN = re.compile(
-    r"<(?:\|(?:im_end|endoftext|end_of_text|eot_id|end|end_of_solution|return|user)\||end_of_turn|turn\||/s)>"
+    r"<(?:\|(?:im_end|endoftext|end_of_text|eot_id|end|end_of_solution|return|user)\|"
+    r"|end_of_turn|turn\||/s|｜(?:end▁of▁sentence|User)｜|\|im_start\|(?=>user))>"
 )
+_NEXT_TURN = re.compile(r"\[INST\](?<!<s>\[INST\])")
 _MOST_HEADINGS = 8
 
 
 def before_next_question(text: str, question: str) -> str | None:
     """The reply up to where it runs on; `None` if it does not."""
-    turn_end = _END_OF_TURN.search(text)
+    turn_end = _END_OF_TURN.search(text) or _NEXT_TURN.search(text)
     reply = text[: turn_end.start()] if turn_end and text[: turn_end.start()].strip() else text
     for heading in islice(_NEW_QUESTION.finditer(f"\n{reply}"), _MOST_HEADINGS):
         before, after = reply[: heading.start()], reply[heading.start() :][:300]

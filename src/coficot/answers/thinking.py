@@ -37,6 +37,8 @@ def visible(text: str) -> str:
     """
     if _BARE_CLOSING in text and (_BARE_OPENING.match(text) or text.startswith(_BARE_CLOSING)):
         return text.rpartition(_BARE_CLOSING)[2].lstrip()
+    if "<" not in text and "[" not in text and "◁" not in text:
+        return text
     kept: list[str] = []
     start, thinking = 0, False
     for tag in _TAG.finditer(text):

@@ -62,7 +62,7 @@ _TABLE = {
     "energy": {"joule": ("1", "J"), "kilojoule": ("1000", "kj")},
     "power": {"watt": ("1", "W"), "kilowatt": ("1000", "kw")},
     "temperature": {"celsius": ("9", "°c"), "fahrenheit": ("5", "°f")},
-    "money": {"cent": ("0.01", "¢"), "dollar": ("1", "")},
+    "money": {"cent": ("0.01", "¢"), "dollar": ("1", "euro")},
     "concentr": {"percent": ("0.01", "% percentage")},
 }
 _DIMENSIONS = {name: dimension for dimension, units in _TABLE.items() for name in units}

@@ -20,6 +20,9 @@ _APOLOGY = re.compile(
 )
 _GRAMMAR = re.compile(r"\b(?:the|an?|is|are|was|of|to|in|by|for|that|it|not|or|we|i|\w+ing)\b|\d")
 _LABEL = re.compile(r"^[A-Za-z][A-Za-z ]{2,24}: (?=\S)")
+_NAMED = re.compile(
+    r"\D*\b(\w+)(?: will| would)? (?:is|was|be)(?: an?| on)? ([A-Z][a-z]+(?: [A-Z][a-z]+){0,2})\W*"
+)
 
 
 def key(answer: str) -> str | None:
@@ -70,6 +73,13 @@ def leading_verdict(reply: str) -> str | None:
     """The "No" of "No, because 91 is 7 × 13"."""
     verdict = _VERDICT.match(plain(reply.lstrip()[:20].partition("\n")[0]))
     return verdict[0] if verdict else None
+
+
+def named(sentence: str, question: str) -> str | None:
+    """The "Thursday" of "So it is Thursday", whose subject is "it" or a word of the question."""
+    name = _NAMED.fullmatch(plain(sentence))
+    subjects = {"it", *re.findall(r"\w+", question.casefold())}
+    return name[2] if name and name[1].casefold() in subjects else None
 
 
 def bare(reply: str, question: str) -> str | None:
