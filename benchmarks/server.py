@@ -16,7 +16,7 @@ from statistics import median, quantiles
 from urllib.request import urlopen
 
 import psutil
-from server_rig import LONG, PATHOLOGICAL, Client, coficot, its_hub, mock
+from server_rig import LONG, PATHOLOGICAL, Client, bare_proxy, coficot, its_hub, mock
 
 EASY = "What is {} + 0?"
 POEM = "Write a poem about {}."
@@ -55,7 +55,9 @@ def latency(options):
         peers = {}
         if options.its_hub:
             peers["its_hub, 3 samples"] = stack.enter_context(its_hub(options.its_hub, upstream, 3))
-        for name, question, others in (("An easy vote", EASY, peers), ("A relayed call", POEM, {})):
+        bare = {"The same by a bare proxy": stack.enter_context(bare_proxy(upstream))[0]}
+        jobs = ("An easy vote", EASY, peers), ("A relayed call", POEM, bare)
+        for name, question, others in jobs:
             before = sum(psutil.Process(pid).cpu_times()[:2])
             urls = {"alone": upstream.url, name: url, **others}
             seconds = asyncio.run(timed(urls, question, options.questions))

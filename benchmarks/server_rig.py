@@ -89,6 +89,12 @@ def coficot(upstream, *flags):
     return proxy(sys.executable, "-m", "coficot", "serve", f"--base-url={upstream.url}", *flags)
 
 
+def bare_proxy(upstream):
+    return proxy(
+        sys.executable, str(Path(__file__).with_name("server_bare_proxy.py")), upstream.url
+    )
+
+
 @contextmanager
 def its_hub(program, upstream, samples):
     with proxy(program, "--log-level=WARNING") as (url, _):
