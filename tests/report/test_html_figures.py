@@ -24,6 +24,7 @@ def test_the_token_ratio_covers_only_what_both_finished(page, uneven):
 def test_each_strategy_has_its_own_counts_even_one_that_always_failed(page, uneven):
     page.goto(uneven.url)
     expect(cell(page, "accuracy", "frail", "Finished")).to_have_text("6")
+    expect(page.locator(".chart:visible a text")).to_have_text(["whole", "frail (6 of 10)", "cot"])
     expect(cell(page, "accuracy", "whole", "Graded")).to_have_text("7")
     expect(cells(page, "accuracy", "broken")).to_have_text(["0", "10 failed"])
     expect(cells(page, "differences", "broken")).to_have_text("no question that both finished")

@@ -147,7 +147,7 @@ def test_a_long_ungraded_run_with_seeds_and_failures(page, reported):
     refuse = lambda body: "holds 11" in str(body) and error(400, "No crates today.")  # noqa: E731
     report = reported(rows, "--strategy", "cot", "--seeds", 2, faults=refuse)
     page.goto(report.url)
-    expect(page.locator(".warning")).to_contain_text("40 failed")
+    expect(page.locator(".warning")).to_contain_text("failed: 40")
     expect(page.locator(".chart")).to_have_count(0)
 
     page.goto(f"{report.url}#questions?question=49&seed=1")

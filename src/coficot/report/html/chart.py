@@ -41,6 +41,12 @@ class Measure:
     spent: float
     accuracy: float
     interval: tuple[float, float]
+    coverage: str = ""
+    """Such as "5 of 60", where the strategy has not finished every question."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.strategy} ({self.coverage})" if self.coverage else self.strategy
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,10 +152,11 @@ def _place_names(
 
 
 def _places(point: Point, frame: Frame) -> Iterator[tuple[Name, _Box]]:
-    width = LETTER_WIDTH * len(point.measure.strategy)
+    width = LETTER_WIDTH * len(point.measure.name)
     sides = ((point.x + 9, "start"), (point.x - 9, "end"))
     names = [Name(x, point.y + n * LINE_HEIGHT, side) for n in (0, -1, 1) for x, side in sides]
-    names += [Name(point.x, y, "middle") for y in (point.top - 9, point.bottom + 9)]
+    middle = min(max(point.x, frame.left + width / 2), frame.width - width / 2)
+    names += [Name(middle, y, "middle") for y in (point.top - 9, point.bottom + 9)]
     for name in names:
         left = name.x - width * {"start": 0, "middle": 0.5, "end": 1}[name.anchor]
         top = name.y - LINE_HEIGHT / 2

@@ -83,9 +83,13 @@ def _baseline(summary: Summary, manifest: Manifest) -> str | None:
 
 
 def _charts(summary: Summary, families: dict[str, int]) -> Iterator[tuple[str, list[chart.Chart]]]:
+    def coverage(own: StrategySummary) -> str:
+        missing = own.errors + own.pending
+        return f"{own.finished:,} of {own.finished + missing:,}" if missing else ""
+
     for title, spent_by in _SPENDING.items():
         measures = [
-            chart.Measure(name, families[name], spent, own.accuracy, own.interval)
+            chart.Measure(name, families[name], spent, own.accuracy, own.interval, coverage(own))
             for name, own in summary.strategies.items()
             if own.accuracy is not None and own.interval and (spent := spent_by(own))
         ]
