@@ -54,6 +54,7 @@ def current_row(page):
 def test_it_is_offline_and_shows_the_promise_the_plot_and_the_reasons(page, url):
     page.goto(url)
     expect(page.locator("#overview")).to_contain_text("240 accepted, 61 to review")
+    expect(page.locator("#lists")).to_contain_text("To review (60 and 1 equal row)")
     expect(page.locator("#overview")).to_contain_text("at most 10% of the 240 rows")
     titles = page.locator(".plot circle title").all_text_contents()
     assert "79.7% of the rows, 0.0% error" in titles[0] and "100.0% of the rows" in titles[-1]
@@ -148,6 +149,16 @@ def test_text_stays_text_and_fits_a_phone(page, url):
     expect(page.locator(".row.current dd")).to_have_css("direction", "rtl")
     page.goto(f"{url}#row-15")
     expect(page.locator(".row.current header")).to_contain_text("and 1 equal row")
+
+
+@pytest.mark.chromium_only
+def test_print_has_every_row_in_dark_ink_even_from_the_dark_theme(page, url):
+    page.goto(url)
+    page.select_option("#theme", "dark")
+    page.pdf()
+    expect(page.locator(".row")).to_have_count(60)
+    page.emulate_media(media="print")
+    expect(page.locator(".row dd").first).to_have_css("color", "rgb(29, 32, 37)")
 
 
 def test_an_object_shows_its_contested_fields_and_is_corrected_as_json(page, tmp_path):

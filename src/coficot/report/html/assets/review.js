@@ -197,6 +197,12 @@ function go(wanted, { replace = false } = {}) {
   if (hash !== location.hash) history[replace ? "replaceState" : "pushState"](null, "", hash);
 }
 
+/** Equal rows share a card, so the overview counts more rows than there are cards. */
+function sizeOf({ rows }) {
+  const equal = rows.reduce((sum, row) => sum + row.copies - 1, 0);
+  return count(rows.length) + (equal ? ` and ${counted(equal, "equal row")}` : "");
+}
+
 /** The address names a list, or a row in one. */
 function route() {
   const name = location.hash.slice(1);
@@ -205,7 +211,7 @@ function route() {
   const found = filled.find(([key, own]) => key === name || own.rows.some(isWanted));
   list = (found ?? filled[0])?.[1] ?? LISTS.review;
   $("lists").replaceChildren(...filled.map(([key, own]) =>
-    h("a", { href: `#${key}`, "aria-current": own === list && "true" }, `${own.title} (${count(own.rows.length)})`)));
+    h("a", { href: `#${key}`, "aria-current": own === list && "true" }, `${own.title} (${sizeOf(own)})`)));
   $("rows").replaceChildren();
   showUpTo(PAGE);
   if (list.rows.some(isWanted)) go(list.rows.findIndex(isWanted));
