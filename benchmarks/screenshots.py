@@ -1,6 +1,7 @@
 """The README's pictures of a run's report: the summary and one trace, light and dark.
 
     python benchmarks/screenshots.py DIR [--out docs/images] [--question ID] [--strategy NAME]
+        [--only summary|trace]
 
 Unless told which, it shows the trace that has the most to show, so the picture is not typical:
 first one whose answer a repair put right, then one with a chain put right, and the shortest.
@@ -33,15 +34,17 @@ def interest(result: Result) -> tuple[bool, bool, bool, int]:
     return bool(fixes and turned), bool(fixes), bool(repairs), -length
 
 
-def photograph(report: Path, shown: Result, out: Path) -> None:
+def photograph(report: Path, shown: Result, out: Path, only: str | None) -> None:
     link = urlencode({"strategy": shown.strategy, "question": shown.problem.id, "seed": shown.seed})
     with launched() as browser:
         for scheme in ("light", "dark"):
             page = browser.new_page(color_scheme=scheme, device_scale_factor=1.5)
             for name, address, last in (
-                ("summary", "summary", "#accuracy"),
+                ("summary", "summary", "#differences, #stops"),
                 ("trace", f"questions?{link}", ".repair[open], .chain"),
             ):
+                if only not in (None, name):
+                    continue
                 page.set_viewport_size({"width": WIDTH, "height": TALLEST})
                 page.goto(f"{report.as_uri()}#{address}")
                 box = page.locator(last).first.bounding_box()
@@ -57,6 +60,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("docs/images"))
     parser.add_argument("--question")
     parser.add_argument("--strategy")
+    parser.add_argument("--only", choices=("summary", "trace"))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, open_run(options.directory) as run:
         results = (r for r in run.results(options.strategy) if r.trace)
@@ -65,7 +69,7 @@ def main() -> None:
             parser.error("the run has no such trace")
         print(f"Question {shown.problem.id}, by {shown.strategy}")
         write(run, report := Path(scratch, "report.html"))
-        photograph(report, shown, options.out)
+        photograph(report, shown, options.out, options.only)
 
 
 if __name__ == "__main__":

@@ -65,6 +65,7 @@ def test_it_is_offline_and_shows_the_promise_the_plot_and_the_reasons(page, url)
     assert set(page.requested) <= {url}
 
 
+@pytest.mark.chromium_only
 def test_keys_decide_rows_and_the_next_run_takes_the_file_in(page, url, folder, tmp_path):
     page.goto(url)
     expected = {}
@@ -128,6 +129,7 @@ def test_links_back_and_the_theme_keep_their_place(page, url):
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
 
 
+@pytest.mark.firefox_smoke
 def test_back_returns_along_the_rows_that_were_visited(page, url):
     page.goto(url)
     rows = []

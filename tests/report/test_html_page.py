@@ -17,6 +17,7 @@ def papers(report):
         return list(run.results("paper"))
 
 
+@pytest.mark.firefox_smoke
 def test_the_chart_and_the_tables_show_the_runs_figures(page, report):
     page.goto(report.url)
     heights, lefts = {}, {}
@@ -67,6 +68,7 @@ def test_filters_combine_and_a_reload_keeps_them_and_the_open_question(page, rep
     expect(page.locator("#question")).to_have_text("This report has no result for question gone.")
 
 
+@pytest.mark.firefox_smoke
 def test_a_repair_stands_beside_its_parent_with_its_mathematics_drawn(page, report, papers):
     result = next(r for r in papers if r.problem.id == "q18")
     page.goto(f"{report.url}#questions?question=q18")
@@ -125,8 +127,11 @@ def test_it_follows_the_systems_scheme(page, report):
     assert not is_dark()
 
 
+@pytest.mark.firefox_smoke
 def test_the_output_of_solve_opens_as_a_page_and_a_link_holds_its_chain(page, tmp_path):
-    with MockServer(pupil) as server:
+    with MockServer(
+        pupil, "ollama"
+    ) as server:  # It ignores `n`, so each chain pays for the prompt.
         options = "--base-url", server.url, "--strategy", "vote", "--k", 3, "--json"
         (saved := tmp_path / "pens.json").write_text(
             coficot("solve", question(10), *options).stdout
@@ -135,6 +140,7 @@ def test_the_output_of_solve_opens_as_a_page_and_a_link_holds_its_chain(page, tm
     page.goto((tmp_path / "pens.html").as_uri())
     expect(page.locator(".question")).to_contain_text("holds 10 boxes")
     expect(page.locator(".result .answer")).to_contain_text(gold(10))
+    expect(page.locator(".result")).to_contain_text(f"{server.ledger.total_tokens}3 calls")
     page.get_by_label("0.2").check()
     page.reload()
     expect(page.locator(".chain strong")).to_have_text("Chain 0.2")

@@ -58,6 +58,7 @@ def answers(*values):
 # What it says is true.
 
 
+@pytest.mark.firefox_smoke
 def test_waves_and_repairs_arrive_first_and_fold_away_under_the_answer(proxy, page):
     may_finish = threading.Event()
 
@@ -353,6 +354,7 @@ def test_arabic_runs_from_the_right(proxy, page):
         expect(page.locator(part)).to_have_css("direction", "rtl")
 
 
+@pytest.mark.firefox_smoke
 def test_a_link_opens_a_stored_request_in_the_viewer(proxy, page, tmp_path):
     rules = {"key": "open-sesame", "trace_store": tmp_path / "traces.db"}
     reply = by_seed(f"Step 1: Add {MARKUP}\nThe answer is 4.")

@@ -8,8 +8,8 @@ Content-Security-Policy; `page.problems` holds these, and `page.requested` every
 Playwright's blocking API occupies the thread's event loop while it is open, so the browser lasts
 for one module, and that module must hold no async test and must not call `asyncio.run`.
 
-In Firefox, Playwright cannot emulate print or a dark system, so mark such a test `chromium_only`.
-Its `go_back` also hangs there within one page, so use `back(page)`.
+In Firefox, Playwright cannot emulate print or a dark system, and misses downloads, so mark such a
+test `chromium_only`. Its `go_back` also hangs there within one page, so use `back(page)`.
 """
 
 import os
@@ -67,7 +67,7 @@ def page(browser, request):
         opened.on("console", lambda log: log.type == "error" and opened.problems.append(log.text))
         opened.on("request", lambda request: opened.requested.append(request.url))
         yield opened
-        assert opened.problems == []
+        assert not opened.problems, opened.problems
 
 
 def back(page):

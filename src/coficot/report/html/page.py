@@ -54,7 +54,7 @@ def write_trace(trace: Trace, path: Path) -> None:
         scripts=[*viewer.SCRIPTS, "trace_page.js"],
         styles=["trace.css"],
         trace=trace,
-        payload=viewer.payload(trace),
+        payload=viewer.payload(trace, paid=True),
     )
 
 
