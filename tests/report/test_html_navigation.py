@@ -103,7 +103,7 @@ def test_arabic_runs_from_the_right(page, unlabelled):
     page.goto(f"{unlabelled.url}#questions?question=1")
     expect(page.locator(".excerpt").nth(0)).to_have_css("direction", "ltr")
     expect(page.locator(".excerpt").nth(1)).to_have_css("direction", "rtl")
-    expect(page.locator(".question")).to_have_css("direction", "rtl")
+    expect(page.locator(".question .rich")).to_have_css("direction", "rtl")
 
 
 def test_a_phone_shows_the_whole_chart_and_keeps_a_tables_names_in_sight(page, report):

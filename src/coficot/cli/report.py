@@ -20,7 +20,8 @@ def report(
     out: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE.html", help="Where to write it. [default: DIR/report.html, TRACE.html]"
+            metavar="FILE.html",
+            help="Where to write it; a trace's page goes beside it. [default: DIR/report.html]",
         ),
     ] = None,
 ) -> None:

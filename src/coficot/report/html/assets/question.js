@@ -29,7 +29,7 @@ async function drawQuestion(question, result, rivals, linkTo, viewing) {
   const body = h("");
   pane.replaceChildren(h("", {},
     heading(question, result, parcel),
-    h("p.question.prose", { dir: "auto" }, rich(parcel, parcel.question)),
+    h("p.question.prose", {}, rich(parcel, parcel.question)),
     h("nav.tabs", { "aria-label": "Strategies" }, rivals.map((own) =>
       h("a", { "data-strategy": own.strategy, "aria-current": own === result && "true" }, tab(own, parcel)))),
     body));
