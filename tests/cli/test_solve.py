@@ -125,6 +125,18 @@ def test_each_retry_is_told_with_its_reason_and_without_the_key(coficot):
     assert (code, "429 (Slow down)" in limited, "sk-secret-key" in err) == (0, True, False)
 
 
+def test_a_rejected_answer_is_not_called_missing(coficot, tmp_path):
+    (check := tmp_path / "mine.py").write_text(
+        "def big(value, row):\n    return value > 4 or 'Low.'"
+    )
+    with MockServer(by_seed("The answer is 4.")) as server:
+        arguments = "solve", "--base-url", server.url, "--k", 2, "--check", f"{check}:big"
+        _, out, err = coficot(*arguments, QUESTION)
+        assert "chain 0.0: rejected" in err and "Low." in err and "no answer" not in out + err
+        _, out, _ = coficot(*arguments, "Name a number.")
+        assert "set `kind` to number" in " ".join(out.split())
+
+
 def test_no_answer_is_said_so(coficot):
     with MockServer(by_seed("I cannot tell", "")) as server:
         arguments = ["solve", QUESTION, "--base-url", server.url, "--strategy", "vote", "--k", 2]

@@ -173,7 +173,9 @@ def test_two_replies_are_judged_in_both_orders(run, server):
 
     server.reply = judge
     given = [{"x": "bad", "y": "good"}, {"x": "good", "y": "bad"}, {"x": "so-so", "y": "fair"}]
-    rows = run(given, "--prompt", "A: {x} B: {y}", "--swap", "x,y", labels=None).rows
+    arguments = "--prompt", "A: {x} B: {y}", "--swap", "x,y"
+    assert "the two orders disagree" in run(given, *arguments, labels=None, as_json=False).out
+    rows = run(given, *arguments, labels=None).rows
     assert [(row["coficot_answer"], row["coficot_review"]) for row in rows] == [
         ("B", "false"),
         ("A", "false"),
@@ -241,7 +243,7 @@ def test_the_guide_and_the_demo_run_as_written(tmp_path, monkeypatch, printed):
     root = Path(__file__).parents[2]
     (tmp_path / "examples").symlink_to(root / "examples")
     (tmp_path / "job.toml").symlink_to(root / "examples/tickets.toml")
-    write_csv(tmp_path / "tickets.csv", [{"text": f"Ticket {n}"} for n in range(20)])
+    write_csv(tmp_path / "mine.csv", [{"text": f"Ticket {n}"} for n in range(20)])
     monkeypatch.chdir(tmp_path)
     text = "".join((root / name).read_text() for name in ("Makefile", "docs/guides/label.md"))
     lines = re.findall(r"(?:^|/)coficot (run .*)", text.replace("\\\n", ""), re.MULTILINE)
@@ -250,3 +252,14 @@ def test_the_guide_and_the_demo_run_as_written(tmp_path, monkeypatch, printed):
         demo, first, draw, promise = (printed(*shlex.split(line), "--json") for line in lines)
     assert demo["statuses"]["answered"] == first["statuses"]["answered"] == 12
     assert (draw["drawn"], promise["promise"]["made"]) == (20, False)
+    assert "no row has a gold answer yet" in promise["promise"]["statement"]
+
+
+def test_a_member_that_is_down_is_named_with_the_rows_that_lacked_it(run, server):
+    server.faults = lambda body: error(503, "Busy.") if body["model"] == "b" else None
+    summary = run(tickets(4), "--panel", "a,b,c").summary
+    assert summary["model"] == "a, b, c"
+    assert any("rows: The member b is left out" in note for note in summary["notes"])
+    assert "the same command tries it again" in summary["notes"][-1]
+    server.faults = lambda body: None
+    assert not any("left out" in n for n in run(tickets(4), "--panel", "a,b,c").summary["notes"])

@@ -10,6 +10,7 @@ from coficot.records import (
     Answer,
     Bill,
     Chain,
+    CheckResult,
     MemberSummary,
     Origin,
     Round,
@@ -205,3 +206,12 @@ def test_the_theme_outlasts_a_reload_but_paper_is_always_white(page, report):
     page.emulate_media(media="print")
     expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
     expect(page.locator("body")).to_have_css("color", "rgb(29, 32, 37)")
+
+
+def test_a_rejected_chain_says_so_and_why(page):
+    rejection = CheckResult("rejected", "221 is divisible by <b>13</b>.", "221")
+    pool = [Chain("0.0", (Step("It is 221."),), check=rejection), Chain("0.1", ())]
+    mount(page, trace(pool, counted(0, pool)), chain="0.0")
+    expect(page.get_by_role("row").filter(has_text="rejected")).to_contain_text("0.0")
+    expect(page.get_by_role("row").filter(has_text="no answer")).not_to_contain_text("0.0")
+    expect(page.locator(".chain")).to_contain_text("221 is divisible by <b>13</b>.")

@@ -114,3 +114,9 @@ def variants_of(settings: Settings, strategies: Strategies, seeds: int) -> tuple
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def model_names(model: Identity, others: Mapping[str, Identity]) -> str:
+    """Of the model that answers, or of a panel's models."""
+    members = (own for role, own in others.items() if role.startswith("members."))
+    return ", ".join(dict.fromkeys(own.model for own in (model, *members)))

@@ -40,6 +40,8 @@ class FunctionCheck:
                 why = f"did not end within check_seconds = {self.seconds:g}"
             else:
                 why = f"crashed with {type(error).__name__} ({' '.join(str(error).split())[:200]})"
+                if isinstance(error, TypeError) and isinstance(value, str):
+                    why += ". It was given text; for a number, set `kind` to number"
             return CheckResult("unchecked", f"{name} {why}.")
         return Shared(found) if self.compares else _verdict(found)
 

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any, Literal, NamedTuple, get_args
 
 from coficot.answers import matches
+from coficot.batch.jobs import model_names
 from coficot.batch.store import NOTHING_SPENT, Spending
 from coficot.evaluation.grading import Outcome
 from coficot.evaluation.manifest import Manifest
@@ -213,7 +214,7 @@ def summarize(
     expected = total * len(manifest.seeds)
     return Summary(
         dataset=manifest.dataset,
-        model=manifest.model.model,
+        model=model_names(manifest.model, manifest.other_models),
         questions=total,
         graded=graded,
         seeds=manifest.seeds,

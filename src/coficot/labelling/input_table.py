@@ -126,7 +126,7 @@ async def read_input(
             f"Asked with an empty cell in the prompt: {counted(partly_empty, 'row')}, first "
             f"{first_partly_empty}. Remove any that hold totals or units."
         )
-    if gold and table.drawn and unlabelled:
+    if gold and 0 < unlabelled < table.drawn:
         table.notes.append(
             f"{unlabelled:,} of the {table.drawn:,} drawn rows have no gold answer. If they were "
             "skipped for being hard, the others are no random sample, and no promise holds."

@@ -120,6 +120,8 @@ def _candidates(trace: Trace) -> Iterator[Candidate]:
         for vote in finished.votes[:MOST_CANDIDATES]:
             if trace.escalated and index == 0:
                 support = "stronger model"
+            elif not vote.weight and vote is finished.votes[0]:  # No one sample gave this result.
+                support = "the two orders disagree" if trace.kind == "label" else "from all samples"
             elif trace.confidence_of == "model_probability":
                 support = f"{vote.weight:.0%} likely"
             else:

@@ -57,9 +57,12 @@ class RowAnswer:
     fields: tuple[FieldVote, ...]
     tokens: int
     cost: float | None
+    notes: tuple[str, ...] = ()
+    complete: bool = True
+    """No call failed on the way."""
 
     @classmethod
-    def of(cls, trace: Trace) -> "RowAnswer":
+    def of(cls, trace: Trace, complete: bool) -> "RowAnswer":
         # Stored replies are only in `charged`, and a prompt that was read many times in `usage`.
         is_fresh = trace.usage.total_tokens >= trace.charged.total_tokens
         return cls(
@@ -71,6 +74,8 @@ class RowAnswer:
             fields=trace.fields,
             tokens=(trace.usage if is_fresh else trace.charged).total_tokens,
             cost=trace.cost if is_fresh else trace.charged_cost,
+            notes=trace.notes,
+            complete=complete,
         )
 
 
@@ -80,7 +85,7 @@ class AnswerRowOperation(SolveOperation):
         if input.escalates and ledger.failed and not trace.escalated:
             error = f"The stronger model failed. {' '.join(trace.notes)}"
             return JobResult(error=error, backend_error=error)
-        summary = pack(RowAnswer.of(trace))
+        summary = pack(RowAnswer.of(trace, not ledger.failed))
         return JobResult(summary=summary, trace=pack(trace), complete=not ledger.failed)
 
 

@@ -1,17 +1,23 @@
 """What `coficot run` reports. docs/tables.md defines each figure."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from coficot.errors import CoficotError
 from coficot.evaluation.statistics import Estimate
+from coficot.evaluation.summary import MOST_NOTES
 from coficot.labelling.corrections import Correction
 from coficot.labelling.outcomes import Status
 from coficot.labelling.review_queue import ReviewRow
+from coficot.labelling.row_operation import RowAnswer
 from coficot.method.error_promise import Cut
+from coficot.plurals import counted
 from coficot.records import Usage
 from coficot.solver.table_promise import Promise
+
+SHOWN_NOTES = 5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,6 +55,29 @@ class CostEstimate:
     paid_cost: float | None
     unconfirmed_cost: float | None
     notes: Sequence[str]
+
+
+@dataclass
+class RowNotes:
+    """What went wrong or was assumed in rows that got an answer all the same."""
+
+    _counts: Counter[str] = field(default_factory=Counter)
+    _incomplete: int = 0
+
+    def add(self, answer: RowAnswer | None) -> None:
+        if answer:
+            counts = self._counts
+            counts.update(n for n in answer.notes if n in counts or len(counts) < MOST_NOTES)
+            self._incomplete += not answer.complete
+
+    def lines(self) -> Iterator[str]:
+        for note, rows in self._counts.most_common(SHOWN_NOTES):
+            yield f"In {counted(rows, 'row')}: {note}"
+        if self._incomplete:
+            yield (
+                f"A call failed in {counted(self._incomplete, 'row')}, so fewer samples decided; "
+                "the same command tries it again."
+            )
 
 
 @dataclass(frozen=True)

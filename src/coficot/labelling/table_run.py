@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
-from coficot.batch.jobs import Variant
+from coficot.batch.jobs import Variant, model_names
 from coficot.batch.runner import BatchRunner, ProgressDisplay, start_runner
 from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.store import open_store
@@ -25,7 +25,7 @@ from coficot.labelling.random_rows import shuffled
 from coficot.labelling.review_queue import ReviewQueue
 from coficot.labelling.row_operation import AnswerRowOperation, RowJob, RowJobs, RowResults
 from coficot.labelling.spool import Spool, temporary_file
-from coficot.labelling.summary import TableResult, TableSummary
+from coficot.labelling.summary import RowNotes, TableResult, TableSummary
 from coficot.method.error_promise import fewest_labels
 from coficot.plurals import counted
 from coficot.solver import Settings
@@ -176,11 +176,13 @@ class TableRun:
     def _write(self) -> TableResult:
         queue, statuses = ReviewQueue(), Counter[Status]()
         review, failed_escalations, matched = 0, 0, set()
+        row_notes = RowNotes()
         with temporary_file() as file:
             rows: Spool[dict[Column, object]] = Spool(file)
             for outcome in map(self._outcome, self.table.rows):
                 rows.append(outcome.row.saved | self.columns.cells(outcome))
                 queue.add(outcome)
+                row_notes.add(outcome.result)
                 statuses[outcome.status] += 1
                 review += outcome.review
                 failed_escalations += bool(outcome.result and outcome.error)
@@ -195,12 +197,12 @@ class TableRun:
         if unmatched := len(self.corrections) - len(matched):
             self.notes.append(f"Corrections that match no row of this table: {unmatched:,}.")
 
-        spent, model = self.results.store.spending, self.runner.infos[0].model
+        spent, (info,) = self.results.store.spending, self.runner.infos[0].variants.values()
         summary = TableSummary(
             table=self.paths.source.name,
             out=str(self.paths.out),
             review_page=str(self.paths.review_page),
-            model=model.model if model else "",
+            model=model_names(info.model, info.other_models) if info.model else "",
             rows=len(rows),
             accepted=len(rows) - review,
             review=review,
@@ -210,7 +212,7 @@ class TableRun:
             paid=spent.usage,
             paid_cost=spent.cost,
             unconfirmed_cost=spent.unconfirmed_cost,
-            notes=self.notes,
+            notes=[*self.notes, *row_notes.lines()],
         )
         error = self.runner.stopped
         if not error and (failed := statuses["failed"] + failed_escalations):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from coficot.plurals import counted
-from coficot.records import Retrying, Trace
+from coficot.records import Chain, Retrying, Trace
 from coficot.report.display_names import STOP_REASONS
 
 LONGEST_QUOTE = 40
@@ -39,7 +39,7 @@ def caveats(trace: Trace) -> Iterator[tuple[str, str]]:
         yield "Tie", f"{one} and {other} have equal weight, and the first was taken."
     elif trace.unsettled and trace.answer is not None and not trace.escalated:
         if trace.confidence is None:
-            yield "Unsettled", "there is no vote to confirm the answer."
+            yield "Unsettled", "no confidence can be given for this answer."
         else:
             yield "Unsettled", "the confidence is too low for the answer to be trusted."
     if cut := sum(chain.truncated for chain in trace.chains):
@@ -50,6 +50,12 @@ def caveats(trace: Trace) -> Iterator[tuple[str, str]]:
             yield "Filtered", f"the server withheld text; {failed}."
         else:
             yield "Incomplete", f"{failed}."
+
+
+def answer_of(chain: Chain) -> str:
+    if chain.answer:
+        return chain.answer.text
+    return "rejected" if chain.check and chain.check.status == "rejected" else "no answer"
 
 
 def retry_text(retry: Retrying) -> str:

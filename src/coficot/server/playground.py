@@ -14,7 +14,7 @@ from coficot.backends.retry import retries_reported
 from coficot.errors import InputError
 from coficot.records import ChainWritten, Event, Paid, Retrying, RoundFinished, WaveStarted
 from coficot.report.display_names import ROLES
-from coficot.report.explanations import retry_text
+from coficot.report.explanations import answer_of, retry_text
 from coficot.report.html import viewer
 from coficot.report.sanitize import sanitize
 from coficot.server.endpoint import CLIENT_LEFT, Endpoint, Handler
@@ -153,7 +153,7 @@ class _Progress:
             case WaveStarted(role, size):
                 self.send({"wave": {"role": ROLES[role], "size": size}})
             case ChainWritten(chain):
-                answer = chain.answer and sanitize(chain.answer.text[:LONGEST_ANSWER])
+                answer = sanitize(answer_of(chain)[:LONGEST_ANSWER])
                 parent = chain.origin and chain.origin.parent
                 self.send({"chain": {"id": chain.id, "answer": answer, "parent": parent}})
             case RoundFinished(finished) if finished.triage:

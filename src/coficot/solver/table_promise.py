@@ -99,6 +99,12 @@ class RowGrades:
         limit, labels = _percent(max_error), counted(graded, _LABEL[against])
         if not found.cuts:
             return none("no row has a confidence")
+        if found.more_labels and not graded:
+            return none(
+                f"no row has a gold answer yet. Fill in at least {found.more_labels:,} random "
+                "rows, and run the same command again",
+                found.more_labels,
+            )
         if found.more_labels:
             return none(
                 f"an error of at most {limit} cannot be shown with {labels}. About "

@@ -173,6 +173,8 @@ class Payload:
             ],
             "answer": self.answer(chain.answer.text if chain.answer else None),
             "key": chain.answer and chain.answer.key,
+            "check": chain.check and chain.check.status,
+            "checkFeedback": chain.check and sanitize(chain.check.feedback),
             "tokens": chain.tokens,
             "thinkingTokens": chain.thinking_tokens,
             "thinking": self.text(chain.thinking) if chain.thinking else None,

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from coficot.records import ChainWritten, Event, Paid, Retrying, RoundFinished, WaveStarted
 from coficot.report.display_names import ROLES
-from coficot.report.explanations import retry_text
+from coficot.report.explanations import answer_of, retry_text
 from coficot.report.sanitize import sanitize
 
 
@@ -41,10 +41,12 @@ class LiveProgress:
             case Paid(_, usage):
                 self._tokens += usage.total_tokens
             case ChainWritten(chain):
-                answer = textwrap.shorten(chain.answer.text, 60) if chain.answer else "no answer"
+                answer = textwrap.shorten(answer_of(chain), 60)
                 parent = f", from {chain.origin.parent}" if chain.origin else ""
                 member = f", by {chain.source}" if chain.source else ""
                 self._say(f"chain {chain.id}: {answer} ({chain.tokens} tokens{parent}{member})")
+                if chain.check and chain.check.feedback:
+                    self._say(f"  {textwrap.shorten(chain.check.feedback, 200)}")
             case RoundFinished(finished) if finished.triage:
                 self._say(f"round {finished.number}: {finished.triage.label}")
             case Retrying():  # Even when quiet: nothing else explains the wait.

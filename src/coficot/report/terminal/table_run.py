@@ -61,7 +61,9 @@ def show_estimate(estimate: CostEstimate, console: Console) -> None:
     lines = [
         f"Judging by {counted(estimate.sampled, 'random row')}, the {estimate.left:,} different "
         f"rows that are left of {estimate.rows:,} will take about {tokens.value:,.0f} tokens "
-        f"({tokens.low:,.0f} to {tokens.high:,.0f}){money}.",
+        f"({tokens.low:,.0f} to {tokens.high:,.0f}){money}."
+        if estimate.left
+        else "Every row already has its answer.",
         *(f"note: {note}" for note in estimate.notes),
         *spending_lines(estimate.paid, estimate.paid_cost, estimate.unconfirmed_cost),
         "Without --estimate, the same command goes on from here.",

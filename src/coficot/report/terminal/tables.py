@@ -156,7 +156,8 @@ def spending_lines(
         # The first release counted such calls, but not their tokens.
         most = f", at most {paid.unconfirmed_tokens:,} more tokens" * bool(paid.unconfirmed_tokens)
         money = f", cost {unconfirmed_cost:,.4g}" if unconfirmed_cost else ""
-        yield f"Lost, and perhaps billed: {counted(paid.unconfirmed_calls, 'call')}{most}{money}."
+        calls = counted(paid.unconfirmed_calls, "call")
+        yield f"Lost or cancelled, and perhaps billed: {calls}{most}{money}."
 
 
 def show_replay(name: str, result: Mapping[str, Any], console: Console) -> None:

@@ -1,6 +1,7 @@
 """A trace, for a person at a terminal. The answer comes last, where the eye is."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
@@ -11,7 +12,7 @@ from rich.text import Text
 from coficot.plurals import counted
 from coficot.records import FREE, Chain, Label, Round, Trace, Triage, Usage
 from coficot.report.display_names import CONFIDENCE_OF, ROLES
-from coficot.report.explanations import caveats, stop_reason
+from coficot.report.explanations import answer_of, caveats, stop_reason
 from coficot.report.sanitize import sanitize
 
 MOST_VOTES = 8
@@ -38,7 +39,7 @@ def _parts(trace: Trace) -> Iterator[RenderableType]:
         for chain in trace.chains:
             if chain.origin and chain.id.startswith(f"{finished.number}."):
                 yield from _refinement(chain, trace, kept=chain.id in finished.pool)
-        yield _votes(finished)
+        yield _votes(finished, trace)
         if finished.triage:
             yield from ("", _signals(finished.triage))
     if trace.best:
@@ -79,10 +80,10 @@ def _refinement(child: Chain, trace: Trace, kept: bool) -> Iterator[RenderableTy
 
 def _summary(chain: Chain) -> str:
     score = "" if chain.score is None else f", score {chain.score:.2f}"
-    return f"{chain.id} ({chain.answer.text if chain.answer else 'no answer'}{score})"
+    return f"{chain.id} ({answer_of(chain)}{score})"
 
 
-def _votes(finished: Round) -> Table:
+def _votes(finished: Round, trace: Trace) -> Table:
     table = _table("answer", "chains", "weight", "")
     for vote in finished.votes[:MOST_VOTES]:
         bar = "█" * max(round(20 * vote.weight / (finished.votes[0].weight or 1)), 1)
@@ -92,8 +93,9 @@ def _votes(finished: Round) -> Table:
         )
     if rest := finished.votes[MOST_VOTES:]:
         table.add_row(f"{len(rest)} others", str(sum(len(v.chains) for v in rest)), style="dim")
-    if silent := len(finished.pool) - sum(len(vote.chains) for vote in finished.votes):
-        table.add_row("no answer", str(silent), style="dim")
+    silent = (chain for chain in map(trace.chain, finished.pool) if not chain.answer)
+    for why, count in Counter(map(answer_of, silent)).items():
+        table.add_row(why, str(count), style="dim")
     return table
 
 

@@ -187,7 +187,7 @@ class Run {
     }
     if (chain) {
       const parent = chain.parent && h("span.quiet", {}, `${chain.parent} → `);
-      const answer = h("bdi", {}, chain.answer ?? "no answer");
+      const answer = h("bdi", {}, chain.answer);
       this.#arrivals?.append(h("span.arrival", { title: `chain ${chain.id}` }, parent, answer));
     }
     if (round) logRow(`round ${round.number}`, h(`span.label.${round.label}`, {}, round.label));

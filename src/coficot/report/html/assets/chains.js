@@ -1,7 +1,7 @@
 // One chain, and a refined chain beside its parent. `view` is made by `draw`.
 
-function answerOf(view, { answer, key }) {
-  if (answer === null) return h("span.quiet", {}, "no answer");
+function answerOf(view, { answer, key, check }) {
+  if (answer === null) return h("span.quiet", {}, check === "rejected" ? "rejected" : "no answer");
   const right = view.rightKeys?.includes(key);
   return h("span.answer", {}, rich(view.payload, answer), view.rightKeys &&
     h(right ? "span.right" : "span.wrong", { role: "img", "aria-label": right ? "right" : "wrong" },
@@ -27,11 +27,13 @@ function chainView(view, chain) {
     counted(chain.tokens, "token"),
     chain.thinkingTokens && `${count(chain.thinkingTokens)} of them thinking`,
     chain.origin && `refined from ${chain.origin.parent}`,
+    chain.check === "passed" && "passed the check",
     chain.truncated && "cut off by the token limit",
   ];
   return h(".chain", {},
     h("header", {}, h("strong", {}, `Chain ${chain.id}`), answerOf(view, chain),
       h("span.quiet", {}, facts.filter(Boolean).join(" · "))),
+    !!chain.checkFeedback && h("p.quiet", {}, h("bdi", {}, chain.checkFeedback)),
     chain.thinking !== null &&
       folded("details.thinking", "Thinking", () => h(".prose", {}, rich(view.payload, chain.thinking))),
     chain.steps.length ? steps(view, chain) : h("p.quiet", {}, "No text was recorded."));

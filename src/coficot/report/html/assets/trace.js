@@ -97,9 +97,12 @@ function clusters(view, round, leftOut) {
   const voted = new Set(round.votes.flatMap((vote) => vote.chains));
   const listed = round.votes.filter((vote, at) => at < MOST_ROWS || view.rightKeys?.includes(vote.key));
   const rare = round.votes.filter((vote) => !listed.includes(vote));
+  const silent = round.pool.filter((id) => !voted.has(id));
+  const wasRejected = (id) => view.chains.get(id).check === "rejected";
   const others = [
     [counted(rare.length, "other answer"), rare.flatMap((vote) => vote.chains)],
-    ["no answer", round.pool.filter((id) => !voted.has(id))],
+    ["rejected", silent.filter(wasRejected)],
+    ["no answer", silent.filter((id) => !wasRejected(id))],
     ["not counted", leftOut.map((chain) => chain.id)],
   ];
   return h(".clusters", {},
