@@ -3,9 +3,13 @@
 python tools/settings_doc.py
 """
 
+import ast
+import inspect
 import json
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
+from textwrap import dedent
 
 from coficot.config import SettingsGroup
 from coficot.method.prompts import Prompts
@@ -57,12 +61,24 @@ def _reference() -> Iterator[str]:
 
 def _rows(group: type[SettingsGroup]) -> Iterator[tuple[str, ...]]:
     schemas = group.model_json_schema()["properties"]
-    for name, field in group.model_fields.items():
-        if not field.description:
+    docstrings = _docstrings(group)
+    for name in group.model_fields:
+        if name not in docstrings:
             raise SystemExit(f"The setting {name} needs a docstring.")
         default = DEFAULT_STRATEGY if name == "strategy" else schemas[name].get("default")
         shown = "" if default is None or isinstance(default, dict) else f"`{json.dumps(default)}`"
-        yield f"`{name}`", _takes(schemas[name]), shown, " ".join(field.description.split())
+        yield f"`{name}`", _takes(schemas[name]), shown, " ".join(docstrings[name].split())
+
+
+def _docstrings(group: type[SettingsGroup]) -> dict[str, str]:
+    """Pydantic can read them too, but would do so at every start."""
+    classes = (own for own in group.__mro__[::-1] if issubclass(own, SettingsGroup))
+    return {
+        field.target.id: text.value.value
+        for own in classes
+        for field, text in pairwise(ast.parse(dedent(inspect.getsource(own))).body[0].body)
+        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
+    }
 
 
 def _takes(schema: dict) -> str:

@@ -155,10 +155,7 @@ class Run:
             started, wave = time.monotonic(), list[str]()
             while not wave:  # A wave whose calls all failed is drawn again.
                 self._start(n, separately=False)
-                while chain := await self._receive():
-                    wave.append(chain.id)
-                    if self._state.passed:
-                        await self._sampler.cancel()
+                wave = await self._receive(whole_wave=True)
                 if n == 0:
                     break
             self._state.wave_seconds = time.monotonic() - started
@@ -186,9 +183,9 @@ class Run:
     async def next(self) -> Chain | None:
         """Wait for the next started chain, which joins the pool. `None` when none is running."""
         async with self._receiving:
-            if chain := await self._receive():
-                self._state.pool.append(chain.id)
-            return chain
+            ids = await self._receive(whole_wave=False)
+            self._state.pool += ids
+            return self._state.chains[ids[0]] if ids else None
 
     async def cancel(self) -> None:
         """Stop the running chains. Those that had already ended join the pool."""
@@ -301,23 +298,33 @@ class Run:
             )
         return self._writer
 
-    async def _receive(self) -> Chain | None:
-        state = self._state
+    async def _receive(self, whole_wave: bool) -> list[str]:
+        """The ids of all the running chains as they end, or of only the next one."""
+        state, ids = self._state, []
         state.idle_calls += not state.running
         if state.idle_calls > MOST_IDLE_CALLS:  # Such a loop never yields, so no deadline ends it.
             self.note("The strategy kept waiting although no chain was running, so it was ended.")
             raise RunEnded("returned")
         while ended := await self._sampler.next():
             state.running -= 1
-            if isinstance(ended, Chain):
-                state.failed_waves, state.error = 0, None
-                return await self._record(ended)
-            state.error = state.error or ended.error
-            self._count_failure(ended)
+            if not isinstance(ended, Chain):
+                state.error = state.error or ended.error
+                self._count_failure(ended)
+                continue
+            state.failed_waves, state.error = 0, None
+            if self._checker or self._listener:
+                await self._record(ended)
+            else:  # A replay receives millions of chains.
+                state.chains[ended.id] = ended
+            ids.append(ended.id)
+            if not whole_wave:
+                return ids
+            if state.passed:
+                await self._sampler.cancel()
         state.running = 0
         if state.failed_waves:
             self._end_if_hopeless()
-        return None
+        return ids
 
     def _end_if_hopeless(self) -> None:
         """One failed wave may be chance. But if nothing has ever worked, the setup is wrong."""

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 from typing import NamedTuple
 
@@ -56,24 +56,38 @@ class ExpectedGain:
         if not votes and (drawn >= MOST_UNANSWERED or _are_only_thought(progress.pool)):
             return "hopeless"
         top, runner_up, *_ = [*sorted(votes.values(), reverse=True), 0.0, 0.0]
-
         leader = max(votes, key=votes.__getitem__, default=None)
-        behind_it = {c.source for c in progress.pool if c.answer and c.answer.key == leader}
         evidence = max(drawn, sum(votes.values()))
-
-        def is_worth_more(agreeing: int) -> bool:
-            joining = min(agreeing, progress.members - len(behind_it)) - (not behind_it)
-            more = agreeing + AGREEMENT_BONUS * max(joining, 0)
-            value = sample_value(top + more, runner_up, evidence + more, left - agreeing)
-            return value * self.effort >= 1 or (top + agreeing == 0 and agreeing < left)
-
-        # Fewer samples could not end the sampling, so drawing them at once costs nothing extra.
-        needed = next(agreeing for agreeing in count() if not is_worth_more(agreeing))
+        needed = _samples_needed(
+            top, runner_up, evidence, left, _members_to_join(progress, leader), self.effort
+        )
         if needed:
             return _wave_size(needed, progress)
         if leader is not None and chance_of_winning(leader, votes) >= self.confidence:
             return "settled"
         return "hopeless" if left else "all_sampled"
+
+
+@lru_cache(maxsize=1 << 14)
+def _samples_needed(
+    top: float, runner_up: float, evidence: float, left: int, joining: range, effort: float
+) -> int:
+    """The fewest that could end the sampling. Drawing them at once costs nothing extra."""
+
+    def is_worth_more(agreeing: int) -> bool:
+        more = agreeing + AGREEMENT_BONUS * len(range(joining.start, min(agreeing, joining.stop)))
+        value = sample_value(top + more, runner_up, evidence + more, left - agreeing)
+        return value * effort >= 1 or (top + agreeing == 0 and agreeing < left)
+
+    return next(agreeing for agreeing in count() if not is_worth_more(agreeing))
+
+
+def _members_to_join(progress: Progress, leader: str | None) -> range:
+    """Which of the next samples would each add a further member of a panel to the leader."""
+    if progress.members == 1:
+        return range(0)
+    behind_it = {c.source for c in progress.pool if c.answer and c.answer.key == leader}
+    return range(0 if behind_it else 1, progress.members - len(behind_it))
 
 
 def _are_only_thought(pool: Sequence[Chain]) -> bool:

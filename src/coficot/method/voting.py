@@ -75,14 +75,18 @@ def _vote(
     pool: Sequence[Chain], total: Callable[[list[float]], float], counts_members: bool = False
 ) -> tuple[Vote, ...]:
     """Ties go to the larger cluster, then to the one that came first."""
-    weight = weights(pool)
+    counts_alike = all(c.score is None and c.source is None and c.weight == 1 for c in pool)
+    weight = {} if counts_alike else weights(pool)
     votes = []
     for key, cluster in clusters(pool).items():
-        ids = sorted([chain.id for chain in cluster], key=weight.__getitem__, reverse=True)
-        best = next(chain.answer for chain in cluster if chain.id == ids[0])
-        assert best
-        bonus = agreement_bonus(cluster, weight) if counts_members else 0.0
-        votes.append(Vote(best.text, key, tuple(ids), total([weight[i] for i in ids]) + bonus))
+        if counts_alike:
+            amount = float(total([1.0] * len(cluster)))
+        else:
+            bonus = agreement_bonus(cluster, weight) if counts_members else 0.0
+            cluster.sort(key=lambda chain: weight[chain.id], reverse=True)
+            amount = total([weight[chain.id] for chain in cluster]) + bonus
+        assert cluster[0].answer
+        votes.append(Vote(cluster[0].answer.text, key, tuple([c.id for c in cluster]), amount))
     return tuple(sorted(votes, key=lambda vote: (-vote.weight, -len(vote.chains))))
 
 

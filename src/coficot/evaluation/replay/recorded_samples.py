@@ -1,6 +1,6 @@
 """A pool's samples in a model's place: read once, and then drawn by every order and strategy."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -98,20 +98,26 @@ class RecordedSampler:
         self.now = 0
         """The time, in tokens."""
         self.waves = 0
-        self.tokens: Counter[str | None] = Counter()
+        self.tokens: dict[str | None, int] = defaultdict(int)
         """Written, by member."""
-        self.prompts: Counter[str | None] = Counter()
+        self.prompts: dict[str | None, int] = defaultdict(int)
         """Calls that paid for the prompt, by member."""
 
     def start(self, indices: range, separately: bool = False) -> None:
-        chains = [self._draw(index) for index in indices]
-        self._running += [(self.now + c.tokens, i, c) for i, c in enumerate(chains, indices.start)]
+        now, tokens, sources = self.now, self.tokens, []
+        chains = (
+            map(self._draw, indices)
+            if self._panel
+            else self._orders[None][indices.start : indices.stop]
+        )
+        for index, chain in enumerate(chains, indices.start):
+            self._running.append((now + chain.tokens, index, chain))
+            self._indices[chain.id] = index
+            tokens[chain.source] += chain.tokens
+            sources.append(chain.source)
         self._running.sort(reverse=True)
-        self._indices.update(zip([chain.id for chain in chains], indices, strict=True))
-        for source in {chain.source for chain in chains}:
-            lengths = [chain.tokens for chain in chains if chain.source == source]
-            self.tokens[source] += sum(lengths)
-            self.prompts[source] += len(lengths) if separately else 1
+        for source in sources if separately else set(sources):
+            self.prompts[source] += 1
         self.waves += 1
 
     async def next(self) -> Chain | None:
@@ -132,8 +138,7 @@ class RecordedSampler:
         self._running = [running for running in self._running if running[0] == self.now]
 
     def _draw(self, index: int) -> Chain:
-        if self._panel is None:
-            return self._orders[None][index]
+        assert self._panel
         turn = self._panel.next_turn(index)
         assert turn, "k is at most the number of the members' samples"
         chain, weight = self._orders[turn.member.name][turn.number], turn.member.weight
