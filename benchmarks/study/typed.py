@@ -11,7 +11,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -25,9 +25,9 @@ from coficot import Solver, Task, Trace
 from coficot.batch.store import open_store
 
 CONFIG = Path(__file__).with_name("smollm3.toml")
-VOTE = "A vote of 10"
+GREEDY, VOTE = "One greedy call", "A vote of 10"
 ARMS = {
-    "greedy": ("One greedy call", {"strategy": "cot", "temperature": 0}),
+    "greedy": (GREEDY, {"strategy": "cot", "temperature": 0}),
     "vote": (VOTE, {"strategy": "vote"}),
     "adaptive": ("`adaptive`", {}),
     "direct": ("`direct`", {"direct": True}),
@@ -87,8 +87,8 @@ def pairs(folder: Path) -> Job:
 
 
 def sureness(trace: Trace) -> float:
-    """A greedy call has no confidence, so its mean log-probability ranks it. No answer is last."""
-    if trace.settings.get("temperature") == 0 and trace.best and trace.answer != "tie":
+    """A greedy call has no confidence, so its mean log-probability ranks it."""
+    if trace.settings.get("temperature") == 0 and trace.best:
         return float(np.exp(trace.best.logprob or 0))
     return trace.confidence or 0.0
 
@@ -116,18 +116,22 @@ def show(title: str, job: Job, golds: Sequence[Any], arms: dict[str, list[Trace]
         ]
         for name, traces in arms.items()
     }
-    rows = [
-        [
+
+    def row(name: str, traces: list[Trace]) -> list[str]:
+        # A tie is wrong and has no confidence, so ranking it would flatter the confidence.
+        decided = [i for i, trace in enumerate(traces) if trace.value not in (None, "tie")]
+        return [
             name,
             share(right[name]),
             gain(right[name], right[VOTE]) if VOTE in right and name != VOTE else "",
+            str(len(traces) - len(decided)),
             f"{fmean(trace.charged.completion_tokens for trace in traces):,.0f}",
             f"{fmean(trace.charged.prompt_tokens for trace in traces):,.0f}",
-            auroc([*map(sureness, traces)], right[name]),
+            auroc([sureness(traces[i]) for i in decided], [right[name][i] for i in decided]),
         ]
-        for name, traces in arms.items()
-    ]
-    table(title, ["Method", "Accuracy", "Minus the vote", "Written", "Read", "AUROC"], rows)
+
+    header = ["Method", "Accuracy", "Minus the vote", "Undecided", "Written", "Read", "AUROC"]
+    table(title, header, [row(*arm) for arm in arms.items()])
 
 
 async def study(args: argparse.Namespace) -> None:
@@ -138,6 +142,12 @@ async def study(args: argparse.Namespace) -> None:
     with open_store(args.out / args.job) as store:
         async with Solver(config=CONFIG, cache_gb=4, **job.settings) as solver:
             arms = await solve_arms(solver, store, tasks, AT_ONCE, chosen)
+            if tasks[0].swapped and GREEDY in arms:
+                # That arm has asked in both orders, and one call asks in the given order alone.
+                alone = [replace(task, swapped=()) for task in tasks]
+                one = {GREEDY: {**chosen[GREEDY], "labels": ["A", "B"]}}
+                arms = {"A greedy call in each order": arms.pop(GREEDY), **arms}
+                arms = await solve_arms(solver, store, alone, AT_ONCE, one) | arms
     show(f"{args.job}: {len(tasks)} rows", job, golds, arms)
 
 
