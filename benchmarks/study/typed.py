@@ -2,7 +2,8 @@
 
     python benchmarks/study/typed.py TASKS banking --limit 300 --out runs/typed
 
-TASKS holds banking77/{test.csv,categories.json}, restaurant8k.jsonl and llmbar-natural.json.
+TASKS holds the publishers' banking77/{test.csv,categories.json} and llmbar-natural.json, and
+restaurant8k.jsonl, each line of which has a message's `text` and its spans' words by field as `gold`.
 """
 
 import argparse
