@@ -3,7 +3,7 @@
     python benchmarks/study/typed.py TASKS banking --limit 300 --out runs/typed
 
 TASKS holds the publishers' banking77/{test.csv,categories.json} and llmbar-natural.json, and
-restaurant8k.jsonl, each line of which has a message's `text` and its spans' words by field as `gold`.
+restaurant8k.jsonl, whose lines have a message's `text` and its spans' words by field as `gold`.
 """
 
 import argparse
