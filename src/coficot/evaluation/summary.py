@@ -205,7 +205,7 @@ def summarize(
                     trace.charged.completion_tokens,
                 )
             texts = outcome.summary.notes if outcome.summary else [f"Failed: {outcome.error}"]
-            notes.update(note for note in texts if note in notes or len(notes) < MOST_NOTES)
+            count_notes(notes, texts)
         for own in totals.values():
             own.end_question()
         for one, other in permutations(finished, 2):
@@ -224,6 +224,10 @@ def summarize(
         unconfirmed_cost=spent.unconfirmed_cost,
         notes=dict(notes.most_common(SHOWN_NOTES)),
     )
+
+
+def count_notes(counts: Counter[str], notes: Iterable[str]) -> None:
+    counts.update(note for note in notes if note in counts or len(counts) < MOST_NOTES)
 
 
 class _Result(NamedTuple):

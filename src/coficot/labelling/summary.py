@@ -7,7 +7,7 @@ from typing import Literal
 
 from coficot.errors import CoficotError
 from coficot.evaluation.statistics import Estimate
-from coficot.evaluation.summary import MOST_NOTES
+from coficot.evaluation.summary import count_notes
 from coficot.labelling.corrections import Correction
 from coficot.labelling.outcomes import Status
 from coficot.labelling.review_queue import ReviewRow
@@ -66,8 +66,7 @@ class RowNotes:
 
     def add(self, answer: RowAnswer | None) -> None:
         if answer:
-            counts = self._counts
-            counts.update(n for n in answer.notes if n in counts or len(counts) < MOST_NOTES)
+            count_notes(self._counts, answer.notes)
             self._incomplete += not answer.complete
 
     def lines(self) -> Iterator[str]:
