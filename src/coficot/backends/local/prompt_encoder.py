@@ -156,7 +156,8 @@ class PromptEncoder:
         if text[-1] in " \t\n":
             *tokens, last = self._encode(text + "x")
             piece = self._tokenizer.convert_ids_to_tokens(last)
-            if piece.endswith("x") and self._tokenizer.decode([last]).lstrip(" \t\n") == "x":
+            spelled = self._tokenizer.decode([last], clean_up_tokenization_spaces=False)
+            if piece.endswith("x") and spelled.lstrip(" \t\n") == "x":
                 return tokens, piece[:-1]
         return self._encode(text), ""
 
