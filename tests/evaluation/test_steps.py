@@ -54,6 +54,22 @@ def test_a_judge_behind_a_server_is_paid_once(steps):
     assert result["charged"]["prompt_tokens"] == server.ledger.prompt_tokens
 
 
+def test_rollouts_go_on_from_a_quoted_start_on_a_server_that_cannot_continue_a_reply(steps):
+    def model(body, seed):
+        return f"The answer is {6 if 'Zebra' in json.dumps(body['messages']) else 5}."
+
+    rows = [
+        {"problem": "What is 2 + 3?", "steps": steps, "label": label}
+        for steps, label in [
+            (["We add.", "The answer is 5."], -1),
+            (["We add.", "Zebra.", "So.", "The answer is 6."], 1),
+        ]
+    ]
+    with MockServer(model) as server:
+        result = steps("--prm", "rollouts", "--base-url", server.url, "--json", rows=rows)
+    assert result["rules"]["first under 0.5"]["f1"] == 1
+
+
 def test_a_named_scorer_needs_no_model_and_an_edit_counts(steps, tmp_path):
     def f1(code):
         (mine := tmp_path / "mine.py").write_text(code)

@@ -13,7 +13,7 @@ from coficot.batch.database import pack
 from coficot.batch.jobs import JobResult, VariantInfo
 from coficot.records import Bill, Label, StopReason, Trace, Vote
 from coficot.solver import Settings
-from coficot.solver.model_settings import PanelMember
+from coficot.solver.model_settings import VERIFIERS, PanelMember
 from coficot.solver.question_runner import QuestionRunner
 
 
@@ -120,7 +120,7 @@ async def scoring_models(
 ) -> dict[str, Identity]:
     """The judge and the reward models that these scorers use."""
     models, used = question.models, {}
-    if "self" in scorers.values() and models.judge is not models.writer:
+    if set(VERIFIERS) & set(scorers.values()) and models.judge is not models.writer:
         used["judge"] = await models.judge.backend.open()
     for role, name in scorers.items():
         scorer = models.scorers.get(role)

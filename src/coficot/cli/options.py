@@ -51,7 +51,7 @@ _FLAGS: dict[str, tuple[type, str, str]] = {
         "NAME",
         "Scores chains: a reward model, FILE.py:NAME, self, confidence, probe or none.",
     ),
-    "prm": (str, "NAME", "Scores steps, with the same choices."),
+    "prm": (str, "NAME", "Scores steps: the same choices, or rollouts."),
     "extract": (str, "FILE.py:NAME", "Your own function that finds the answer in a chain."),
     "judge": (str, "NAME", "The model that verifies, if not the one that writes."),
     "escalate": (str, "NAME", "A stronger model for the unsettled questions."),

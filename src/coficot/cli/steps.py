@@ -46,7 +46,9 @@ def steps(
     chosen = pool.settings[0]
     scorer = scorer_name(chosen)
     if scorer in ("auto", "none"):
-        raise InputError("Name the scorer with --prm: a reward model, self, confidence or probe.")
+        raise InputError(
+            "Name the scorer with --prm: a reward model, rollouts, self, confidence or probe."
+        )
     solutions = read_solutions(file, sample, chosen.method.seed)
     with RunProgress(Console(stderr=True)) as progress:
         scored = asyncio.run(score_solutions(file.stem, solutions, out, pool, cap, progress))

@@ -5,6 +5,7 @@ from coficot.doctor.language_model_checks import examine_model
 from coficot.doctor.scorer_checks import examine_scorer
 from coficot.solver import Solver
 from coficot.solver.model_set import ScorerRole
+from coficot.solver.model_settings import VERIFIERS
 from coficot.solver.solver import models_of, settings_of
 
 _SCORER_ROLES: tuple[ScorerRole, ...] = ("orm", "prm")
@@ -30,6 +31,6 @@ async def examine(solver: Solver) -> DoctorReport:
     used = models.choose_scorers(settings.method).names
     for role in _SCORER_ROLES:
         name = used.get(role, getattr(named, role))
-        if name not in ("auto", "none") and not (name == "self" and judge_is_down):
+        if name not in ("auto", "none") and not (name in VERIFIERS and judge_is_down):
             findings.append(await examine_scorer(solver, role, name))
     return DoctorReport.of(findings)

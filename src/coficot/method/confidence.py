@@ -80,7 +80,7 @@ def independent_chains(state: RunState) -> list[Chain]:
     voters = {name: chain for name, chain in chains.items() if not chain.origin}
     for name in [name for name in voters if name[0] == DIRECT and name not in state.pool]:
         del voters[name]
-    if len(voters) < len(chains):
+    if len(voters) < len(chains) and not state.is_steered:
         for descendant in reversed(ranked([chains[name] for name in state.rounds[-1].pool])):
             voters[state.sample_of(descendant).id] = descendant
     return list(voters.values())

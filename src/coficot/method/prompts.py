@@ -14,7 +14,17 @@ from pydantic import ValidationInfo, field_validator
 from coficot.answers import ENGLISH, language_of
 from coficot.answers.declared import MARKER, AnswerType
 from coficot.config import SettingsGroup
-from coficot.records import Kind, Message, Request, Role, Sampling, Task, estimate_tokens, text_of
+from coficot.records import (
+    Kind,
+    Message,
+    Prefill,
+    Request,
+    Role,
+    Sampling,
+    Task,
+    estimate_tokens,
+    text_of,
+)
 
 GREEDY = 1e-5
 """Servers take a temperature under this for zero. A `top_p` under it leaves one token."""
@@ -176,6 +186,14 @@ class PromptBuilder:
         greedy, candidates = replace(self.sampling, temperature=0), self.declared.candidates
         seed = self.seed("candidates")
         return [Request("sampling", p, greedy, seed, candidates=candidates) for p in self._orders]
+
+    def continuation(self, role: Role, prefix: str, seed: int) -> Request:
+        """For the rest of a chain that begins with `prefix`."""
+        if not prefix:
+            return Request(role, self.problem, self.sampling, seed)
+        quoted = self.fill(self.templates.continue_solution, solution=prefix.rstrip())
+        messages = extended(self.problem, quoted, instead=False)
+        return Request(role, messages, self.sampling, seed, Prefill(self.problem, prefix))
 
     def unswapped(self, label: str, index: int) -> str:
         """What the sample of this index means by a label, in the order that the caller gave."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from coficot.method import steps
 from coficot.method.flagging import Flaw
-from coficot.method.prompts import PromptBuilder, assistant, extended, user
+from coficot.method.prompts import PromptBuilder, assistant, user
 from coficot.method.run import Run
 from coficot.records import Chain, Completion, Prefill, Request, Step, estimate_tokens
 
@@ -104,7 +104,7 @@ async def _write_tails(run: Run, drafts: Sequence[Draft], round_number: int) -> 
     requests = [
         _correction(prompts, draft, seed)
         if draft.to_replace
-        else _continuation(prompts, draft, seed)
+        else prompts.continuation("repair", draft.text, seed + draft.index)
         for draft in drafts
     ]
     replies = await run.write(requests)
@@ -138,15 +138,6 @@ def _correction(
     prefill = Prefill(again, start) if start else None
     messages = (*shown, user(prompts.fill(ask, **values)))
     return Request("repair", messages, sampling, seed + draft.index, prefill)
-
-
-def _continuation(prompts: PromptBuilder, draft: Draft, seed: int) -> Request:
-    if not draft.text:
-        return Request("repair", prompts.problem, prompts.sampling, seed + draft.index)
-    quoted = prompts.fill(prompts.templates.continue_solution, solution=draft.text.rstrip())
-    messages = extended(prompts.problem, quoted, instead=False)
-    prefill = Prefill(prompts.problem, draft.text)
-    return Request("repair", messages, prompts.sampling, seed + draft.index, prefill)
 
 
 def _new_steps(draft: Draft, reply: Completion) -> tuple[Step, ...]:

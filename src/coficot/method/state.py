@@ -16,6 +16,8 @@ class RunState:
     """The most chains that may be sampled."""
     greedy: bool = False
     """Every sample would be the same chain, so agreement is no evidence."""
+    is_steered: bool = False
+    """Chains are refined for differing from one answer, so their agreeing then is no evidence."""
     members: int = 1
     """How many members of a panel take turns."""
     drawn: int = 0
@@ -62,6 +64,7 @@ class RunState:
     def one_for_each_sample(self) -> list[Chain]:
         """The pool without second descendants of one sample, whose agreement is no evidence."""
         pool = [self.chains[chain_id] for chain_id in self.pool]
+        pool = [self.sample_of(chain) for chain in pool] if self.is_steered else pool
         return list({self.sample_of(chain).id: chain for chain in pool}.values())
 
     def in_order(self) -> list[Chain]:

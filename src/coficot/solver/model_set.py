@@ -95,8 +95,14 @@ class ModelSet:
         orm, prm = self._name("orm", method, probe_fits), self._name("prm", method, probe_fits)
         if method.step_feedback == "self":
             prm = "self"
+        if prm == "rollouts" and method.outcome_from == "steps":
+            raise InputError(
+                "`rollouts` cannot rank chains, since one greedy answer would then decide the "
+                "vote; leave out `outcome_from`, or choose another `prm`."
+            )
         # A PRM that the user chose ranks chains better than no scorer at all.
-        from_steps = method.outcome_from == "steps" or (orm == "none" and self._is_chosen("prm"))
+        can_rank = self._is_chosen("prm") and prm != "rollouts"
+        from_steps = method.outcome_from == "steps" or (orm == "none" and can_rank)
         names: dict[ScorerRole, str] = {}
         if method.scores_chains and not from_steps:
             names["orm"] = orm
@@ -107,6 +113,8 @@ class ModelSet:
             "outcome_from": "steps" if from_steps else "orm",
             "flagging": method.flagging or ("weakest" if ranks_only else "threshold"),
         }
+        if names.get("prm") == "rollouts" and orm == "none":
+            resolved["merge"] = "newer"  # With no scores, a repair would never displace a sample.
         if method.score_agreement is None:
             ranking = (
                 self._capabilities("prm", prm) if from_steps else self._capabilities("orm", orm)

@@ -9,7 +9,9 @@ from coficot.backends.remote import ServerSettings
 from coficot.config import SettingsGroup
 from coficot.method.prompts import Prompts
 
-BUILT_IN_SCORERS = ("auto", "none", "self", "confidence", "probe")
+BUILT_IN_SCORERS = ("auto", "none", "self", "confidence", "probe", "rollouts")
+VERIFIERS = ("self", "rollouts")
+"""The scorers that call a language model: the `judge` if there is one."""
 
 
 class OtherModel(ServerSettings, Prices):
@@ -71,15 +73,15 @@ class ModelSettings(SettingsGroup):
     """Scores chains: a reward model's id or folder, your own as `file.py:name` or `module:name`,
     `self`, `confidence`, `probe`, `none` or `auto`."""
     prm: str = "auto"
-    """Scores steps, with the same choices as `orm`."""
+    """Scores steps, with the same choices as `orm`, and `rollouts`."""
     extract: str | None = None
     """Your own function that finds a chain's answer, as `file.py:name` or `module:name`."""
     probe: str | None = None
     """The file of the scorer `probe`, from `coficot calibrate`. With no `model`,
     the model is the one that the probe was fitted on. SmolLM2-1.7B-Instruct has its own."""
     judge: OtherModel | None = None
-    """The model behind the scorer `self`, if not `model`: a name, or a table with `model` and any
-    server settings and prices."""
+    """The model behind the scorers `self` and `rollouts`, if not `model`: a name, or a table with
+    `model` and any server settings and prices."""
     escalate: OtherModel | None = None
     """A stronger model that takes the unsettled questions, given like `judge`."""
     members: dict[str, PanelMember] = Field(default_factory=dict)
@@ -111,6 +113,13 @@ class ModelSettings(SettingsGroup):
     @classmethod
     def _built_in_any_case(cls, name: str) -> str:
         return name.lower() if name.lower() in BUILT_IN_SCORERS else name
+
+    @field_validator("orm")
+    @classmethod
+    def _scores_chains(cls, name: str) -> str:
+        if name == "rollouts":
+            raise ValueError("`rollouts` only finds a chain's wrong step; give it as `prm`")
+        return name
 
     def names_reward_model(self, role: str) -> bool:
         return getattr(self, role) not in BUILT_IN_SCORERS

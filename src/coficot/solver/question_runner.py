@@ -20,6 +20,7 @@ from coficot.method.consensus.fields import FieldConsensus
 from coficot.method.direct import DirectStage
 from coficot.method.lifecycle import escalate, execute, vote_at_deadline
 from coficot.method.prompts import PromptBuilder
+from coficot.method.rollouts import RolloutVerifier
 from coficot.method.run import Run
 from coficot.method.sampling import ChainWriter, ModelSampler
 from coficot.method.scoring import STEP_AGGREGATES, Scorers
@@ -32,6 +33,7 @@ from coficot.records import Answer, StopReason, Task, Trace
 from coficot.solver.answer_format import AnswerFormat
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_set import ModelSet, ScorerChoice, ScorerRole
+from coficot.solver.model_settings import VERIFIERS
 from coficot.solver.panel import LivePanel
 from coficot.solver.presets import AGGREGATORS, build_consensus, build_prompts, build_strategy
 from coficot.solver.settings import Settings
@@ -63,6 +65,7 @@ class QuestionRunner:
         choice = self.models.choose_scorers(self._method, probe_fits=not probe_off)
         sampler = self._sampler(panel, ledger)
         state = self._state(sampler)
+        state.is_steered = choice.names.get("prm") == "rollouts"
         if probe_off:
             state.note(probe_off)
         scorers = await self._scorers(choice, ledger, model)
@@ -110,9 +113,11 @@ class QuestionRunner:
     ) -> Any:
         """`writer` verifies where no judge is named, if it is not the main model."""
         models = self.models
-        if name == "self":
+        if name in VERIFIERS:
             judge = writer if writer and models.judge is models.writer else models.judge
             await judge.backend.open()
+            if name == "rollouts":
+                return RolloutVerifier(self.writer(judge, ledger), self._method.verdict_tokens)
             verifier = LogitVerifier if judge.backend.capabilities.logits else CritiqueVerifier
             return verifier(judge.metered(ledger), self.prompts, self._method.verdict_tokens)
         if scorer := models.scorers.get(role):

@@ -24,12 +24,12 @@ from coficot.records import (
     Chain,
     Failure,
     Sampling,
-    Step,
     TeacherForcing,
     Usage,
     Verdict,
 )
 from coficot.solver import Settings
+from coficot.solver.model_settings import VERIFIERS
 from coficot.solver.question_runner import QuestionRunner
 
 TOKEN_SCORERS = ("confidence", "probe")
@@ -49,7 +49,7 @@ def scorer_name(settings: Settings) -> str:
 class ScoreStepsOperation:
     def uses_main_model(self, settings: Settings) -> bool:
         name, judge = scorer_name(settings), settings.models.judge
-        return name in TOKEN_SCORERS or (name == "self" and not (judge and judge.model))
+        return name in TOKEN_SCORERS or (name in VERIFIERS and not (judge and judge.model))
 
     async def describe(self, question: QuestionRunner) -> VariantInfo:
         settings, name = question.settings, scorer_name(question.settings)
@@ -68,17 +68,17 @@ class ScoreStepsOperation:
             )
         ledger.budget = UNLIMITED  # Budgets are for questions.
         scorer = await question.scorer("prm", name, ledger)
-        pieces = [f"{step.strip()}\n\n" for step in input.steps[:-1]] + [input.steps[-1].strip()]
-        parts = tuple(map(Step, pieces))
+        chain = input.chain
         if name in TOKEN_SCORERS:
-            messages = (*question.prompts.problem, assistant("".join(pieces)))
+            messages = (*question.prompts.problem, assistant(chain.text))
             (reply,) = await collect(
                 writer.metered(ledger), [TeacherForcing("step_scoring", messages, Sampling(), 0)]
             )
             if isinstance(reply, Failure):
                 raise reply.error
-            parts = steps.to_steps(pieces, reply.tokens)
-        (verdicts,) = await scorer.score_steps(question.task, [Chain("0.0", parts)])
+            pieces = [step.text for step in chain.steps]
+            chain = Chain(chain.id, steps.to_steps(pieces, reply.tokens))
+        (verdicts,) = await scorer.score_steps(question.task, [chain])
         scores = StepScores(tuple(verdicts), sum(ledger.attributed.roles.values(), FREE))
         return JobResult(summary=pack(scores), complete=not ledger.failed)
 

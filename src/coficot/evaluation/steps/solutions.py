@@ -5,7 +5,7 @@ from pathlib import Path
 
 from coficot.batch.jobs import digest
 from coficot.errors import InputError
-from coficot.records import Task
+from coficot.records import Chain, Step, Task
 from coficot.tables import Row, quote, read_json_lines
 
 
@@ -22,6 +22,11 @@ class Solution:
     @property
     def task(self) -> Task:
         return Task.ask(self.question)
+
+    @property
+    def chain(self) -> Chain:
+        *earlier, last = (step.strip() for step in self.steps)
+        return Chain("0.0", (*(Step(f"{step}\n\n") for step in earlier), Step(last)))
 
 
 def read_solutions(path: Path, sample: int | None, seed: int) -> list[Solution]:
