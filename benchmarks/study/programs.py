@@ -1,9 +1,9 @@
 """Repair against fresh samples on MBPP, with each task's first test as the check.
 
-    python benchmarks/study/programs.py mbpp-sanitized.jsonl --limit 150 --out runs/programs
+    python benchmarks/study/programs.py mbpp-sanitized.jsonl --limit 165 --out runs/programs
 
 The other tests grade the answer. A task is left out if the sandbox cannot pass its own reference
-solution, or if it has only one test.
+solution, or if it has only one test. So is one where the sandbox cannot run some arm's answer.
 """
 
 import argparse
@@ -12,8 +12,8 @@ import asyncio
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import astuple, dataclass, replace
+from itertools import compress, pairwise
 from pathlib import Path
 from statistics import fmean
 
@@ -55,6 +55,12 @@ class Scores:
 
     right: Sequence[float]
     tokens: Sequence[float]
+    passed: Sequence[bool]
+    """The check, which is the first test alone."""
+    graded: Sequence[bool]
+
+    def among(self, kept: Sequence[bool]) -> "Scores":
+        return Scores(*([*compress(column, kept)] for column in astuple(self)))
 
 
 async def exercises(lines: Sequence[str], limit: int, tuning: bool) -> list[Exercise]:
@@ -78,12 +84,17 @@ async def exercises(lines: Sequence[str], limit: int, tuning: bool) -> list[Exer
 
 
 async def scored(tasks: Sequence[Exercise], traces: Sequence[Trace]) -> Scores:
-    """No answer is wrong. So is one that the sandbox cannot grade, in every arm alike."""
-    right = [
-        trace.answer is not None and (await own.grading(trace.answer)).status == "passed"
+    """No answer is wrong."""
+    grades = [
+        "rejected" if trace.answer is None else (await own.grading(trace.answer)).status
         for own, trace in zip(tasks, traces, strict=True)
     ]
-    return Scores(right, [trace.charged.total_tokens for trace in traces])
+    return Scores(
+        [grade == "passed" for grade in grades],
+        [trace.charged.total_tokens for trace in traces],
+        [trace.stop == "passed" for trace in traces],
+        [grade != "unchecked" for grade in grades],
+    )
 
 
 def at_tokens(by_cap: Sequence[Scores], tokens: float) -> Sequence[float] | None:
@@ -120,23 +131,41 @@ async def study(args: argparse.Namespace) -> None:
             while fmean(by_cap[-1].tokens) < most and len(by_cap) < 3 * K:
                 by_cap.append(await run(on_rejection="resample", k=len(by_cap) + 1))
 
+    kept = [all(own) for own in zip(*(s.graded for s in [*arms.values(), *by_cap]), strict=True)]
+    arms = {name: scores.among(kept) for name, scores in arms.items()}
+    by_cap = [scores.among(kept) for scores in by_cap]
+
     def row(name: str, scores: Scores) -> list[str]:
         fresh = (
             at_tokens(by_cap, fmean(scores.tokens)) if name not in (FRESH, "One sample") else None
         )
         over = gain(scores.right, fresh) if fresh else ""
-        return [name, share(scores.right), f"{fmean(scores.tokens):,.0f}", over]
+        return [
+            name,
+            str(sum(scores.passed)),
+            share(scores.right),
+            f"{fmean(scores.tokens):,.0f}",
+            over,
+        ]
 
-    header = ["Method", "Accuracy", "Tokens", "Minus fresh samples at equal tokens"]
+    header = [
+        "Method",
+        "Pass the check",
+        "Accuracy",
+        "Tokens",
+        "Minus fresh samples at equal tokens",
+    ]
     table(
-        f"{len(tasks)} tasks, at most {K} attempts", header, [row(*pair) for pair in arms.items()]
+        f"{sum(kept)} of {len(tasks)} tasks, at most {K} attempts",
+        header,
+        [row(*pair) for pair in arms.items()],
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mbpp", type=Path)
-    parser.add_argument("--limit", type=int, default=150)
+    parser.add_argument("--limit", type=int, default=165)
     parser.add_argument("--arms", default=",".join(ARMS))
     parser.add_argument("--tuning", action="store_true", help="take tasks from the other end")
     parser.add_argument("--out", type=Path, required=True)

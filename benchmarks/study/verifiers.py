@@ -1,7 +1,7 @@
 """Step verifiers that need no reward model, on the GSM8K part of ProcessBench.
 
     python benchmarks/study/verifiers.py processbench-gsm8k.json --out runs/verifiers \\
-      --training runs/questions/tuning.jsonl runs/tuning
+      --probe runs/questions/tuning.jsonl runs/tuning
     python benchmarks/study/verifiers.py processbench-gsm8k.json --out runs/verifiers --test 200
 
 The first compares them on the first 60 solutions of a seeded order. The second measures the best of
@@ -35,6 +35,7 @@ from coficot.solver.solver import prepare
 CONFIG = Path(__file__).with_name("smollm3.toml")
 TUNING = 60
 AT_ONCE = 40
+BEST = "rollouts"
 RULES = {"first under 0.5": "0.5", "first under a fitted threshold": "Fitted"}
 
 Judged = tuple[Sequence[Verdict], Usage]
@@ -96,12 +97,13 @@ async def study(args: argparse.Namespace) -> None:
     with open_store(args.out) as store:
         async with Solver(config=CONFIG) as solver:
             found = []
-            for name in args.only.split(","):
-                judge: Judge = partial(by_scorer, SCORERS.get(name), store)
-                if name == "probe":
-                    states = StepStates(args.out / "states")
-                    judge = (await fit_step_probe(solver, store, states, *args.training)).judge
+            for name in [BEST] if args.test else SCORERS:
+                judge = partial(by_scorer, SCORERS[name], store)
                 found.append(await rows(name, judge, solver, solutions))
+            if args.probe:
+                states = StepStates(args.out / "states")
+                probe = await fit_step_probe(solver, store, states, *args.probe)
+                found.append(await rows("probe", probe.judge, solver, solutions))
     right = sum(solution.first_error is None for solution in solutions)
     table(
         f"{len(solutions) - right} wrong and {right} right solutions",
@@ -116,8 +118,9 @@ async def study(args: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path)
-    parser.add_argument("--only")
-    parser.add_argument("--training", type=Path, nargs=2, metavar=("QUESTIONS", "RUN"))
+    parser.add_argument(
+        "--probe", type=Path, nargs=2, metavar=("QUESTIONS", "RUN"), help="fit one on these chains"
+    )
     parser.add_argument("--test", type=int, metavar="N")
     parser.add_argument("--out", type=Path, required=True)
     asyncio.run(study(parser.parse_args()))
