@@ -5,9 +5,10 @@ import pytest
 from coficot import BackendError, Chain, Failure, InputError, Sampling, Solver, Task
 from coficot.answers import AnswerReader
 from coficot.method.prompts import PromptBuilder
-from coficot.method.rollouts import NO_REFERENCE, NOT_CONTINUED, RolloutVerifier
+from coficot.method.rollouts import NO_REFERENCE, RolloutVerifier
 from coficot.method.sampling import ChainWriter
-from coficot.records import Step
+from coficot.records import Step, Verdict
+from tests.support.mock_server import MockServer
 from tests.support.scripted import Scripted, prompt_of, solution
 
 TASK = Task.ask("What is 2 + 2?")
@@ -69,7 +70,7 @@ async def test_a_failed_continuation_flags_nothing_and_a_dead_model_is_an_error(
 
     scorer, _ = verifier(lambda r: down(r) if "Slip" in prompt_of(r) else misled_by_a_slip(r))
     failed, found = await scorer.score_steps(TASK, [chain(5, slip=0), chain(5, slip=2)])
-    assert failed == [NOT_CONTINUED] * 3
+    assert failed == [Verdict(None, "It is down.")] * 3
     assert [v.score for v in found] == [1, 1, 0]
     with pytest.raises(BackendError, match="It is down"):
         await verifier(down)[0].score_steps(TASK, [chain(5)])
@@ -88,6 +89,25 @@ def test_repairs_toward_the_reference_do_not_raise_the_confidence():
     assert {chain.origin.kept for chain in trace.chains if chain.origin} == {1}
     assert trace.confidence == plain.confidence
     assert trace.unsettled
+    assert any("counts only the samples" in note for note in trace.notes)
+
+
+def test_a_spent_budget_is_not_blamed_on_the_model():
+    solver = Solver(generator=split_vote(), k=6, prm="rollouts", budget_calls=7)
+    (why,) = [note for note in solver.solve(TASK).notes if "abstained" in note]
+    assert "budget" in why
+
+
+def test_a_judge_named_for_rollouts_writes_them_and_gives_no_verdicts():
+    def judge(body, seed):
+        return f"The answer is {5 if 'Slip' in str(body['messages']) else 4}."
+
+    with MockServer(judge) as server:
+        other = {"model": "mock", "base_url": server.url}
+        trace = Solver(generator=split_vote(), k=6, prm="rollouts", judge=other).solve(TASK)
+    assert len(trace.votes) == 1
+    assert "outcome_scoring" not in trace.usage.roles
+    assert trace.usage.roles["step_scoring"].calls == server.ledger.calls
 
 
 def test_it_never_ranks_chains():

@@ -9,7 +9,6 @@ from coficot.method.sampling import ChainWriter, collect
 from coficot.records import Answer, Chain, Failure, Request, Task, Verdict
 
 NO_REFERENCE = Verdict(None, "it reached no answer of its own to compare with.")
-NOT_CONTINUED = Verdict(None, "a call to continue the chain failed.")
 
 
 @dataclass
@@ -21,11 +20,14 @@ class RolloutVerifier:
     verdict_tokens: int = 512
     _reached: dict[str, Answer | None] = field(default_factory=dict, init=False)
     """By the prefix that was continued. One whose call failed is absent."""
+    _failure: Verdict = field(default=NO_REFERENCE, init=False)
+    """Why the last such call failed."""
 
     async def score_steps(self, task: Task, chains: Sequence[Chain]) -> list[list[Verdict]]:
         await self._roll_out([""])
         if (reference := self._reached.get("")) is None:
-            return [[NO_REFERENCE] * len(chain.steps) for chain in chains]
+            why = NO_REFERENCE if "" in self._reached else self._failure
+            return [[why] * len(chain.steps) for chain in chains]
         return await self.against(reference.key, chains)
 
     async def against(self, key: str, chains: Sequence[Chain]) -> list[list[Verdict]]:
@@ -38,7 +40,7 @@ class RolloutVerifier:
                 wrong[index] = chain
         for index, suspects in (await self._bisect(key, wrong)).items():
             count = len(chains[index].steps)
-            verdicts[index] = _flagged(suspects[0], count) if suspects else [NOT_CONTINUED] * count
+            verdicts[index] = _flagged(suspects[0], count) if suspects else [self._failure] * count
         return verdicts
 
     async def _bisect(self, key: str, chains: dict[int, Chain]) -> dict[int, range]:
@@ -68,6 +70,8 @@ class RolloutVerifier:
                 self._reached[prefix] = await self.writer.reader.read(text, finished=finished)
             elif not self._reached and isinstance(reply.error, BackendError):
                 raise reply.error  # A model that has never replied is down, or set up wrong.
+            else:
+                self._failure = Verdict(None, str(reply.error))
 
     def _request(self, prefix: str) -> Request:
         prompts, limit = self.writer.prompts, self.writer.prompts.sampling.max_tokens

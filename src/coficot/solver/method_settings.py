@@ -120,7 +120,7 @@ class MethodSettings(SettingsGroup):
     repair_by_default: bool = True
     """With no `prm` named, still look for flawed steps, with the default scorer."""
     verdict_tokens: int = Field(default=512, ge=1)
-    """Where `max_tokens` is lower, a written verdict may still use this many."""
+    """Where `max_tokens` is lower, a written verdict or a rollout may still use this many."""
     step_feedback: Literal["prm", "self"] = "prm"
     """`self` has the model check its own steps, whatever `prm` is (Table 9, ORM-only)."""
     outcome_from: Literal["orm", "steps"] = "orm"

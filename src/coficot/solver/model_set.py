@@ -97,8 +97,8 @@ class ModelSet:
             prm = "self"
         if prm == "rollouts" and method.outcome_from == "steps":
             raise InputError(
-                "`rollouts` cannot rank chains, since one greedy answer would then decide the "
-                "vote; leave out `outcome_from`, or choose another `prm`."
+                "`rollouts` cannot rank chains, since agreeing with one greedy answer would then "
+                "pass for confidence; leave out `outcome_from`, or choose another `prm`."
             )
         # A PRM that the user chose ranks chains better than no scorer at all.
         can_rank = self._is_chosen("prm") and prm != "rollouts"
@@ -164,7 +164,8 @@ class ModelSet:
             return name
         if role == "prm" and not method.repair_by_default and method.outcome_from == "orm":
             return "none"
-        if self.judge is not self.writer:
+        # A judge that was named for its rollouts is not also asked for a verdict on each chain.
+        if self.judge is not self.writer and self._settings.models.prm != "rollouts":
             return "self"
         capabilities = self.writer.backend.capabilities
         panel = panel_of(self._settings.models, method).values()

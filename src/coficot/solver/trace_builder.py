@@ -117,6 +117,11 @@ def _closing_notes(
             f"Repair with `{prm}` is not shown to beat a fresh chain; "
             "`coficot eval --preset control` measures it on your model."
         )
+    if state.is_steered and any(chain.origin and not chain.check for chain in chains):
+        yield (
+            "`rollouts` flags the chains that differ from its own greedy answer, so later rounds "
+            "lean toward that answer. The final confidence counts only the samples."
+        )
     if state.rounds[0].triage and len(state.rounds[0].pool) < 5:
         yield "The triage says little about fewer than 5 chains."
     if hidden := sum(chain.is_only_thought for chain in chains):
