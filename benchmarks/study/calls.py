@@ -11,6 +11,7 @@ hash. Each token's numbers are rounded, which makes the files a quarter of the s
 import argparse
 import json
 import lzma
+import re
 import sqlite3
 import zlib
 from contextlib import closing
@@ -24,6 +25,8 @@ SUFFIX = ".jsonl.xz"
 DIGITS = 3
 DICTATED = "steps"
 """This run's texts are ProcessBench's solutions, and only their tokens' numbers are needed."""
+CRITIQUED = "verifiers"
+"""This run's critiques copy ProcessBench's solutions, and only their verdicts are needed."""
 
 
 def pack(store: Path, file: Path) -> None:
@@ -34,6 +37,8 @@ def pack(store: Path, file: Path) -> None:
             reply = json.loads(zlib.decompress(blob))
             if store.parent.name == DICTATED:
                 reply["text"] = ""
+            elif store.parent.name == CRITIQUED and re.search(r"Verdict|\[Part", reply["text"]):
+                reply["text"] = "".join(re.findall(r"Verdict.*", reply["text"])[-1:])
             # Numbers of one kind compress better side by side.
             tokens = [(end, logprob, *probe) for end, logprob, probe in reply["tokens"]]
             reply["tokens"] = [[round(n, DIGITS) for n in own] for own in zip(*tokens, strict=True)]

@@ -54,6 +54,13 @@ def main() -> None:
             results[label] += own
     trials = {label: list(map(trial, own, results[FRESH])) for label, own in results.items()}
     show_chains(trials)
+    traces = [result.trace for result in results[FRESH] if result.trace]
+    flagging = sum((trace.charged.roles.get("step_scoring", FREE) for trace in traces), FREE)
+    flagged = sum(len(own.pairs) for own in trials[FRESH])
+    print(
+        f"Flagging wrote {flagging.completion_tokens / flagged:.0f} tokens and read "
+        f"{flagging.prompt_tokens / flagged:.0f} for each flagged chain.\n"
+    )
 
     written = {label: fmean(t.usage.completion_tokens for t in trials[label]) for label in trials}
     before = [chance_right(result, 0) for result in results[FRESH]]
