@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from coficot.answers import matches
 from coficot.errors import BackendError
 from coficot.method.sampling import ChainWriter, collect
+from coficot.method.verifier import verdict_limit, wrong_at
 from coficot.records import Answer, Chain, Failure, Request, Task, Verdict
 
 NO_REFERENCE = Verdict(None, "it reached no answer of its own to compare with.")
@@ -40,7 +41,7 @@ class RolloutVerifier:
                 wrong[index] = chain
         for index, suspects in (await self._bisect(key, wrong)).items():
             count = len(chains[index].steps)
-            verdicts[index] = _flagged(suspects[0], count) if suspects else [self._failure] * count
+            verdicts[index] = wrong_at(suspects[0], count) if suspects else [self._failure] * count
         return verdicts
 
     async def _bisect(self, key: str, chains: dict[int, Chain]) -> dict[int, range]:
@@ -74,16 +75,11 @@ class RolloutVerifier:
                 self._failure = Verdict(None, str(reply.error))
 
     def _request(self, prefix: str) -> Request:
-        prompts, limit = self.writer.prompts, self.writer.prompts.sampling.max_tokens
-        # A continuation that is cut short would count as missing the reference.
-        room = limit and max(limit, self.verdict_tokens)
+        prompts = self.writer.prompts
+        room = verdict_limit(prompts.sampling.max_tokens, self.verdict_tokens)
         request = prompts.continuation("step_scoring", prefix, prompts.seed("rollout"))
         return replace(request, sampling=replace(request.sampling, temperature=0, max_tokens=room))
 
 
 def _prefix(chain: Chain, steps: int) -> str:
     return "".join(step.text for step in chain.steps[:steps])
-
-
-def _flagged(step: int, count: int) -> list[Verdict]:
-    return [*[Verdict(1.0)] * step, Verdict(0.0), *[Verdict(None)] * (count - step - 1)]

@@ -36,9 +36,8 @@ class _Verifier:
         self, role: Role, template: str, solutions: Sequence[str], choices: tuple[str, ...] = ()
     ) -> list[Completion | Verdict]:
         """A reply about each solution, or an abstention where the call failed."""
-        prompts, chain_limit = self.prompts, self.prompts.defaults.max_tokens
-        # A chain's own limit may be too tight for a check, which loses its verdict when cut short.
-        limit = chain_limit and max(chain_limit, self.verdict_tokens)
+        prompts = self.prompts
+        limit = verdict_limit(prompts.defaults.max_tokens, self.verdict_tokens)
         sampling = Sampling(temperature=0, max_tokens=1 if choices else limit)
         seed, texts = prompts.seed(role), list(dict.fromkeys(solutions))
         chats = [prompts.about(template, solution=text.strip()) for text in texts]
@@ -104,6 +103,16 @@ class CritiqueVerifier(_Verifier):
         ]
 
 
+def verdict_limit(chain_limit: int | None, verdict_tokens: int) -> int | None:
+    """A chain's own limit may be too tight for a check, which loses its verdict when cut short."""
+    return chain_limit and max(chain_limit, verdict_tokens)
+
+
+def wrong_at(step: int, count: int, critique: str = "") -> list[Verdict]:
+    """For `count` steps. Those after the first wrong one are not judged."""
+    return [*[Verdict(1.0)] * step, Verdict(0.0, critique), *[Verdict(None)] * (count - step - 1)]
+
+
 def read_verdict(review: str) -> bool | None:
     """Whether a review approves, or `None` where it does not say."""
     line = _verdict_line(review)
@@ -139,8 +148,7 @@ def _step_verdicts(review: str, count: int) -> list[Verdict]:
     sound = _blamed_part(_verdict_line(review)) - 1
     if not 0 <= sound < count:
         return [UNREADABLE] * count
-    unchecked = [Verdict(None)] * (count - sound - 1)
-    return [*[Verdict(1.0)] * sound, Verdict(0.0, _critique(review)), *unchecked]
+    return wrong_at(sound, count, _critique(review))
 
 
 def _blamed_part(line: str) -> int:
