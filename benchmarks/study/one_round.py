@@ -27,9 +27,5 @@ async def go_on(run: Run) -> None:
     await _one_round(run, refine=Continue(WrongSteps()))
 
 
-async def cut(run: Run) -> None:
-    await _one_round(run, refine=Continue(WrongSteps(), from_random_step=True))
-
-
 async def fresh(run: Run) -> None:
     await _one_round(run, refine=Resample(WrongSteps()))
