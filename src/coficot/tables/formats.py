@@ -1,11 +1,11 @@
 """The table formats, told apart by a file's ending."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from coficot.errors import InputError
 from coficot.tables.delimited import read_delimited
-from coficot.tables.header import HeaderFinder
+from coficot.tables.header import HeaderFinder, NamedHeaderFinder
 from coficot.tables.json_rows import read_json, read_json_lines
 from coficot.tables.parquet import read_parquet
 from coficot.tables.rows import Row
@@ -32,6 +32,17 @@ def read_table(path: Path, finder: HeaderFinder) -> Iterable[Row]:
             f"{path} is not in a known format; save it as one of {', '.join(READERS)}."
         )
     return reader(path, finder)
+
+
+def read_columns(
+    path: Path,
+    needed_names: Iterable[str],
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> Iterator[Row]:
+    """The rows of the table whose header has `needed_names`, each with all of its cells."""
+    yield from read_table(path, NamedHeaderFinder(*needed_names))
 
 
 def without_gz(path: Path) -> Path:

@@ -1,7 +1,7 @@
 """Finding a table's header row, below whatever title or notes the file starts with."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from coficot.errors import InputError
@@ -100,6 +100,25 @@ class HeaderFinder:
 
     def advice(self) -> str:
         return f"add a header in the first {HEAD_ROWS} rows"
+
+
+class NamedHeaderFinder(HeaderFinder):
+    """For columns that the user has named, as in a prompt."""
+
+    def score(self, keys: Collection[str]) -> int:
+        """A title may be a column's name, but it stands alone."""
+        return super().score(keys) * min(sum(map(bool, keys)), 2)
+
+    def find(self, head: Sequence[Cells]) -> Header | None:
+        header = super().find(head)
+        # In a list of words, one may be the column's name.
+        return header and replace(header, may_repeat=header.named_width > 1)
+
+    def check(self, header: Header, head: Sequence[Cells], place: str) -> None:
+        """Rows above the header are pointed out in a note."""
+
+    def advice(self) -> str:
+        return f"correct the name, or add a header in the first {HEAD_ROWS} rows"
 
 
 def filled(cell: object) -> bool:

@@ -34,6 +34,8 @@ class Layout:
     arrow_schema: Any = None
     rows_above: int = 0
     """Titles and notes before the header."""
+    notes: tuple[str, ...] = ()
+    """What the user should be told of the reading. The last row's layout has them all."""
 
 
 class SheetCell(NamedTuple):
@@ -86,6 +88,10 @@ class Row:
         return InputError(f"{self.place}: {problem}")
 
 
+class CellTooLong(InputError):
+    """A row that has something to ask about, and cannot be asked."""
+
+
 @dataclass(frozen=True, slots=True)
 class UnreadableCell:
     """A cell without a usable value. It is an error only in a column that is used."""
@@ -130,8 +136,9 @@ def as_text(value: object, row: Row, column: str) -> str | None:
         case None:
             return None
         case str() if len(value) > MAX_CELL:
-            raise row.error(
-                f"{quote(column)} is over the limit of {MAX_CELL:,} characters; shorten it."
+            raise CellTooLong(
+                f"{row.place}: {quote(column)} is over the limit of {MAX_CELL:,} characters; "
+                "shorten it."
             )
         case str():
             return _tidy(value) or None
