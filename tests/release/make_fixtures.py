@@ -1,4 +1,4 @@
-"""Made tests/release/fixtures with release 0.1.1. Never run it with a later coficot.
+"""Made the runs, pool and calibration of tests/release/fixtures with release 0.1.1.
 
 git worktree add ../released 40f3ef9
 PYTHONPATH=../released/src python -m tests.release.make_fixtures
@@ -13,7 +13,6 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from collections import defaultdict
 from contextlib import chdir
 from pathlib import Path
 
@@ -22,7 +21,7 @@ import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import coficot
-from tests.release import commands, flat_settings, standins, surface
+from tests.release import commands, standins
 from tests.release.compare import FIXTURES
 
 RELEASE = "40f3ef9"
@@ -162,44 +161,6 @@ def make_calibration():
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-def is_mislabelled(seen):
-    """The release calls some tied or unsettled votes easy, which is a fault and is not pinned."""
-    votes = [one["votes"] for one in seen["rounds"] if one["label"] == "easy"]
-    tied = any(len(own) > 1 and own[0][1] == own[1][1] for own in votes)
-    return tied or (seen["label"] == "easy" and seen["unsettled"])
-
-
-def make_behaviour(model):
-    rows, cases_by_outcome = [], defaultdict(list)
-    for case, settings in flat_settings.CASES.items():
-        seen = {n: flat_settings.behaviour(case, n, model) for n in flat_settings.QUESTIONS}
-        seen = {number: own for number, own in seen.items() if not is_mislabelled(own)}
-        if {settings.get("strategy"), settings.get("stopping")} & {"beta", "esc", "doubling"}:
-            for own in seen.values():
-                del own["label"]  # The manual gives these rules no label, and the release does.
-        cases_by_outcome[json.dumps(seen)].append(case)
-        rows += [{"case": case, "question": number, "seen": own} for number, own in seen.items()]
-    alike = [cases for cases in cases_by_outcome.values() if len(cases) > 1]
-    assert not alike, f"These cases behave alike, so their settings are not pinned: {alike}"
-    save_lines("behaviour.jsonl", rows)
-
-
-def make_surface(model):
-    from coficot.method.strategies import STRATEGIES
-
-    listed = {
-        "names": surface.python_names(),
-        "records": surface.reachable_records(),
-        "commands": surface.commands(run),
-        "settings": surface.settings(),
-        "prompts": surface.prompts(),
-        "strategies": STRATEGIES,
-        "doctor": surface.doctor_keys(run),
-        "endpoint": surface.endpoint(model),
-    }
-    save_json("surface.json", listed)
-
-
 def main():
     source = Path(coficot.__file__).parent
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=source, text=True)
@@ -208,13 +169,11 @@ def main():
     os.environ["PYTHONPATH"] = str(source.parent)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         with standins.model_server() as model, standins.reward_server() as rewards:
-            make_behaviour(model)
-            make_surface(model)
             make_server_runs(model, rewards)
         make_pool()
         make_calibration()
-        shutil.rmtree(FIXTURES, ignore_errors=True)
-        shutil.copytree(".", FIXTURES, ignore=shutil.ignore_patterns("*.lock", "*-shm", "*-wal"))
+        left_out = shutil.ignore_patterns("*.lock", "*-shm", "*-wal")
+        shutil.copytree(".", FIXTURES, ignore=left_out, dirs_exist_ok=True)
 
 
 if __name__ == "__main__":
