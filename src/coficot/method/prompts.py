@@ -7,7 +7,7 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from pydantic import ValidationInfo, field_validator
 
@@ -43,6 +43,10 @@ OTHER_LANGUAGE = (
     "numbers without thousands separators."
 )
 """It follows the default `solve` prompt where the question is not in English."""
+ANSWER_LINE = ('Then end with a line of "Answer:" and ', 'Then give as the JSON\'s "answer" ')
+"""How `reason` asks for the answer, and how it does of a server that allows nothing but JSON."""
+SPARE_TOKENS = 32
+"""For what may surround a bare value: a JSON object, a fence or a few words."""
 
 
 class Prompts(SettingsGroup):
@@ -172,9 +176,12 @@ class PromptBuilder:
         seed, orders = self.seed("chain", round_number), self._orders
         constraint = None
         if self.declared and self.declared.constraint and not self.task.fixed_format:
-            constraint = replace(self.declared.constraint, after="" if self.direct else MARKER)
+            constraint = self.declared.constraint
+            if not self.direct:
+                constraint = replace(constraint, after=MARKER, rewording=ANSWER_LINE)
+        ask = partial(Request, role, constraint=constraint, enough_tokens=self._enough_tokens)
         return {
-            i: Request(role, problem, self.sampling, seed + i // len(orders), constraint=constraint)
+            i: ask(problem, self.sampling, seed + i // len(orders))
             for order, problem in enumerate(orders)
             for i in indices
             if i % len(orders) == order
@@ -184,8 +191,8 @@ class PromptBuilder:
         """For each possible answer's probability, which a server gives along a greedy reply."""
         assert self.declared
         greedy, candidates = replace(self.sampling, temperature=0), self.declared.candidates
-        seed = self.seed("candidates")
-        return [Request("sampling", p, greedy, seed, candidates=candidates) for p in self._orders]
+        ask = partial(Request, "sampling", candidates=candidates, enough_tokens=self._enough_tokens)
+        return [ask(problem, greedy, self.seed("candidates")) for problem in self._orders]
 
     def continuation(self, role: Role, prefix: str, seed: int) -> Request:
         """For the rest of a chain that begins with `prefix`."""
@@ -205,7 +212,7 @@ class PromptBuilder:
     def about(self, template: str, **values: object) -> tuple[Message, ...]:
         """The question with a prompt after it, or inside it where the prompt has `{question}`."""
         text = self.fill(template, **values)
-        if "{question}" in template and self.declared:
+        if "{question}" in template and self.declared and not self.task.examples:
             text = f"{self.declared.description}\n\n{text}".lstrip()
         return extended(self._conversation, text, instead="{question}" in template)
 
@@ -223,9 +230,39 @@ class PromptBuilder:
     @property
     def _conversation(self) -> tuple[Message, ...]:
         system, messages = self.system_prompt, self.task.messages
+        turns = [
+            turn
+            for question, answer in self.task.examples
+            for turn in (user(question), assistant(self._as_reply(answer)))
+        ]
         if self.declared and self.declared.description and not self.task.fixed_format:
-            messages = _introduced(messages, self.declared.description)
-        return (*([{"role": "system", "content": system}] if system else []), *messages)
+            # It comes once and first, so that a table's rows share it as a prefix.
+            if turns:
+                turns[:1] = _introduced((turns[0],), self.declared.description)
+            else:
+                messages = _introduced(messages, self.declared.description)
+        opening = [{"role": "system", "content": system}] if system else []
+        return (*opening, *messages[:-1], *turns, *messages[-1:])
+
+    def _as_reply(self, answer: str) -> str:
+        kind = self.declared and self.declared.kind
+        if kind in ("code", "sql"):
+            return f"```{'sql' if kind == 'sql' else ''}\n{answer}\n```"
+        return answer if kind or self.direct else f"The answer is {answer}"
+
+    @cached_property
+    def _enough_tokens(self) -> int | None:
+        """A token is at least a byte. Objects and programs have no length that is always enough."""
+        if not (self.direct and self.declared) or self.task.fixed_format:
+            return None
+        match self.declared.kind:
+            case "label":
+                return SPARE_TOKENS + max(len(own.encode()) for own in self.declared.candidates)
+            case "labels":
+                return SPARE_TOKENS + 2 * len(self.declared.description.encode())
+            case "rating":
+                return SPARE_TOKENS
+        return None
 
     @cached_property
     def _orders(self) -> list[tuple[Message, ...]]:

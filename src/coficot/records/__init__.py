@@ -21,7 +21,7 @@ from coficot.records.events import (
     RoundFinished,
     WaveStarted,
 )
-from coficot.records.task import DeclaredKind, Kind, Message, Sampling, Task, text_of
+from coficot.records.task import NONE_OF_THESE, DeclaredKind, Kind, Message, Sampling, Task, text_of
 from coficot.records.trace import (
     ConfidenceOf,
     FieldVote,
@@ -38,6 +38,7 @@ from coficot.records.usage import FREE, LOST, Bill, Call, Role, Usage, estimate_
 __all__ = [
     "FREE",
     "LOST",
+    "NONE_OF_THESE",
     "TOOL_CALLS",
     "Answer",
     "Bill",

@@ -29,6 +29,9 @@ class Constraint:
     after: str = ""
     """The model reasons freely until it writes this, such as `Answer:`. It is written for a model
     that would end without it, or that has used three quarters of its tokens."""
+    rewording: tuple[str, str] | None = None
+    """The prompt's words that ask for `after`, and those to send in their place to a server that
+    holds the whole reply to a JSON object."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +53,8 @@ class Request:
     """A reply that is not `truncated` obeys it, as far as the backend can enforce it."""
     streamed: bool = False
     """It may be cancelled midway, so it shares no call, and its tokens are counted as they come."""
+    enough_tokens: int | None = None
+    """The limit where `sampling` has none, unless the model turns out to think before it writes."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,8 @@ DeclaredKind = Literal["label", "labels", "rating", "object", "code", "sql"]
 Message = Mapping[str, Any]
 """A chat message in OpenAI's shape: a `role`, and `content` as text or as a list of parts."""
 
+NONE_OF_THESE = "none of these"
+
 _WHICH_IS_BETTER = (
     "Request:\n{}\n\nReply A:\n{}\n\nReply B:\n{}\n\n"
     "Which reply follows the request more exactly and truthfully? Neither its length nor its "
@@ -51,6 +53,10 @@ class Task:
     """For judging two replies: `messages` with the two exchanged. Both orders are then asked."""
     row: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """The caller's own data for this question. No model sees it."""
+    examples: tuple[tuple[str, str], ...] = ()
+    """Like questions, each with its answer's text. The model sees them as earlier turns."""
+    shortlist: tuple[str, ...] = ()
+    """The only labels to offer. The answer is `NONE_OF_THESE` if the model wants another."""
 
     @classmethod
     def ask(cls, question: str, kind: Kind | None = None) -> "Task":

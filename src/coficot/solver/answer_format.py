@@ -40,6 +40,8 @@ class AnswerFormat:
                 "To judge two replies, `labels` names the first, the second and perhaps a tie, "
                 "as in --labels A,B."
             )
+        if task.shortlist and isinstance(declared, Labels):
+            declared = declared.shortlisted(task.shortlist)
         if not (finder or (kind and not declared)):
             fields = {**settings.server.extra_body, **task.sampling.extra}
             if requested := requested_schema(fields):

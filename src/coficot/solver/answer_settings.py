@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from enum import Enum, EnumType
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args, get_origin
 
 from pydantic import BeforeValidator, WithJsonSchema, field_validator, model_validator
 
@@ -14,6 +14,7 @@ from coficot.answers.declared import AnswerType, Labels, Scale, Schema, SeveralL
 from coficot.config import SettingsGroup
 
 TYPES = ("labels", "scale", "schema")
+LONGEST_DESCRIPTION = 10_000
 _KEYWORDS = {
     *("type", "properties", "required", "items", "prefixItems", "enum", "const", "$ref"),
     *("anyOf", "oneOf", "allOf", "not", "if", "patternProperties", "additionalProperties"),
@@ -36,7 +37,8 @@ with warnings.catch_warnings():
 
     class AnswerSettings(SettingsGroup):
         labels: Annotated[Any, WithJsonSchema({"type": "list"})] = None
-        """The answer is one of these: `a,b,c`, a list, or in Python an `Enum` or a `Literal`."""
+        """The answer is one of these: `a,b,c`, a list, a mapping from each to its description,
+        or in Python an `Enum` or a `Literal`."""
         multi_label: bool = False
         """The answer is a list of all the `labels` that apply."""
         scale: tuple[float, float] | None = None
@@ -58,13 +60,15 @@ with warnings.catch_warnings():
         def _by_text(cls, labels: Any) -> dict[str, Any] | None:
             if labels is None:
                 return None
+            if isinstance(labels, str) and labels.lstrip().startswith('{"'):
+                labels = json.loads(labels)
             listed = get_args(labels) if get_origin(labels) is Literal else _split(labels)
             if not isinstance(listed, Iterable) or isinstance(listed, bytes):
                 raise ValueError("it should be a list, an Enum, or text such as a,b,c")
             # A set's order would change the prompt from one process to the next.
             listed = sorted(listed, key=str) if isinstance(listed, set | frozenset) else listed
             if isinstance(listed, Mapping) and not isinstance(listed, EnumType):
-                raise ValueError("it should be a list; describe the labels in the prompt")
+                return {_label_text(label): _described(label, listed[label]) for label in listed}
             return {_label_text(label): label for label in listed}
 
         @field_validator("scale", mode="before")
@@ -106,10 +110,20 @@ with warnings.catch_warnings():
         @cached_property
         def declared(self) -> AnswerType | None:
             if self.labels is not None:
-                return (SeveralLabels if self.multi_label else Labels)(self.labels)
+                values = {
+                    text: own.value if isinstance(own, _Described) else own
+                    for text, own in self.labels.items()
+                }
+                return (SeveralLabels if self.multi_label else Labels)(values, self.meanings)
             if self.scale:
                 return Scale(*self.scale)
             return None if self.schema is None else Schema(self.schema)
+
+        @cached_property
+        def meanings(self) -> dict[str, str]:
+            """The descriptions of the labels that have one."""
+            labels = (self.labels or {}).items()
+            return {n: own.meaning for n, own in labels if isinstance(own, _Described)}
 
         @cached_property
         def shown(self) -> dict[str, Any]:
@@ -118,7 +132,8 @@ with warnings.catch_warnings():
                 mode="json", exclude={"labels", "schema"}, exclude_defaults=True
             )
             if self.labels is not None:
-                shown["labels"] = list(self.labels)
+                described = {label: self.meanings.get(label, "") for label in self.labels}
+                shown["labels"] = described if self.meanings else list(self.labels)
             if isinstance(self.declared, Schema):
                 shown["schema"] = self.declared.schema
             return shown
@@ -133,6 +148,20 @@ def _check_schema(schema: Mapping[str, Any], vote_on: Iterable[str]) -> None:
     for path in vote_on:
         if known and path not in known and path.partition(".")[0] not in known:
             raise ValueError(f"`vote_on` names {path!r:.60}, which is no field of the schema")
+
+
+class _Described(NamedTuple):
+    value: Any
+    meaning: str
+
+
+def _described(label: Any, meaning: Any) -> Any:
+    if not isinstance(meaning, str | None) or len(meaning or "") > LONGEST_DESCRIPTION:
+        raise ValueError(
+            f"the description of {label!r:.60} should be text of at most "
+            f"{LONGEST_DESCRIPTION:,} characters"
+        )
+    return _Described(label, text) if (text := " ".join((meaning or "").split())) else label
 
 
 def _label_text(label: Any) -> str:

@@ -1,15 +1,16 @@
 """One label of a set, or several."""
 
+import copy
 import json
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from coficot.answers.declared.base import AnswerType, stated_values
 from coficot.answers.thinking import visible
 from coficot.errors import InputError
-from coficot.records import Answer, Constraint
+from coficot.records import NONE_OF_THESE, Answer, Constraint
 
 MOST_LABELS = 10_000
 LONGEST_LABEL = 1000
@@ -37,9 +38,10 @@ class Labels(AnswerType):
     kind = "label"
     form = "one of the labels"
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        """`values` maps each label's text to what the caller gets for it."""
-        self._values = values
+    def __init__(self, values: Mapping[str, Any], meanings: Mapping[str, str] = {}) -> None:
+        """`values` maps each label's text to what the caller gets for it, and `meanings` to its
+        description, if it has one."""
+        self._values, self.meanings = values, meanings
         self._by_folded: dict[str, str] = {}
         for label in values:
             if (twin := self._by_folded.setdefault(_key(label), label)) != label:
@@ -53,10 +55,22 @@ class Labels(AnswerType):
                 f"{LONGEST_LABEL:,} characters, as in --labels billing,shipping,other."
             )
         self._lengths = sorted(set(map(len, self._by_folded)), reverse=True)
-        separator = "\n" if any("," in label for label in values) else ", "
-        self.description = f"The labels are:{separator[-1]}{separator.join(values)}"
-        self.labels = self.candidates = tuple(values)
-        self.constraint = Constraint(labels=self.labels)
+        self.labels = tuple(values)
+        self._offer(self.labels)
+
+    def shortlisted(self, labels: Sequence[str]) -> "Labels":
+        """It offers these and a way out, and still reads any label."""
+        own = copy.copy(self)
+        own._by_folded = {NONE_OF_THESE: NONE_OF_THESE, **self._by_folded}
+        own._lengths = sorted({*self._lengths, len(NONE_OF_THESE)}, reverse=True)
+        own._offer(tuple(dict.fromkeys((*labels, own._by_folded[NONE_OF_THESE]))))
+        return own
+
+    def _offer(self, labels: tuple[str, ...]) -> None:
+        listed = [f"{n}: {self.meanings[n]}" if n in self.meanings else n for n in labels]
+        separator = "\n" if self.meanings or any("," in label for label in labels) else ", "
+        self.description = f"The labels are:{separator[-1]}{separator.join(listed)}"
+        self.candidates, self.constraint = labels, Constraint(labels=labels)
 
     def parse(self, bare: str) -> Answer | None:
         key = _key(bare)
@@ -120,8 +134,8 @@ class SeveralLabels(AnswerType):
     kind = "labels"
     form = "a JSON list of all the labels that apply"
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        self._one = Labels(values)
+    def __init__(self, values: Mapping[str, Any], meanings: Mapping[str, str] = {}) -> None:
+        self._one = Labels(values, meanings)
         self.description = self._one.description
         items = {"type": "string", "enum": list(values)}
         self.constraint = Constraint({"type": "array", "items": items, "maxItems": len(values)})

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from coficot.backends.remote.chat_response import Logprob
-from coficot.records import Constraint
+from coficot.records import Constraint, Message, Request
 
 SCHEMA_NAME = "coficot_answer"
 MOST_ALTERNATIVES = 20
@@ -32,6 +32,18 @@ def response_format(constraint: Constraint) -> dict[str, Any] | None:
         schema["additionalProperties"] = False
     named = {"name": SCHEMA_NAME, "schema": schema, "strict": strict}
     return {"type": "json_schema", "json_schema": named}
+
+
+def reworded(messages: Sequence[Message], request: Request) -> Sequence[Message]:
+    """So that the prompt does not ask for a line that `response_format` forbids."""
+    if not (rewording := request.constraint and request.constraint.rewording):
+        return messages
+    return [
+        {**own, "content": rewording[1].join(own["content"].rsplit(rewording[0], 1))}
+        if isinstance(own.get("content"), str)
+        else own
+        for own in messages
+    ]
 
 
 def is_ours(body: Mapping[str, Any]) -> bool:

@@ -14,7 +14,7 @@ from coficot.backends.remote.quirks import Body, FirstRequestGate, ServerQuirks
 from coficot.backends.remote.response_handler import ResponseHandler, cut_off, fail_all
 from coficot.backends.remote.settings import CHAT_PATH, ServerSettings, shown
 from coficot.backends.remote.streaming import StreamedReply
-from coficot.errors import CoficotError, InputError
+from coficot.errors import BackendError, CoficotError, InputError
 from coficot.records import FREE, LOST, Completion, Failure, Request
 
 SeedGroup = Sequence[Request]
@@ -145,10 +145,10 @@ class RemoteGenerator:
                 replies = await handler.read(text, body, group[:size])
                 if group[0].streamed:  # Its race may end before this reply is taken.
                     report(replies[0].paid)
-                return replies
+                return _with_room(replies, body, quirks)
             except HttpError as http:
                 if http.is_out_of_tokens:
-                    return cut_off(group[:size])
+                    return _with_room(cut_off(group[:size]), body, quirks)
                 adapted = quirks.learn(http, body)
                 paid = LOST if http.lost else FREE
                 error = connection.explain(http)
@@ -166,6 +166,20 @@ class RemoteGenerator:
             # A host may write on, and bill it all. A self-hosted server stops.
             report(reply.usage_so_far(server_stops=quirks.server.software is not None))
             raise
+
+
+def _with_room(replies: Replies, body: Body, quirks: ServerQuirks) -> Replies:
+    """A reply that only `enough_tokens` cut off is asked for again, and the limit is dropped."""
+
+    def retried(reply: Completion | Failure) -> Completion | Failure:
+        if isinstance(reply, Failure) or not reply.truncated or reply.request.sampling.max_tokens:
+            return reply
+        quirks.needs_room = True
+        error = BackendError("The reply was cut off before its value; set max_tokens.", 200)
+        return Failure(reply.request, error, 0.0, adapted=True, paid=reply.paid)
+
+    is_limited = replies[0].request.enough_tokens and quirks.limit_field in body
+    return list(map(retried, replies)) if is_limited else replies
 
 
 def _seed_groups(requests: Sequence[Request]) -> Iterator[SeedGroup]:

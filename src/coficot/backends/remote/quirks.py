@@ -74,6 +74,8 @@ class ServerQuirks:
     def __init__(self, server: ServerInfo, settings: ServerSettings) -> None:
         self.server = server
         self.limit_field = "max_tokens"
+        self.needs_room = settings.reasoning_effort not in (None, "none")
+        """Whether the model writes or thinks more than a bare value's `enough_tokens`."""
         self.notes: tuple[str, ...] = ()
         self._settings = settings
         self._refused: dict[str, frozenset[str]] = {}
@@ -128,11 +130,14 @@ class ServerQuirks:
                 body |= {"messages": (*request.prefill.messages, start), **PREFILL_FIELDS}
         if request.sampling.max_tokens is not None:
             body[self.limit_field] = request.sampling.max_tokens
+        elif request.enough_tokens and not self.needs_room:
+            body[self.limit_field] = request.enough_tokens
         if request.candidates and self.gives_alternatives:
             body |= {"logprobs": True, "top_logprobs": constraints.MOST_ALTERNATIVES}
         wanted = request.constraint and constraints.response_format(request.constraint)
         if wanted and not self._no_schema.holds:
             body.setdefault("response_format", wanted)
+            body["messages"] = constraints.reworded(body["messages"], request)
         if len(requests) > 1:
             body["n"] = len(requests)
         if request.streamed:
