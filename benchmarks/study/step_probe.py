@@ -18,8 +18,8 @@ from stored import QuestionCalls
 from coficot import Solver
 from coficot.backends.ledger import Ledger
 from coficot.backends.local import DEFAULT_MODEL, LocalGenerator, LocalSettings, Projection
-from coficot.batch.jobs import digest
 from coficot.batch.store import Store, open_store
+from coficot.batch.work import digest
 from coficot.evaluation.calibration.logistic_regression import Array, fit, sigmoid
 from coficot.evaluation.calibration.probe_fit import C
 from coficot.evaluation.data import load_dataset

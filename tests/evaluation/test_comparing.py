@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from coficot.batch.jobs import variants_of
+from coficot.batch.work import variants_of
 from coficot.evaluation.comparison_presets import PRESETS, preset
 from coficot.evaluation.store import open_run
 from coficot.solver import Settings

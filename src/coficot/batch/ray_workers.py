@@ -11,7 +11,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from coficot.batch.jobs import Input, Job, Operation, Variant
+from coficot.batch.work import Input, Operation, Variant, WorkItem
 from coficot.batch.worker import LocalWorker, Message, Send, WorkerInfo, WorkerLost
 from coficot.errors import BackendError, CoficotError, InputError
 
@@ -20,7 +20,7 @@ ACTOR_OPTIONS = {
     # its process to one thread, through OMP_NUM_THREADS; the empty list of variables stops that.
     "num_cpus": 0,
     "runtime_env": {"env_vars": {"RAY_NUM_THREADS_ENV_VARS": ""}},
-    "max_concurrency": 8192,  # More jobs at once than any `concurrency` can ask for.
+    "max_concurrency": 8192,  # More items at once than any `concurrency` can ask for.
     "scheduling_strategy": "SPREAD",
 }
 
@@ -63,11 +63,11 @@ class WorkerActor:
         except CoficotError as error:
             return error  # If raised, it would arrive wrapped in a traceback.
 
-    async def work(self, job: Job, halted: bool) -> AsyncIterator[list[Message]]:
+    async def work(self, item: WorkItem, halted: bool) -> AsyncIterator[list[Message]]:
         if halted:
             self._worker.halt()
         queue: asyncio.Queue[Message | None] = asyncio.Queue()
-        working = asyncio.create_task(self._worker.work(job, queue.put_nowait))
+        working = asyncio.create_task(self._worker.work(item, queue.put_nowait))
         working.add_done_callback(lambda _: queue.put_nowait(None))
         ended = False
         while not ended:
@@ -81,7 +81,7 @@ class WorkerActor:
 
 
 class RayWorker:
-    """Ray's own retries are off: they would resend a job without its new replies, and pay again."""
+    """Ray's own retries are off: they would resend an item without its replies, and pay again."""
 
     def __init__(self, settings: Mapping[str, Any], operation: Operation) -> None:
         self._settings, self._operation = settings, operation
@@ -100,10 +100,10 @@ class RayWorker:
             raise found
         return found
 
-    async def work(self, job: Job, send: Send) -> None:
+    async def work(self, item: WorkItem, send: Send) -> None:
         actor = self._actor
         try:
-            async for batch in actor.work.remote(job, self._halted):
+            async for batch in actor.work.remote(item, self._halted):
                 for message in await batch:
                     send(message)
         except RayTaskError:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
-from coficot.batch.jobs import Input, Inputs, Job, JobResult, Operation, Variant
 from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.store import NOTHING_SPENT, Spending, Store, unconfirmed
+from coficot.batch.work import Input, Inputs, Operation, Variant, WorkItem, WorkResult
 from coficot.batch.worker import (
     Message,
     ReplyReceived,
@@ -63,14 +63,14 @@ OnDone = Callable[[Any, Sequence[VariantFinished], RunStatus], None]
 class _WorkerState:
     worker: Worker
     concurrency: int
-    jobs: int = 0
+    items: int = 0
     failures: int = 0
     dropped: bool = False
 
     @property
     def has_room(self) -> bool:
-        # A job spends some of its time between calls, so a few more jobs keep the server busy.
-        return not self.dropped and self.jobs < self.concurrency + self.concurrency // 4
+        # An item spends some of its time between calls, so a few more items keep the server busy.
+        return not self.dropped and self.items < self.concurrency + self.concurrency // 4
 
 
 @dataclass
@@ -103,11 +103,11 @@ class BatchRunner:
     ) -> None:
         self._workers, self._variants, self._stores = workers, variants, stores
         self._cap, self._progress = cap, progress
-        self._job_ended, self._paid = asyncio.Event(), asyncio.Event()
+        self._item_ended, self._paid = asyncio.Event(), asyncio.Event()
         self._questions = WeakValueDictionary[str, asyncio.Lock]()
         """Different inputs may ask the same question, and only the first must pay for it."""
         self._largest_share = 0.0
-        """The most of the cap that one job has taken."""
+        """The most of the cap that one item has taken."""
         self.infos = infos
         """One for each worker. They differ only in the servers' addresses."""
         self.stopped: CoficotError | None = None
@@ -126,11 +126,11 @@ class BatchRunner:
                 async for input in self._to_run(batch, inputs, states):
                     if (state := await self._free_worker()) is None:
                         break
-                    state.jobs += 1
+                    state.items += 1
                     batch.running[input.key] = [input]
-                    group.create_task(self._run_job(state, batch, input))
+                    group.create_task(self._run_item(state, batch, input))
                 while batch.running:
-                    await _next(self._job_ended)
+                    await _next(self._item_ended)
                 saving.cancel()
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
@@ -168,7 +168,7 @@ class BatchRunner:
                 if state != wanted:
                     continue
                 while len(batch.running.get(input.key, ())) >= MOST_COPIES:
-                    await _next(self._job_ended)
+                    await _next(self._item_ended)
                 if input.key in batch.running:
                     batch.running[input.key].append(input)
                 elif input.key in batch.failed:
@@ -180,11 +180,11 @@ class BatchRunner:
         while not self.stopped:
             free = [state for state in self._workers if state.has_room]
             if free and self._cap_has_room():
-                return min(free, key=lambda state: state.jobs)
-            await _next(self._job_ended)
+                return min(free, key=lambda state: state.items)
+            await _next(self._item_ended)
         return None
 
-    async def _run_job(self, state: _WorkerState, batch: _Batch, input: Input) -> None:
+    async def _run_item(self, state: _WorkerState, batch: _Batch, input: Input) -> None:
         store, question, share, paid = batch.store, input.task.question, 0.0, False
         done = [own.variant for own in self._results(store, input) if own.result.complete]
         left = [variant for variant in self._variants if variant not in done]
@@ -217,15 +217,15 @@ class BatchRunner:
         for _ in range(MOST_LOSSES):
             try:
                 async with self._questions.setdefault(question, asyncio.Lock()):
-                    job = Job(input, tuple(left), store.replies(question))
-                    await state.worker.work(job, receive)
+                    item = WorkItem(input, tuple(left), store.replies(question))
+                    await state.worker.work(item, receive)
                 break
             except WorkerLost as loss:
                 self._progress.note(str(loss))
                 for call in tuple(open_calls.values()):
                     receive(unconfirmed(call))
         else:
-            lost = JobResult(error=f"{MOST_LOSSES} workers died while answering it.")
+            lost = WorkResult(error=f"{MOST_LOSSES} workers died while answering it.")
             for variant in tuple(left):
                 receive(VariantFinished(variant, lost))
 
@@ -242,8 +242,8 @@ class BatchRunner:
                 "to go on."
             )
         self._largest_share = max(self._largest_share, share)
-        state.jobs -= 1
-        self._job_ended.set()
+        state.items -= 1
+        self._item_ended.set()
 
     def _count_failure(self, state: _WorkerState, error: str) -> None:
         state.failures += 1
@@ -261,10 +261,10 @@ class BatchRunner:
 
     def _cap_has_room(self) -> bool:
         """Jobs go one at a time near the cap, and until the cost of one is known."""
-        jobs = sum(state.jobs for state in self._workers)
-        if not self._cap or not jobs:
+        items = sum(state.items for state in self._workers)
+        if not self._cap or not items:
             return True
-        return self._largest_share > 0 and self._spent() + (jobs + 1) * self._largest_share <= 1
+        return self._largest_share > 0 and self._spent() + (items + 1) * self._largest_share <= 1
 
     def _enforce_cap(self) -> None:
         if self._spent() >= 1:

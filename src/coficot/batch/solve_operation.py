@@ -10,7 +10,7 @@ from coficot.backends.ledger import Ledger
 from coficot.backends.prices import Prices
 from coficot.backends.remote import ServerSettings
 from coficot.batch.database import pack
-from coficot.batch.jobs import JobResult, VariantInfo
+from coficot.batch.work import VariantInfo, WorkResult
 from coficot.records import Bill, Label, StopReason, Trace, Vote
 from coficot.solver import Settings
 from coficot.solver.model_settings import VERIFIERS, PanelMember
@@ -109,10 +109,10 @@ class SolveOperation:
         warnings = [question.probe_warning(model), *(panel.notes if panel else ())]
         return VariantInfo(shown, model, others, " ".join(filter(None, warnings)) or None)
 
-    async def run(self, question: QuestionRunner, input: Any, ledger: Ledger) -> JobResult:
+    async def run(self, question: QuestionRunner, input: Any, ledger: Ledger) -> WorkResult:
         trace = await question.answer(ledger)
         summary = pack(TraceSummary.of(trace))
-        return JobResult(summary=summary, trace=pack(trace), complete=not ledger.failed)
+        return WorkResult(summary=summary, trace=pack(trace), complete=not ledger.failed)
 
 
 async def scoring_models(

@@ -10,7 +10,7 @@ from pathlib import Path
 from coficot.backends.base import Identity
 from coficot.backends.local.settings import FIRST_DEFAULT_MODEL
 from coficot.batch.database import FILE, connect_to_write, explained, pack, read_meta, unpack
-from coficot.batch.jobs import JobResult, digest
+from coficot.batch.work import WorkResult, digest
 from coficot.records import FREE, LOST, Call, Paid, Usage
 
 
@@ -59,12 +59,12 @@ class Store:
             rows = self._connection.execute(query, [digest(question)])
             return {key: zlib.decompress(reply).decode() for key, reply in rows}
 
-    def results(self, input_key: str) -> dict[str, JobResult]:
+    def results(self, input_key: str) -> dict[str, WorkResult]:
         """By variant key, and without their traces."""
         query = "SELECT arm, facts, complete, error FROM results WHERE task = ?"
         with explained(self._path):
             return {
-                key: JobResult(summary=summary, complete=bool(complete), error=error)
+                key: WorkResult(summary=summary, complete=bool(complete), error=error)
                 for key, summary, complete, error in self._connection.execute(query, [input_key])
             }
 
@@ -79,7 +79,7 @@ class Store:
         with self.transaction() as connection:
             connection.execute("REPLACE INTO calls VALUES (?, ?, ?)", row)
 
-    def save_result(self, input_key: str, variant_key: str, result: JobResult) -> None:
+    def save_result(self, input_key: str, variant_key: str, result: WorkResult) -> None:
         row = input_key, variant_key, result.complete, result.error, result.summary, result.trace
         with self.transaction() as connection:
             connection.execute("REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)", row)

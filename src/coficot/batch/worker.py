@@ -1,4 +1,4 @@
-"""Running jobs. A worker has no store: a job brings its stored replies, and new ones go back."""
+"""Running items. A worker has no store: an item brings its stored replies, and new ones go back."""
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from coficot.backends.base import Identity
 from coficot.backends.ledger import Ledger
 from coficot.batch.database import StoreError
-from coficot.batch.jobs import Input, Job, JobResult, Operation, Variant, VariantInfo, digest
+from coficot.batch.work import Input, Operation, Variant, VariantInfo, WorkItem, WorkResult, digest
 from coficot.errors import BackendError, CoficotError
 from coficot.records import Call, Event, Paid
 from coficot.solver.question_runner import QuestionRunner
@@ -28,7 +28,7 @@ class ReplyReceived:
 @dataclass(frozen=True, slots=True)
 class VariantFinished:
     variant: Variant
-    result: JobResult
+    result: WorkResult
 
 
 Message = Call | ReplyReceived | Paid | VariantFinished
@@ -53,7 +53,7 @@ class WorkerInfo:
 class Worker(Protocol):
     async def describe(self, variants: Sequence[Variant], example: Input) -> WorkerInfo: ...
 
-    async def work(self, job: Job, send: Send) -> None: ...
+    async def work(self, item: WorkItem, send: Send) -> None: ...
 
     def halt(self) -> None:
         """Start no more calls. Those in flight are still reported."""
@@ -70,8 +70,8 @@ class _Halted(Exception):
 
 
 @dataclass
-class _JobCallStore:
-    """A `CallStore` that reads a job's replies, and sends new ones to the runner."""
+class _ItemCallStore:
+    """A `CallStore` that reads an item's replies, and sends new ones to the runner."""
 
     replies: dict[str, str]
     send: Send
@@ -107,7 +107,7 @@ class LocalWorker:
         """Also runs each variant up to its first call, so that a fault shows before paying."""
         infos, keys = {}, {}
         for variant in variants:
-            store = _JobCallStore({}, lambda message: None, may_pay=lambda: False)
+            store = _ItemCallStore({}, lambda message: None, may_pay=lambda: False)
             question = prepare(self._solver, example.task, variant.changes)
             with suppress(_Halted):
                 await self._operation.run(question, example, store.ledger(question))
@@ -118,12 +118,12 @@ class LocalWorker:
             keys[variant.label, variant.seed] = digest(code, models, info.settings, variant.seed)
         return WorkerInfo(version("coficot"), infos, keys)
 
-    async def work(self, job: Job, send: Send) -> None:
+    async def work(self, item: WorkItem, send: Send) -> None:
         """The variants run one after another, so that no two pay for the same missing call."""
         with suppress(_Halted):
-            for variant in job.variants:
-                store = _JobCallStore(job.replies, send, lambda: not self._halted)
-                send(VariantFinished(variant, await self._run(job.input, variant, store)))
+            for variant in item.variants:
+                store = _ItemCallStore(item.replies, send, lambda: not self._halted)
+                send(VariantFinished(variant, await self._run(item.input, variant, store)))
 
     def halt(self) -> None:
         self._halted = True
@@ -131,7 +131,7 @@ class LocalWorker:
     async def aclose(self) -> None:
         await self._solver.aclose()
 
-    async def _run(self, input: Input, variant: Variant, store: _JobCallStore) -> JobResult:
+    async def _run(self, input: Input, variant: Variant, store: _ItemCallStore) -> WorkResult:
         try:
             question = prepare(self._solver, input.task, variant.changes)
             return await self._operation.run(question, input, store.ledger(question))
@@ -139,11 +139,11 @@ class LocalWorker:
             raise
         except CoficotError as error:
             general = isinstance(error, BackendError) and not error.blames_request
-            return JobResult(error=str(error), backend_error=str(error) if general else None)
+            return WorkResult(error=str(error), backend_error=str(error) if general else None)
         except Exception as error:
             # One odd question must not stop the rest. The error's text might quote an API key.
             bug = f"coficot itself failed ({type(error).__name__}); `coficot solve` shows where."
-            return JobResult(error=bug)
+            return WorkResult(error=bug)
 
 
 @cache

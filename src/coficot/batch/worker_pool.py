@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from coficot.backends.base import Backend
-from coficot.batch.jobs import Operation
+from coficot.batch.work import Operation
 from coficot.batch.worker import LocalWorker, Worker
 from coficot.errors import InputError, needs_extra
 from coficot.solver import Settings

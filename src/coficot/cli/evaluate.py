@@ -55,8 +55,8 @@ def evaluate(
 
     from rich.console import Console
 
-    from coficot.batch.jobs import variants_of
     from coficot.batch.spending_cap import SpendingCap
+    from coficot.batch.work import variants_of
     from coficot.batch.worker_pool import WorkerPool
     from coficot.cli.run_progress import RunProgress
     from coficot.cli.strategies import chosen_strategies

@@ -39,7 +39,7 @@ def replay(
 
     from rich.console import Console
 
-    from coficot.batch.jobs import variants_of
+    from coficot.batch.work import variants_of
     from coficot.cli.strategies import chosen_strategies
     from coficot.evaluation.data import read_pool
     from coficot.evaluation.replay import ReplaySettings, StrategyComparison, read_question

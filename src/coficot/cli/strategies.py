@@ -4,7 +4,7 @@ import re
 from itertools import takewhile
 from typing import Any
 
-from coficot.batch.jobs import Strategies
+from coficot.batch.work import Strategies
 from coficot.cli.options import parse_assignment
 from coficot.errors import InputError
 from coficot.evaluation.comparison_presets import preset

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from coficot.batch.jobs import Strategies
+from coficot.batch.work import Strategies
 from coficot.errors import InputError
 
 Rows = dict[str, dict[str, Any]]

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from coficot.answers import matches
 from coficot.batch.database import unpack
-from coficot.batch.jobs import Variant
 from coficot.batch.runner import ProgressDisplay, RunStatus, start_runner
 from coficot.batch.solve_operation import SolveOperation, TraceSummary
 from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.store import open_store
+from coficot.batch.work import Variant
 from coficot.batch.worker import VariantFinished
 from coficot.batch.worker_pool import WorkerPool
 from coficot.errors import CoficotError

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from coficot.answers import infer_kind, matches
-from coficot.batch.jobs import digest
 from coficot.batch.solve_operation import TraceSummary
+from coficot.batch.work import digest
 from coficot.errors import InputError
 from coficot.evaluation.data import Dataset, Problem
 from coficot.method.checking import Checker

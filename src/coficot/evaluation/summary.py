@@ -9,8 +9,8 @@ from statistics import fmean
 from typing import Any, Literal, NamedTuple, get_args
 
 from coficot.answers import matches
-from coficot.batch.jobs import model_names
 from coficot.batch.store import NOTHING_SPENT, Spending
+from coficot.batch.work import model_names
 from coficot.evaluation.grading import Outcome
 from coficot.evaluation.manifest import Manifest
 from coficot.evaluation.statistics import Estimate, Moments, accuracy, paired_difference, quantile

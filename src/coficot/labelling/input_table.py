@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from coficot.batch.jobs import digest
+from coficot.batch.work import digest
 from coficot.errors import InputError
 from coficot.labelling.paths import RunPaths
 from coficot.labelling.spool import Spool

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from coficot.backends.ledger import Ledger
 from coficot.batch.database import pack, unpack
-from coficot.batch.jobs import JobResult
 from coficot.batch.solve_operation import SolveOperation
 from coficot.batch.store import Store
+from coficot.batch.work import WorkResult
 from coficot.labelling.input_table import InputRow
 from coficot.records import FieldVote, Task, Trace
 from coficot.solver.gold import ComparableAnswer
@@ -80,13 +80,13 @@ class RowAnswer:
 
 
 class AnswerRowOperation(SolveOperation):
-    async def run(self, question: QuestionRunner, input: RowJob, ledger: Ledger) -> JobResult:
+    async def run(self, question: QuestionRunner, input: RowJob, ledger: Ledger) -> WorkResult:
         trace = await replace(question, escalates=input.escalates).answer(ledger)
         if input.escalates and ledger.failed and not trace.escalated:
             error = f"The stronger model failed. {' '.join(trace.notes)}"
-            return JobResult(error=error, backend_error=error)
+            return WorkResult(error=error, backend_error=error)
         summary = pack(RowAnswer.of(trace, not ledger.failed))
-        return JobResult(summary=summary, trace=pack(trace), complete=not ledger.failed)
+        return WorkResult(summary=summary, trace=pack(trace), complete=not ledger.failed)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
-from coficot.batch.jobs import Variant, model_names
 from coficot.batch.runner import BatchRunner, ProgressDisplay, start_runner
 from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.store import open_store
+from coficot.batch.work import Variant, model_names
 from coficot.batch.worker_pool import WorkerPool
 from coficot.errors import CoficotError, InputError
 from coficot.evaluation.statistics import Moments, accuracy

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from coficot.backends.local.job import Delivery, Job, JobResult
+from coficot.backends.local.job import Delivery, Job, WorkResult
 from coficot.backends.local.model_runners import TokenSequence
 from coficot.backends.local.prompt_encoder import EncodedPrompt
 from coficot.backends.local.sampling import Drawn
@@ -58,7 +58,7 @@ class CandidateTree:
                 completion_tokens=self._read,
                 probabilities=tuple(self._probabilities),
             )
-            self.delivery.send(JobResult(completion, self.prompt.tokens))
+            self.delivery.send(WorkResult(completion, self.prompt.tokens))
         return children
 
 

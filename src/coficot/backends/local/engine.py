@@ -9,7 +9,7 @@ import torch
 from coficot.backends.base import Identity
 from coficot.backends.local.candidates import CandidateTree
 from coficot.backends.local.grammar import Grammars
-from coficot.backends.local.job import Delivery, Job, JobResult
+from coficot.backends.local.job import Delivery, Job, WorkResult
 from coficot.backends.local.loading import free_memory
 from coficot.backends.local.model_runners import make_runner
 from coficot.backends.local.precision import prepare
@@ -57,7 +57,7 @@ class Engine:
             directions=directions,
         )
 
-    def jobs(self, requests: Sequence[Request], deliver: Callable[[JobResult], None]) -> list[Job]:
+    def jobs(self, requests: Sequence[Request], deliver: Callable[[WorkResult], None]) -> list[Job]:
         """A job for each request that can run. The others' failures are delivered at once."""
         jobs: list[Job] = []
         last: tuple[Request, ReplyForm, EncodedPrompt] | None = None

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from coficot.backends.local.engine import Engine
-    from coficot.backends.local.job import JobResult
+    from coficot.backends.local.job import WorkResult
 
 
 class LocalGenerator:
@@ -58,9 +58,9 @@ class LocalGenerator:
     ) -> AsyncGenerator[Completion | Failure, None]:
         engine = await self._engine()
         loop = asyncio.get_running_loop()
-        results: asyncio.Queue[JobResult] = asyncio.Queue()
+        results: asyncio.Queue[WorkResult] = asyncio.Queue()
 
-        def deliver(result: "JobResult") -> None:
+        def deliver(result: "WorkResult") -> None:
             with suppress(RuntimeError):  # The caller's loop has closed.
                 loop.call_soon_threadsafe(results.put_nowait, result)
 

@@ -12,7 +12,7 @@ from coficot.errors import BackendError, CoficotError
 from coficot.records import Completion, Failure, Request, Usage
 
 
-class JobResult(NamedTuple):
+class WorkResult(NamedTuple):
     reply: Completion | Failure
     prompt: tuple[int, ...] = ()
     states: NDArray[Any] | None = None
@@ -21,7 +21,7 @@ class JobResult(NamedTuple):
 class Delivery:
     """Hands over one request's result, at most once."""
 
-    def __init__(self, request: Request, deliver: Callable[[JobResult], None]) -> None:
+    def __init__(self, request: Request, deliver: Callable[[WorkResult], None]) -> None:
         self.request = request
         self.over = False
         """Answered or cancelled. Any thread may set this; the scheduler then drops its jobs."""
@@ -29,13 +29,13 @@ class Delivery:
         """So far, for the bill of a request that is cancelled."""
         self._deliver = deliver
 
-    def send(self, result: JobResult) -> None:
+    def send(self, result: WorkResult) -> None:
         if not self.over:
             self.over = True
             self._deliver(result)
 
     def fail(self, error: CoficotError) -> None:
-        self.send(JobResult(Failure(self.request, error)))
+        self.send(WorkResult(Failure(self.request, error)))
 
     def fail_on_nan(self) -> None:
         self.fail(BackendError("The model's output is not a number; set `precision` to exact."))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from coficot.backends.local.detokenizer import THINK_END, Detokenizer
 from coficot.backends.local.grammar import Grammars, grammar_error
-from coficot.backends.local.job import Delivery, Job, JobResult
+from coficot.backends.local.job import Delivery, Job, WorkResult
 from coficot.backends.local.model_runners import TokenSequence
 from coficot.backends.local.prompt_encoder import EncodedPrompt
 from coficot.backends.local.request_fields import ReplyForm, as_tool_call
@@ -176,7 +176,7 @@ class WritingJob:
             tokens=tokens,
             thinking=self._reply.thought,
         )
-        self.delivery.send(JobResult(completion, self._prompt.tokens, states))
+        self.delivery.send(WorkResult(completion, self._prompt.tokens, states))
 
 
 def _halved(state: Tensor) -> Tensor:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from coficot.backends.probe import StateRecorder
-from coficot.batch.jobs import Strategies, variants_of
 from coficot.batch.runner import ProgressDisplay
 from coficot.batch.spending_cap import SpendingCap
+from coficot.batch.work import Strategies, variants_of
 from coficot.batch.worker_pool import WorkerPool
 from coficot.errors import CoficotError, InputError
 from coficot.evaluation.calibration.labelled_questions import check_size

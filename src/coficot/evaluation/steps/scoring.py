@@ -7,11 +7,11 @@ from pathlib import Path
 from coficot.backends.budget import UNLIMITED
 from coficot.backends.ledger import Ledger
 from coficot.batch.database import pack, unpack
-from coficot.batch.jobs import JobResult, Variant, VariantInfo
 from coficot.batch.runner import ProgressDisplay, RunStatus, start_runner
 from coficot.batch.solve_operation import scoring_models
 from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.store import open_store
+from coficot.batch.work import Variant, VariantInfo, WorkResult
 from coficot.batch.worker import VariantFinished
 from coficot.batch.worker_pool import WorkerPool
 from coficot.errors import CoficotError, InputError
@@ -59,7 +59,7 @@ class ScoreStepsOperation:
         shown = {**settings.method.model_dump(mode="json"), "prm": name}
         return VariantInfo(shown, model, await scoring_models(question, {"prm": name}))
 
-    async def run(self, question: QuestionRunner, input: Solution, ledger: Ledger) -> JobResult:
+    async def run(self, question: QuestionRunner, input: Solution, ledger: Ledger) -> WorkResult:
         name, writer = scorer_name(question.settings), question.models.writer
         if name in TOKEN_SCORERS and not writer.backend.capabilities.logits:
             raise InputError(
@@ -80,7 +80,7 @@ class ScoreStepsOperation:
             chain = Chain(chain.id, steps.to_steps(pieces, reply.tokens))
         (verdicts,) = await scorer.score_steps(question.task, [chain])
         scores = StepScores(tuple(verdicts), sum(ledger.attributed.roles.values(), FREE))
-        return JobResult(summary=pack(scores), complete=not ledger.failed)
+        return WorkResult(summary=pack(scores), complete=not ledger.failed)
 
 
 async def score_solutions(
@@ -92,7 +92,7 @@ async def score_solutions(
     progress: ProgressDisplay,
 ) -> list[StepScores]:
     """Raises unless all are scored, since figures on the part that was would be biased."""
-    results: dict[Solution, JobResult] = {}
+    results: dict[Solution, WorkResult] = {}
 
     def keep(solution: Solution, finished: Sequence[VariantFinished], status: RunStatus) -> None:
         results[solution] = finished[0].result

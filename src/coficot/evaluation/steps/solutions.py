@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from coficot.batch.jobs import digest
+from coficot.batch.work import digest
 from coficot.errors import InputError
 from coficot.records import Chain, Step, Task
 from coficot.tables import Row, quote, read_json_lines

@@ -49,7 +49,7 @@ class Variant:
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class WorkItem:
     input: Input
     variants: Sequence[Variant]
     replies: dict[str, str]
@@ -57,7 +57,7 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class JobResult:
+class WorkResult:
     """What one variant made of one input."""
 
     summary: bytes | None = None
@@ -88,7 +88,7 @@ class Operation(Protocol):
 
     async def describe(self, question: QuestionRunner) -> VariantInfo: ...
 
-    async def run(self, question: QuestionRunner, input: Any, ledger: Ledger) -> JobResult: ...
+    async def run(self, question: QuestionRunner, input: Any, ledger: Ledger) -> WorkResult: ...
 
 
 def variants_of(settings: Settings, strategies: Strategies, seeds: int) -> tuple[Variant, ...]:
