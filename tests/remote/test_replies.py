@@ -101,7 +101,7 @@ async def test_missing_usage_is_estimated_and_said_to_be():
         async with connect(server.url) as generator:
             replies = await ask(generator, wave(2))
     assert paid(replies) == Usage(4, 0, 6, calls=1, estimated_calls=1)
-    assert "estimated from length" in generator.notes[0]
+    assert "estimated from length" in replies[0].notes[0] and not generator.notes
 
 
 @given(
@@ -134,8 +134,8 @@ async def test_logprobs_of_split_characters_placeholders_and_an_end_token():
 async def test_logprobs_that_never_come_are_noted():
     with MockServer(dialect=Dialect(ignores=("logprobs",))) as server:
         async with connect(server.url, logprobs=True) as generator:
-            await ask(generator, wave())
-    assert generator.notes == ("The server gave no log-probabilities, though asked for them.",)
+            reply, *_ = await ask(generator, wave())
+    assert reply.notes == ("The server gave no log-probabilities, though asked for them.",)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ async def test_a_prompt_that_just_fits_ollama_is_answered_with_a_note():
         async with connect(server.url) as generator:
             (reply,) = await ask(generator, wave(messages=messages))
     assert reply.text.endswith("The answer is 4.")
-    assert "outgrew Ollama's context of 100" in generator.notes[0]
+    assert "outgrew Ollama's context of 100" in reply.notes[0]
 
 
 async def test_ollama_restarted_with_a_larger_context_is_believed():

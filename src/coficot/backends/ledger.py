@@ -64,6 +64,8 @@ class Ledger:
         """Why the budget last held a call back."""
         self.failed = False
         """A request or a score failed for good, so asking again may give a fuller result."""
+        self.notes: set[str] = set()
+        """Those of this question's own replies."""
         self.spent = BudgetUse()
         """Against the budget. A call that is not fully known counts at its worst."""
         self.reserved: dict[Wave, BudgetUse] = {}

@@ -89,6 +89,7 @@ class MeteredGenerator:
                 async for reply in replies:
                     if isinstance(reply, Completion):
                         wave.attribute(_prompt_once(reply, prompts_seen))
+                        self.ledger.notes.update(reply.notes)
                     elif not isinstance(reply.error, BudgetSpent):
                         self.ledger.failed = True
                     yield reply

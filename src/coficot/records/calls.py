@@ -91,6 +91,8 @@ class Completion:
     """How long it took when it was first made. Generators leave this alone."""
     thinking: str = ""
     """What a reasoning model thought before `text`, if it shows that."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about this reply. They go into its question's trace."""
 
     @property
     def paid(self) -> Usage:

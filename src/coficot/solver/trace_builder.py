@@ -37,6 +37,7 @@ class TraceBuilder:
             *(self.panel.notes if self.panel else ()),
             *result.notes,
             *_closing_notes(state, self.choice, asked.reader),
+            *sorted(ledger.notes),
             *self.backend_notes,
         ]
         stop = _stop_reason(stop, state, ledger)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -37,6 +37,8 @@ class CallHeaders:
     """Headers for all the calls that one request to the endpoint causes, and those of replies."""
 
     sent: dict[str, str]
+    turn: Callable[[Connection, int], AbstractAsyncContextManager[None]] | None = None
+    """Waits for the caller's share of a connection's slots, given their number."""
     received: dict[Connection, Mapping[str, str]] = field(default_factory=dict)
     """Of each server's latest reply."""
 
@@ -59,7 +61,8 @@ class Connection:
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
         """Wait for a place among the requests in flight, and for any `Retry-After` to pass."""
-        async with self._slots:
+        turn = (call := CALL_HEADERS.get()) and call.turn
+        async with turn(self, self._settings.concurrency) if turn else nullcontext(), self._slots:
             await self.pause()
             yield
 

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pydantic import ValidationError
@@ -45,6 +45,9 @@ TRUNCATED_RATIO = 0.6
 # Ollama cuts a prompt to half its context plus half of `num_keep`, which is commonly 4 or 24.
 MOST_OVER_HALF = 13
 
+UNCOUNTED = "The server left tokens uncounted, so they are estimated from length."
+
+_LARGER_CONTEXT = "restart it with a larger OLLAMA_CONTEXT_LENGTH"
 _SHORT_TOKEN = re.compile(r"[A-Za-z]{1,3}|\S")
 
 
@@ -80,8 +83,9 @@ class ResponseHandler:
         answered, unanswered = requests[: len(samples)], requests[len(samples) :]
         samples = samples[: len(requests)]
         self._learn(reply, body, samples, usage)
+        notes = tuple(self._notes(body, samples, usage, ollama))
         replies = [
-            self._outcome(request, sample, share, usage.prompt_tokens)
+            self._outcome(request, sample, share, usage.prompt_tokens, notes)
             for request, sample, share in zip(
                 answered, samples, split_usage(usage, samples), strict=True
             )
@@ -95,7 +99,12 @@ class ResponseHandler:
         return replies
 
     def _outcome(
-        self, request: Request, sample: Sample, share: Usage, prompt_tokens: int
+        self,
+        request: Request,
+        sample: Sample,
+        share: Usage,
+        prompt_tokens: int,
+        notes: tuple[str, ...],
     ) -> Completion | Failure:
         finish = (sample.finish or "").lower()
         if finish.startswith(FILTERED):
@@ -117,6 +126,7 @@ class ResponseHandler:
             tokens=sample.tokens,
             share=share,
             thinking=sample.thinking,
+            notes=notes,
         )
 
     def _with_probabilities(self, reply: Completion, choice: Choice) -> Completion:
@@ -136,12 +146,19 @@ class ResponseHandler:
             self.quirks.n_is_usable = False
         if usage.thinking_tokens:
             self.quirks.saw_thinking()
+
+    def _notes(
+        self, body: Body, samples: Sequence[Sample], usage: Usage, ollama: bool
+    ) -> Iterator[str]:
+        """What is true of this reply, and need not be of the next."""
         if usage.estimated_calls:
-            self.quirks.note("The server left tokens uncounted, so they are estimated from length.")
+            yield UNCOUNTED
         written = any(sample.text for sample in samples)
         for_tokens = body.get("logprobs") and body.get("top_logprobs", 1) == 1
         if for_tokens and written and not any(sample.tokens for sample in samples):
-            self.quirks.note("The server gave no log-probabilities, though asked for them.")
+            yield "The server gave no log-probabilities, though asked for them."
+        if ollama and usage.prompt_tokens < self._context < usage.total_tokens:
+            yield f"A reply outgrew Ollama's context of {self._context} tokens; {_LARGER_CONTEXT}."
 
     async def _check_ollama_context(self, usage: Usage, prompt: list[str]) -> InputError | None:
         """Ollama drops whole messages, then tokens, from a long prompt, and answers the rest."""
@@ -160,14 +177,11 @@ class ResponseHandler:
         context = await self._ollama_context(read_after=now - OLLAMA_CONTEXT_SECONDS)
         if is_cut(context):  # Never reject a paid sample on an old figure.
             context = await self._ollama_context(read_after=now)
-        fix = "restart it with a larger OLLAMA_CONTEXT_LENGTH"
         if is_cut(context):
             return InputError(
                 f"{self._connection.name} read only {usage.prompt_tokens} tokens of a prompt that "
-                f"is too long for its context of {context}; {fix}."
+                f"is too long for its context of {context}; {_LARGER_CONTEXT}."
             )
-        if usage.prompt_tokens < context < usage.total_tokens:
-            self.quirks.note(f"A reply outgrew Ollama's context of {context} tokens; {fix}.")
         return None
 
     async def _ollama_context(self, read_after: float) -> int:
