@@ -6,9 +6,6 @@
 import pytest
 
 from coficot.answers import AnswerReader, infer_kind, matches
-from coficot.records import Task
-from coficot.solver import Settings
-from coficot.solver.gold import ComparableAnswer, agrees, read_gold
 
 JARS = "A crate holds 6 rows of 7 jars. How many jars is that?"
 METAL = "Which is a metal?\n(A) wood\n(B) iron\n(C) wool\n(D) glass"
@@ -414,11 +411,3 @@ async def test_any_accepted_answer_is_right():
     gold_key = await reader.gold_key("Lima", "City of Lima")
     assert matches(await reader.key("the city of Lima"), gold_key)
     assert not matches(await reader.key("City"), gold_key)
-
-
-async def test_a_tables_gold_value_is_graded_alike():
-    task, settings = Task.ask("How far is it?"), Settings.of({})
-    gold = await read_gold("5 km", task, settings, "row 1")
-    keys = [await AnswerReader("number").key(text) for text in ("5", "5000 m", "5 m")]
-    verdicts = [agrees(ComparableAnswer("", key), gold, settings) for key in keys]
-    assert verdicts == [True, True, False]

@@ -2,10 +2,14 @@
 
 Voting needs an equality that is transitive, and grading does not: 5 is right for a gold of `5 km`
 and for one of `5 m`. So a gold key lists the keys that it accepts, and `matches` compares.
+It needs no settings, so a stored run is graded from its store alone.
 """
 
+import hashlib
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from functools import lru_cache
 
@@ -18,6 +22,8 @@ MIN_DIGITS = 6
 _SEPARATOR = "\x1f"
 _NO_UNIT = " [no unit]"
 """Ends a key that is right only as a bare number, because the gold's own unit is known."""
+_EXACTLY, _BETWEEN, _FIELDS = "\x1eexactly ", "\x1ebetween ", "\x1efields "
+_VERDICTS = "\x1everdicts "
 _RATIONAL = re.compile(r"-?\d{1,1500}(?:/[1-9]\d{0,1500})?")
 _IRRATIONAL = re.compile(r"≈(-?\d+\.\d*(?:e[-+]?\d{1,3})?)")
 
@@ -25,6 +31,36 @@ _IRRATIONAL = re.compile(r"≈(-?\d+\.\d*(?:e[-+]?\d{1,3})?)")
 def matches(key: str | None, gold_key: str | None) -> bool:
     """Whether an answer with this key is right, given a key from `AnswerReader.gold_key`."""
     return key is not None and gold_key is not None and (key == gold_key or _accepts(gold_key, key))
+
+
+def shown_matches(shown: str | None, key: str | None, gold_key: str | None) -> bool:
+    """For a result, whose `key` is its winning vote's: a mean rating is no chain's own."""
+    if shown is None or gold_key is None:
+        return False
+    if (verdict := _verdicts(gold_key).get(_digest(shown))) is not None:
+        return verdict
+    return matches(shown if gold_key.startswith(_BETWEEN) else key, gold_key)
+
+
+def with_verdicts(gold_key: str, verdicts: Mapping[str, bool]) -> str:
+    """It then also holds the grades of these shown answers, which had to be run to be graded."""
+    known = {_digest(shown): verdict for shown, verdict in verdicts.items()}
+    return f"{gold_key}{_SEPARATOR}{_VERDICTS}{json.dumps(known)}"
+
+
+def exactly(key: str) -> str:
+    """The gold key that accepts this key alone, even if it looks like a time or a quantity."""
+    return _EXACTLY + key
+
+
+def between(low: float, high: float) -> str:
+    """The gold key that accepts any number in this range."""
+    return f"{_BETWEEN}{low!r} {high!r}"
+
+
+def with_fields(fields: Iterable[tuple[Sequence[str], str]]) -> str:
+    """The gold key that accepts any object with these keys, which are JSON, at these paths."""
+    return _FIELDS + json.dumps([[path, json.loads(key)] for path, key in fields])
 
 
 def joined(accepted: Iterable[str]) -> str | None:
@@ -58,6 +94,12 @@ def _accepts(gold_key: str, key: str) -> bool:
 
 
 def _is_same(key: str, gold: str) -> bool:
+    if gold.startswith((_BETWEEN, _FIELDS)):
+        with suppress(ValueError, RecursionError):
+            return _is_between(key, gold) if gold.startswith(_BETWEEN) else _has_fields(key, gold)
+        return False
+    if gold.startswith(_EXACTLY):
+        return key == gold.removeprefix(_EXACTLY)
     if gold.endswith(_NO_UNIT):
         return _is_same_number(key, gold.removesuffix(_NO_UNIT))
     if quantity := Quantity.from_key(key):
@@ -67,6 +109,30 @@ def _is_same(key: str, gold: str) -> bool:
         values = [quantity.value, *[quantity.value / 100] * (quantity.unit == PERCENT)]
         return any(_is_same_number(str(value), gold) for value in values)
     return gold in clock.less_exact(key) or _is_same_number(key, gold)
+
+
+def _verdicts(gold_key: str) -> dict[str, bool]:
+    return dict(json.loads(gold_key.partition(_VERDICTS)[2] or "{}"))
+
+
+def _digest(shown: str) -> str:
+    return hashlib.blake2b(shown.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def _is_between(key: str, gold: str) -> bool:
+    low, high = map(float, gold.removeprefix(_BETWEEN).split())
+    return low <= float(key) <= high
+
+
+def _has_fields(key: str, gold: str) -> bool:
+    whole = json.loads(key)
+    for path, expected in json.loads(gold.removeprefix(_FIELDS)):
+        value = whole
+        for name in path:
+            value = value.get(name) if isinstance(value, dict) else None
+        if json.dumps(value) != json.dumps(expected):  # As text, since True == 1.
+            return False
+    return True
 
 
 def _is_same_number(first: str, second: str) -> bool:

@@ -6,23 +6,24 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from coficot.answers import matches
+from coficot.answers.gold import shown_matches
 from coficot.batch.database import unpack
 from coficot.batch.runner import ProgressDisplay, RunStatus, start_runner
 from coficot.batch.solve_operation import SolveOperation, TraceSummary
 from coficot.batch.spending_cap import SpendingCap
-from coficot.batch.store import open_store
+from coficot.batch.store import Store, open_store
 from coficot.batch.work import Variant
 from coficot.batch.worker import VariantFinished
 from coficot.batch.worker_pool import WorkerPool
 from coficot.errors import CoficotError
 from coficot.evaluation.data import Dataset
 from coficot.evaluation.exports import export
-from coficot.evaluation.grading import EvalQuestion, questions_of
+from coficot.evaluation.grading import EvalQuestion, graded_by_results, questions_of
 from coficot.evaluation.manifest import Manifest
 from coficot.evaluation.run_directories import directories_for
-from coficot.evaluation.store import read_manifest, save_run
+from coficot.evaluation.store import read_manifest, save_gold_key, save_run
 from coficot.evaluation.summary import Summary
+from coficot.solver import Settings
 
 FEWEST_TO_WARN = 4
 """Chains without an answer."""
@@ -64,8 +65,20 @@ async def evaluate(
                 save_run(store, manifest, own, runner.infos[0].keys)
             for dataset, store, own in runs:
                 await runner.run(dataset.name, store, own, _RunningResults(progress).add)
+                if settings.checks.database or settings.checks.compare:
+                    await _grade_by_results(store, own, settings)
         summaries = [export(directory, pool=export_pool) for directory in directories]
     return EvalResult(directories, summaries, runner.stopped or _failures(summaries))
+
+
+async def _grade_by_results(
+    store: Store, questions: Sequence[EvalQuestion], settings: Settings
+) -> None:
+    for position, question in enumerate(questions):
+        blobs = [result.summary for result in store.results(question.key).values()]
+        answers = {unpack(TraceSummary, blob).answer for blob in blobs if blob}
+        if key := await graded_by_results(question, filter(None, answers), settings):
+            save_gold_key(store, position, key)
 
 
 class _RunningResults:
@@ -87,7 +100,8 @@ class _RunningResults:
             summary = unpack(TraceSummary, own.result.summary)
             self._warn_of_unanswered(summary)
             if question.gold_key is not None:
-                self._right[own.variant.label] += matches(summary.key, question.gold_key)
+                right = shown_matches(summary.answer, summary.key, question.gold_key)
+                self._right[own.variant.label] += right
                 self._graded[own.variant.label] += 1
         status.rates = {label: self._right[label] / n for label, n in self._graded.items()}
 

@@ -1,18 +1,17 @@
 """Gold answers as keys, and whether a result matches them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from coficot.answers import infer_kind, matches
+from coficot.answers.gold import shown_matches, with_verdicts
 from coficot.batch.solve_operation import TraceSummary
 from coficot.batch.work import digest
-from coficot.errors import InputError
 from coficot.evaluation.data import Dataset, Problem
-from coficot.method.checking import Checker
-from coficot.records import Answer, Task
+from coficot.records import Task
 from coficot.solver import Settings
-from coficot.solver.answer_format import AnswerFormat
+from coficot.solver.grading import Gold, Grader
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +20,7 @@ class EvalQuestion:
 
     problem: Problem
     gold_key: str | None
+    gold_text: str | None = None
 
     @property
     def task(self) -> Task:
@@ -48,11 +48,9 @@ class Outcome:
 
     def is_correct(self, gold_key: str | None) -> bool | None:
         """`None` with no gold answer, and after an error, which is not a wrong answer."""
-        return (
-            None
-            if gold_key is None or self.summary is None
-            else matches(self.summary.key, gold_key)
-        )
+        if gold_key is None or self.summary is None:
+            return None
+        return shown_matches(self.summary.answer, self.summary.key, gold_key)
 
     def grade(self, gold_key: str | None) -> str:
         if self.summary is None:
@@ -64,7 +62,7 @@ class Outcome:
     def answer_key(self, gold_key: str | None) -> str | None:
         """Equal for equal answers, and for all right ones."""
         key = self.summary.key if self.summary else None
-        return gold_key if matches(key, gold_key) else key
+        return gold_key if self.is_correct(gold_key) else key
 
     def counts(self, gold_key: str | None) -> Counter[str]:
         """What it adds to its strategy's counts. The report finds a count's questions by these."""
@@ -83,7 +81,8 @@ class Outcome:
             failed_chains=trace.failed_chains,
         )
         changes = [
-            ("refinement", trace.first_key, trace.own_key, 1),
+            # A merged object or a mean differs from the first vote's winner, with nothing refined.
+            ("refinement", trace.first_key, trace.own_key, bool(trace.refinements)),
             ("escalation", trace.own_key, trace.key, 1),
             *(("chains", *refinement) for refinement in trace.refinements),
         ]
@@ -101,27 +100,22 @@ async def questions_of(dataset: Dataset, settings: Settings) -> Sequence[EvalQue
         asked = checks.kind or settings.method.kind or given.kind or infer_kind(given.question)
         # Only checks read the row, and a run stores its problems.
         problem = replace(given, kind=asked, row=given.row if is_checked else {})
-        key = None
-        if problem.answer is not None and (key := await _gold_key(problem, settings)) is None:
-            raise InputError(
-                f"In {dataset.name}, question {problem.id!r:.60} has the gold answer "
-                f"{problem.answer!r:.60}, which nothing could match; correct it or empty it."
+        question = EvalQuestion(problem, None)
+        if problem.answer is not None:
+            place = f"In {dataset.name}, question {problem.id!r:.60}"
+            gold = await Grader(question.task, settings).read(
+                problem.answer, place, problem.aliases
             )
-        questions.append(EvalQuestion(problem, key))
+            question = EvalQuestion(problem, gold.key, gold.text)
+        questions.append(question)
     return questions
 
 
-async def _gold_key(problem: Problem, settings: Settings) -> str | None:
-    """Where answers are compared by their results, so is the gold one."""
-    assert problem.answer is not None
-    asked = replace(AnswerFormat.of(EvalQuestion(problem, None).task, settings), extract=None)
-    key = await asked.reader.gold_key(problem.answer, *problem.aliases)
-    if key is None or not (settings.checks.compare or settings.checks.database):
-        return key
-    comparing = [
-        c for c in settings.checks.checks_for(problem.row, settings.code) if not c.can_pass
-    ]
-    parsed = asked.declared and asked.declared.parse(problem.answer)
-    gold = parsed or Answer(problem.answer, await asked.reader.key(problem.answer) or key)
-    result, key = await Checker(comparing, asked.value).result(gold)
-    return key if result.status == "allowed" else None
+async def graded_by_results(
+    question: EvalQuestion, answers: Iterable[str], settings: Settings
+) -> str | None:
+    """Its gold key with each answer's grade, since keys cannot say all that the grader does."""
+    if question.gold_key is None or question.gold_text is None:
+        return None
+    grader, gold = Grader(question.task, settings), Gold(question.gold_text, question.gold_key)
+    return with_verdicts(gold.key, {own: await grader.is_right(own, gold) for own in answers})

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from coficot.answers import matches
+from coficot.answers.gold import shown_matches
 from coficot.batch.database import FILE, connect_to_read, explained, pack, read_meta, unpack
 from coficot.batch.solve_operation import TraceSummary
 from coficot.batch.store import Store, read_spending
@@ -72,7 +72,8 @@ class StoredRun:
                         continue
                     trace, correct = unpack(Trace, blob) if blob else None, None
                     if trace and gold_key is not None:
-                        correct = bool(trace.votes) and matches(trace.votes[0].key, gold_key)
+                        key = trace.votes[0].key if trace.votes else None
+                        correct = shown_matches(trace.answer, key, gold_key)
                     yield Result(problem, label, seed, trace, error, correct, gold_key)
 
     def _problems(self) -> Iterator[tuple[str, str | None, Problem]]:
@@ -137,3 +138,8 @@ def save_run(
             "INSERT INTO arms VALUES (?, ?, ?, ?)",
             ((i, key, label, seed) for i, ((label, seed), key) in enumerate(variant_keys.items())),
         )
+
+
+def save_gold_key(store: Store, position: int, key: str) -> None:
+    with store.transaction() as connection:
+        connection.execute("UPDATE problems SET gold_key = ? WHERE position = ?", [key, position])

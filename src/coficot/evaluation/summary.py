@@ -71,7 +71,7 @@ class StrategySummary:
     """`None`, like `interval` and `ceiling`, where no finished question has a gold answer."""
     interval: tuple[float, float] | None
     ceiling: float | None
-    """How often some chain was right."""
+    """How often the answer, or some chain, was right."""
     differences: Mapping[str, Estimate]
     """This strategy's accuracy minus each other's, paired by question."""
     pairs: Mapping[str, Pair] = field(default_factory=dict)
@@ -298,8 +298,8 @@ class _StrategyTotals:
         self._seconds += trace.seconds
         self._rounded_seconds[float(f"{trace.seconds:.3g}")] += 1
         if gold is not None:
-            self._right.append(matches(trace.key, gold))
-            self._any_right.append(any(matches(key, gold) for key in trace.keys))
+            self._right.append(is_right := bool(outcome.is_correct(gold)))
+            self._any_right.append(is_right or any(matches(key, gold) for key in trace.keys))
 
     def end_question(self) -> None:
         if self._right:

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from coficot.errors import InputError
 from coficot.labelling.paths import RunPaths
 from coficot.solver import Settings
-from coficot.solver.gold import TIE
+from coficot.solver.grading import TIE
 from coficot.tables import limits, quote
 
 

@@ -11,7 +11,7 @@ from coficot.labelling.paths import RunPaths
 from coficot.labelling.spool import Spool
 from coficot.plurals import counted
 from coficot.solver import Settings
-from coficot.solver.gold import ComparableAnswer, read_gold
+from coficot.solver.grading import Gold, Grader
 from coficot.solver.row_prompt import (
     AmbiguousColumn,
     RowPrompt,
@@ -40,7 +40,7 @@ class InputRow(NamedTuple):
     """Of all that its answer depends on."""
     texts: dict[str, str] | None = None
     """The cells that the prompt shows."""
-    gold: ComparableAnswer | None = None
+    gold: Gold | None = None
     drawn: bool = False
 
     @property
@@ -154,6 +154,6 @@ async def _read_row(
         question,
         key=digest(question.text, question.swapped, cells),
         texts=texts,
-        gold=await read_gold(written, question.task, settings, row.place) if written else None,
+        gold=await Grader(question.task, settings).read(written, row.place) if written else None,
         drawn=DRAW in row.cells and cell_text(row, DRAW) is not None,
     )

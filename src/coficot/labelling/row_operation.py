@@ -9,8 +9,7 @@ from coficot.batch.solve_operation import SolveOperation
 from coficot.batch.store import Store
 from coficot.batch.work import WorkResult
 from coficot.labelling.input_table import InputRow
-from coficot.records import FieldVote, Task, Trace
-from coficot.solver.gold import ComparableAnswer
+from coficot.records import Answer, FieldVote, Task, Trace
 from coficot.solver.question_runner import QuestionRunner
 from coficot.solver.row_prompt import RowQuestion
 
@@ -49,7 +48,7 @@ class RowJobs:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RowAnswer:
-    answer: ComparableAnswer | None
+    answer: Answer | None
     confidence: float | None
     unsettled: bool
     escalated: bool
@@ -66,7 +65,7 @@ class RowAnswer:
         # Stored replies are only in `charged`, and a prompt that was read many times in `usage`.
         is_fresh = trace.usage.total_tokens >= trace.charged.total_tokens
         return cls(
-            answer=ComparableAnswer.of(trace),
+            answer=None if trace.answer is None else Answer(trace.answer, trace.votes[0].key),
             confidence=trace.confidence,
             unsettled=trace.unsettled,
             escalated=trace.escalated,

@@ -29,7 +29,7 @@ from coficot.labelling.summary import RowNotes, TableResult, TableSummary
 from coficot.method.error_promise import fewest_labels
 from coficot.plurals import counted
 from coficot.solver import Settings
-from coficot.solver.gold import agrees
+from coficot.solver.grading import Grader
 from coficot.solver.table_promise import Promise, Reference, RowGrades
 from coficot.tables.rows import Column
 from coficot.tables.writing import Table
@@ -66,12 +66,12 @@ class TableRun:
         if own.max_error and not own.gold:
             await self._ask_reference(reference_rows or math.ceil(REFERENCE_ERRORS / own.max_error))
         if own.gold or own.max_error:
-            self._grade()
+            await self._grade()
         if own.max_error:
             against: Reference = "gold" if own.gold else "escalate"
             self._promise = self._grades.promise(own.max_error, against, not self.runner.stopped)
             await self._escalate_rest(self._promise)
-        return self._write()
+        return await self._write()
 
     async def answer(
         self, name: str, wanted: Callable[[InputRow], bool], escalates: bool | None
@@ -90,24 +90,25 @@ class TableRun:
         if not self.runner.stopped:
             await self.answer("reference", lambda row: row.number in self._reference, True)
 
-    def _grade(self) -> None:
+    async def _grade(self) -> None:
         """The model's own answers. A row that a person corrected was chosen for being doubtful."""
         missing = 0
         for row in self.table.usable_rows():
             assert row.question
             first, _ = self.results.get(RowJob.of(row, self.first_pass))
             index = self._grades.add(row.question.text, first.confidence if first else None)
+            grader, answer = Grader(row.question.task, self.settings), first and first.answer
+            shown, key = (answer.text, answer.key) if answer else (None, None)
             if row.number in self._reference:
                 # A reference that is missing counts as a disagreement, which errs on the safe side.
                 second, _ = self.results.get(RowJob.of(row, True))
                 expected = second.answer if second and second.escalated else None
                 missing += expected is None
-            elif self.table.is_graded(row):
-                expected = row.gold
+                right = await grader.agree(shown, expected.text if expected else None)
+            elif row.gold and self.table.is_graded(row):
+                right = await grader.is_right(shown, row.gold, key)
             else:
                 continue
-            answer = first.answer if first else None
-            right = agrees(answer, expected, self.settings, by_model=bool(self._reference))
             self._grades.grade(index, right)
             if first and not self._reference:
                 self._scores.add(right)
@@ -141,17 +142,17 @@ class TableRun:
 
         await self.answer("escalating", is_rejected, True)
 
-    def _outcome(self, row: InputRow) -> Outcome:
+    async def _outcome(self, row: InputRow) -> Outcome:
         if row.question is None:
             return Outcome(row, "empty", error=row.problem)
-        outcome = self._models_outcome(row)
+        outcome = await self._models_outcome(row)
         if self.corrections and (own := self.corrections.get(row.content_id)):
             return replace(
                 outcome, status="reviewed", review=False, correction=own.answer, error=None
             )
         return outcome
 
-    def _models_outcome(self, row: InputRow) -> Outcome:
+    async def _models_outcome(self, row: InputRow) -> Outcome:
         job, promise = RowJob.of(row, self.first_pass), self._promise
         first, error = self.results.get(job)
         if first is None:
@@ -165,7 +166,8 @@ class TableRun:
         second, error = self.results.get(job := RowJob.of(row, True))
         if second is None:
             return replace(outcome, error=error)
-        agreed = agrees(first.answer, second.answer, self.settings, by_model=True)
+        texts = [own.answer.text if own.answer else None for own in (first, second)]
+        agreed = await Grader(job.task, self.settings).agree(*texts)
         if not second.escalated or (accepted and agreed):
             return replace(outcome, result=replace(first, tokens=second.tokens, cost=second.cost))
         if first.answer and not agreed:
@@ -173,13 +175,14 @@ class TableRun:
         # A promise of agreeing with that model covers its own answers. One of being right cannot.
         return Outcome(row, "escalated", not self._reference, second, job)
 
-    def _write(self) -> TableResult:
+    async def _write(self) -> TableResult:
         queue, statuses = ReviewQueue(), Counter[Status]()
         review, failed_escalations, matched = 0, 0, set()
         row_notes = RowNotes()
         with temporary_file() as file:
             rows: Spool[dict[Column, object]] = Spool(file)
-            for outcome in map(self._outcome, self.table.rows):
+            for row in self.table.rows:
+                outcome = await self._outcome(row)
                 rows.append(outcome.row.saved | self.columns.cells(outcome))
                 queue.add(outcome)
                 row_notes.add(outcome.result)

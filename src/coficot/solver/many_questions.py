@@ -11,7 +11,7 @@ from coficot.backends.ledger import Ledger
 from coficot.errors import BackendError, CoficotError, InputError, ProtocolError
 from coficot.records import Bill, Listener, Task, Trace
 from coficot.solver.event_loop import wait_for
-from coficot.solver.gold import ComparableAnswer, agrees, read_gold
+from coficot.solver.grading import Grader
 from coficot.solver.model_set import ModelSet
 from coficot.solver.question_runner import QuestionRunner
 from coficot.solver.row_prompt import AmbiguousColumn, RowPrompt, cell_text, find_column
@@ -219,14 +219,16 @@ async def _with_promise(queue: QuestionQueue, rows: list[Item]) -> list[Trace]:
         if isinstance(task := queue.task_of(row, index + 1), Task) and isinstance(row, Mapping):
             place = f"Row {index + 1}"
             if text := cell_text(Row(place, row), table.gold):
-                gold[index] = await read_gold(text, task, settings, place)
+                grader = Grader(task, settings)
+                gold[index] = grader, await grader.read(text, place)
     if not rows:
         return []
     traces, grades = [trace async for trace in _ain_order(queue, rows)], RowGrades()
     for index, trace in enumerate(traces):
         grades.add(trace.question, trace.confidence)
         if index in gold:
-            grades.grade(index, agrees(ComparableAnswer.of(trace), gold[index], settings))
+            grader, truth = gold[index]
+            grades.grade(index, await grader.is_right(trace.answer, truth))
     promise = grades.promise(table.max_error, "gold")
     return [
         replace(t, unsettled=not promise.accepts(t.confidence), notes=(*t.notes, promise.statement))

@@ -3,7 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -55,6 +55,16 @@ class AnswerType(ABC):
     def value(self, text: str) -> Any:
         """An answer's text as the caller's own type."""
 
+    def read_gold(self, bare: str, vote_on: Collection[str] = ()) -> Answer | None:
+        """A true value. Its key is a gold key, which may accept more answers than itself."""
+        answer = self.parse(bare)
+        return answer and Answer(answer.text, gold.exactly(answer.key))
+
+    def grade(self, shown: str, gold_key: str) -> bool:
+        """Whether an answer, as the user sees it, is right."""
+        answer = self.parse(shown)
+        return answer is not None and gold.matches(answer.key, gold_key)
+
     def objection(self, reply: str) -> CheckResult | None:
         """Why a reply's value is not valid, where a model could act on that."""
         return None
@@ -90,7 +100,7 @@ class DeclaredReader:
         return parsed.key if parsed else None
 
     async def gold_key(self, *accepted: str) -> str | None:
-        return gold.joined(filter(None, [await self.key(answer) for answer in accepted]))
+        return gold.joined(own.key for own in map(self.declared.read_gold, accepted) if own)
 
 
 def stated_values(reply: str, finished: bool) -> Iterator[tuple[str, bool]]:

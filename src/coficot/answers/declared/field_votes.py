@@ -128,6 +128,20 @@ def whole_key(value: Any) -> str:
     return _key(value)
 
 
+def graded_fields(
+    gold: Any, vote_on: Collection[str], path: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], str]]:
+    """The path and key of each field of a true value, but for free text that `vote_on` omits."""
+    name = ".".join(path)
+    if path and _is_reasoning(path[-1], [gold]):
+        return  # An answer's key leaves it out.
+    if isinstance(gold, dict) and (gold or not path):
+        for own, value in gold.items():
+            yield from graded_fields(value, vote_on, (*path, own))
+    elif is_under(name, vote_on) or not _is_free_text(name, {0: gold}):
+        yield path, whole_key(gold)
+
+
 def _item_key(item: Any) -> str:
     """A list in a list is a row or a pair, whose order matters."""
     return f"[{','.join(map(_item_key, item))}]" if isinstance(item, list) else whole_key(item)

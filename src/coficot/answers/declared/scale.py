@@ -1,13 +1,17 @@
 """A rating: a number between two ends."""
 
 import re
+from collections.abc import Collection
 
+from coficot.answers import gold
 from coficot.answers.declared.base import AnswerType, stated_values
 from coficot.answers.declared.labels import folded
 from coficot.records import Answer, Constraint
 
 MOST_POINTS = 101
 """A scale with more whole numbers than this is sampled, and never listed."""
+TOLERANCE = 1 / 8
+"""Ratings within this share of the scale are as good as equal: half a point of 1 to 5."""
 
 _NUMBER = r"[-−]?\d{1,15}(?:[.,]\d{1,15})?"
 _RATING = rf"\(?({_NUMBER})\)?(?: ?(?:stars?|points?))?(?: ?(?:/|out of|of) ?({_NUMBER}))?"
@@ -45,6 +49,16 @@ class Scale(AnswerType):
 
     def value(self, text: str) -> float:
         return float(text)
+
+    def read_gold(self, bare: str, vote_on: Collection[str] = ()) -> Answer | None:
+        """It may lie between two points, as the mean of several people's ratings does."""
+        if (answer := self._rating(_ALONE.fullmatch(folded(bare)))) is None:
+            return None
+        rating, reach = float(answer.text), TOLERANCE * (self.high - self.low) + 1e-9
+        return Answer(answer.text, gold.between(rating - reach, rating + reach))
+
+    def grade(self, shown: str, gold_key: str) -> bool:
+        return gold.matches(shown, gold_key)
 
     def _rating(self, match: re.Match[str] | None) -> Answer | None:
         """`7/10` is 7 on a scale to 10. On any other it is none: the model used another scale."""

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
@@ -11,8 +11,9 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from coficot.answers import gold
 from coficot.answers.declared.base import MARKER, AnswerType
-from coficot.answers.declared.field_votes import whole_key
+from coficot.answers.declared.field_votes import graded_fields, whole_key
 from coficot.answers.declared.schema_outline import closed, outline
 from coficot.answers.json_answers import MAX_NESTING
 from coficot.answers.thinking import visible
@@ -102,6 +103,27 @@ class Schema(AnswerType):
 
     def value(self, text: str) -> Any:
         return self._model.validate_json(text) if self._model else json.loads(text)
+
+    def read_gold(self, bare: str, vote_on: Collection[str] = ()) -> Answer | None:
+        """An object may leave fields out, and those are not graded. Nor is free text."""
+        try:
+            given = _DECODER.decode(bare)
+            if _depth(given) > MAX_NESTING or self._misnamed(given):
+                return None
+        except (ValueError, RecursionError):
+            return None
+        valid = self.of(given)
+        if not (valid or (isinstance(given, dict) and given)):
+            return None
+        value = json.loads(valid.text) if valid else given
+        stated = value
+        if isinstance(given, dict) and isinstance(value, dict):  # A default is nobody's answer.
+            stated = {name: own for name, own in value.items() if name in given}
+        fields = [*graded_fields(stated, vote_on)] or [((), whole_key(value))]
+        return Answer(json.dumps(value, ensure_ascii=False), gold.with_fields(fields))
+
+    def grade(self, shown: str, gold_key: str) -> bool:
+        return gold.matches(whole_key(json.loads(shown)), gold_key)
 
     def of(self, value: Any) -> Answer | None:
         """`None` unless it is valid."""

@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from statistics import NormalDist, fmean
 
 from coficot.answers.declared import Scale
-from coficot.answers.declared.scale import shown
+from coficot.answers.declared.scale import TOLERANCE, shown
 from coficot.method.consensus import Consensus, Result, probability_votes
 from coficot.method.state import RunState
 from coficot.method.stopping import Decision, Progress, StoppingRule, decide
 from coficot.method.voting import weights
 from coficot.records import Chain, Vote
 
-TOLERANCE = 1 / 8
-"""A mean is as good as the endless one within this share of the scale: half a point of 1 to 5."""
 PRIOR_SPREAD = 1 / 4
 """One imagined deviation of this share of the scale, so that two equal ratings prove nothing."""
 

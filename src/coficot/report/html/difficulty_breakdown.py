@@ -35,8 +35,11 @@ def routes(rows: Iterable[QuestionOutcomes]) -> dict[str, dict[Label | None, Rou
                 route.tokens += summary.charged.completion_tokens
                 if row.gold_key is not None:
                     route.graded += 1
-                    route.right_at_first += matches(summary.first_key, row.gold_key)
-                    route.right += matches(summary.key, row.gold_key)
+                    right = bool(outcome.is_correct(row.gold_key))
+                    changed = summary.refinements or summary.escalated
+                    at_first = matches(summary.first_key, row.gold_key) if changed else right
+                    route.right_at_first += at_first
+                    route.right += right
     return {
         strategy: {label: own[label] for label in (*get_args(Label), None) if label in own}
         for strategy, own in found.items()

@@ -15,7 +15,7 @@ from coficot.report.sanitize import sanitize
 from coficot.report.terminal.table_run import outcome_lines
 from coficot.report.terminal.tables import spending_lines
 from coficot.solver import Settings
-from coficot.solver.gold import TIE
+from coficot.solver.grading import TIE
 
 
 @dataclass(frozen=True, slots=True)
