@@ -15,6 +15,8 @@ Workers = Annotated[int | None, flag("workers", "N", "Ray workers (one for each 
 
 Limit = Annotated[int | None, flag("limit", "N", "Only the first N questions.")]
 Sample = Annotated[int | None, flag("sample", "N", "Only a seeded subset of N.")]
+Sheet = Annotated[str | None, flag("sheet", "NAME", "The workbook's sheet to read.")]
+Encoding = Annotated[str | None, flag("encoding", "NAME", "Of a file that is not UTF-8: cp1252.")]
 QuestionColumn = Annotated[str | None, flag("question-column", "NAME", "Holds the question.")]
 AnswerColumn = Annotated[str | None, flag("answer-column", "NAME", "Holds the gold answer.")]
 IdColumn = Annotated[str | None, flag("id-column", "NAME", "Names the row.")]

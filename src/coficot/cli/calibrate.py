@@ -42,6 +42,8 @@ def calibrate(
     answer: batch_options.AnswerColumn = None,
     row_id: batch_options.IdColumn = None,
     choices: batch_options.ChoicesColumns = None,
+    sheet: batch_options.Sheet = None,
+    encoding: batch_options.Encoding = None,
     ray: batch_options.RayAddress = None,
     workers: batch_options.Workers = None,
     as_json: JsonFlag = False,
@@ -67,7 +69,8 @@ def calibrate(
     if not 0 <= loss <= 100:
         raise InputError(f"--loss is {loss}; give points of accuracy, from 0 to 100.")
     errors, unfinished = Console(stderr=True), None
-    columns, cap = Columns(question, answer, row_id, choices), SpendingCap(cap_tokens, cap_money)
+    columns = Columns(question, answer, row_id, choices, sheet, encoding)
+    cap = SpendingCap(cap_tokens, cap_money)
     if has_store(Path(source)):
         if cap or columns != Columns() or {limit, sample, ray, workers} != {None}:
             raise InputError(

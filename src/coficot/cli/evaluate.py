@@ -37,6 +37,8 @@ def evaluate(
     answer: batch_options.AnswerColumn = None,
     row_id: batch_options.IdColumn = None,
     choices: batch_options.ChoicesColumns = None,
+    sheet: batch_options.Sheet = None,
+    encoding: batch_options.Encoding = None,
     pool: Annotated[
         bool, typer.Option("--pool", help="Also write the samples as a pool, for replay.")
     ] = False,
@@ -69,7 +71,7 @@ def evaluate(
     worker_pool = WorkerPool.of(settings, ray, workers)
     shared = worker_pool.settings[0]
     variants = variants_of(shared, chosen_strategies(named, preset, shared.method.k), seeds)
-    columns, seed = Columns(question, answer, row_id, choices), shared.method.seed
+    columns, seed = Columns(question, answer, row_id, choices, sheet, encoding), shared.method.seed
     datasets = [load_dataset(s, columns, limit=limit, sample=sample, seed=seed) for s in sources]
     cap = SpendingCap(cap_tokens, cap_money)
     with RunProgress(Console(stderr=True)) as progress:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from coficot.cli import batch_options
 from coficot.cli.options import JsonFlag, flag, takes_settings
 from coficot.errors import InputError
 
@@ -25,6 +26,7 @@ def replay(
     prompt_tokens: Annotated[
         int | None, flag("prompt-tokens", "N", "Suppose that each prompt is this long.")
     ] = None,
+    encoding: batch_options.Encoding = None,
     as_json: JsonFlag = False,
     *,
     settings: dict[str, Any],
@@ -64,7 +66,7 @@ def replay(
 
     async def play() -> None:
         with Console(stderr=True).status("Replaying") as status:
-            for entry in islice(read_pool(pool), limit):
+            for entry in islice(read_pool(pool, encoding), limit):
                 await comparison.add(await read_question(entry, shared, with_text=bool(code)))
                 status.update(f"Replayed {comparison.questions:,} questions")
                 await asyncio.sleep(0)  # Or Ctrl-C would wait for the whole pool.

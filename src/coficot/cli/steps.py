@@ -19,6 +19,7 @@ def steps(
     ],
     out: Annotated[Path, flag("out", "DIR", "Where replies are kept, to resume from.")],
     sample: Annotated[int | None, flag("sample", "N", "Only N solutions, by the seed.")] = None,
+    encoding: batch_options.Encoding = None,
     cap_tokens: batch_options.CapTokens = None,
     cap_money: batch_options.CapMoney = None,
     ray: batch_options.RayAddress = None,
@@ -49,7 +50,7 @@ def steps(
         raise InputError(
             "Name the scorer with --prm: a reward model, rollouts, self, confidence or probe."
         )
-    solutions = read_solutions(file, sample, chosen.method.seed)
+    solutions = read_solutions(file, sample, chosen.method.seed, encoding)
     with RunProgress(Console(stderr=True)) as progress:
         scored = asyncio.run(score_solutions(file.stem, solutions, out, pool, cap, progress))
     verdicts = [own.verdicts for own in scored]

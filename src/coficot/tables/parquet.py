@@ -9,7 +9,7 @@ from coficot.tables.rows import Layout, Row, quote
 
 
 def read_parquet(path: Path) -> Iterator[Row]:
-    with needs_extra("datasets", "Reading Parquet"):
+    with needs_extra("parquet", "Reading Parquet"):
         import pyarrow as pa
         from pyarrow.parquet import ParquetFile
 
@@ -27,6 +27,7 @@ def read_parquet(path: Path) -> Iterator[Row]:
             limits.check_size(path, sum(g.total_byte_size for g in groups), limits.MAX_FILE_BYTES)
             limits.check_rows(path, table.metadata.num_rows)
             layout, names = Layout(arrow_schema=table.schema_arrow), table.schema_arrow.names
+            limits.check_columns(str(path), len(names))
             if len(set(names)) < len(names):
                 raise InputError(f"{path} has two columns of one name; rename one.")
             every_row = (row for batch in table.iter_batches(batch_size=64) for row in rows(batch))

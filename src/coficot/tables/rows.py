@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from coficot.errors import InputError
@@ -16,6 +17,13 @@ MAX_CELL = 1_000_000
 
 # JSON can spell half of a character, which no later stage could encode.
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    path: Path
+    sheet: str | None = None
+    encoding: str | None = None
 
 
 class Column(NamedTuple):
@@ -31,6 +39,9 @@ class Layout:
     separator: str = ","
     line_ending: str = "\n"
     byte_order_mark: bool = False
+    delimited: bool = False
+    """Whether it was CSV or TSV, in which nothing tells a text from a formula."""
+    sheet: str | None = None
     arrow_schema: Any = None
     rows_above: int = 0
     """Titles and notes before the header."""
@@ -47,6 +58,7 @@ class SheetCell(NamedTuple):
     """What stands for it in a format without number formats, such as `007` for 7."""
     formula_at: str | None = None
     """Its address, if the value is a formula that has no result."""
+    link: str | None = None
 
 
 class SpelledFloat(float):
@@ -102,7 +114,7 @@ class UnreadableCell:
 DUPLICATE_COLUMN = UnreadableCell("is the name of two columns; rename one")
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=16_384)
 def column_key(name: str) -> str:
     """`Final Answer:` and `final-answer` are both `final_answer`."""
     return re.sub(r"[\s_-]+", "_", name.strip().strip("\ufeff:*").strip().casefold())
@@ -130,9 +142,22 @@ def number_text(number: float | Decimal) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
+def native(value: Any) -> object:
+    """Python's own value for NumPy's, and `None` for pandas' `NA` and `NaT`."""
+    kind = type(value)
+    if kind.__name__ in ("NAType", "NaTType"):
+        return None
+    if kind.__module__ != "numpy":
+        return value
+    if kind.__name__ in ("datetime64", "timedelta64"):
+        return value.astype(f"{kind.__name__}[us]").item()
+    # Widened directly, a float32's 0.1 becomes 0.10000000149.
+    return float(str(value)) if kind.__name__.startswith("float") else value.tolist()
+
+
 def as_text(value: object, row: Row, column: str) -> str | None:
     """`None` for a cell that is empty, null or NaN."""
-    match value:
+    match value := native(value):
         case None:
             return None
         case str() if len(value) > MAX_CELL:
@@ -148,7 +173,7 @@ def as_text(value: object, row: Row, column: str) -> str | None:
             return str(value).lower()
         case SpelledFloat() if not value.fits:
             return value.text
-        case float() if math.isnan(value):
+        case float() | Decimal() if math.isnan(value):
             return None
         case int() | float() | Decimal():
             return number_text(value)

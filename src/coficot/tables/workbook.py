@@ -1,45 +1,56 @@
-"""Rows of an xlsx workbook, with each cell as the spreadsheet shows it."""
+"""Rows of an xlsx workbook."""
 
-import datetime
-import re
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from decimal import ROUND_HALF_UP, Decimal
-from fractions import Fraction
+from dataclasses import dataclass, field
 from itertools import islice, starmap
 from pathlib import Path
 from typing import Any
+from xml.parsers import expat
 
 from coficot.errors import InputError
 from coficot.tables import limits
-from coficot.tables.header import HEAD_ROWS, Header, HeaderFinder
-from coficot.tables.rows import Layout, Row, SheetCell, UnreadableCell, number_text, quote
+from coficot.tables.header import HEAD_ROWS, Header, HeaderFinder, Record, table_above
+from coficot.tables.rows import Layout, Row, Source, column_key, quote
+from coficot.tables.sheet_cells import saved, shown
 
-# Quoted text, escaped characters, padding, colours and currency tags.
-_DECORATION = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
+Area = tuple[int, int, int, int]
+"""Left, top, right and bottom, each counted from 1."""
 
 
-def read_workbook(path: Path, finder: HeaderFinder) -> Iterator[Row]:
+@dataclass
+class _Extras:
+    """What follows the cells in a sheet's XML, and openpyxl leaves out when it streams them."""
+
+    merged: list[Area] = field(default_factory=list)
+    links: dict[tuple[int, int], str] = field(default_factory=dict)
+    """By column and row."""
+
+
+def read_workbook(source: Source, finder: HeaderFinder) -> Iterator[Row]:
     from openpyxl import load_workbook
 
+    path = source.path
     with limits.reading(path), path.open("rb") as file, _parsing(path):
-        with zipfile.ZipFile(file) as archive:
-            size = sum(part.file_size for part in archive.infolist())
+        archive = zipfile.ZipFile(file)
+        size = sum(part.file_size for part in archive.infolist())
         limits.check_size(path, size, limits.MAX_DOCUMENT_BYTES)
         # Only the second view tells an empty cell from a formula that was never calculated.
         with (
             closing(load_workbook(file, read_only=True, data_only=True)) as results,
             closing(load_workbook(file, read_only=True)) as formulas,
         ):
-            title, header = _find_table(results, formulas, path, finder)
-            layout = Layout(rows_above=max(header.row - 1, 0))
-            for number, pairs in limits.numbered(_grid(results[title], formulas[title]), path):
-                if header.is_data(number, cells := list(starmap(_shown, pairs))):
-                    place = f"{path}, sheet {quote(title)}, row {number}"
-                    saved = [_saved(*pair, shown) for pair, shown in zip(pairs, cells, strict=True)]
-                    yield Row(place, header.label(cells), False, layout, header.by_column(saved))
+            title, header = _find_table(results, formulas, source, finder)
+            extras = _extras(archive, results[title]._worksheet_path)
+            # A title is often merged across the table, and is no fuller for that.
+            extras.merged = [area for area in extras.merged if area[3] > header.row]
+            notes = tuple(_notes(title, results.sheetnames, extras))
+            # Excel takes a CSV for UTF-8 only if it has the mark.
+            layout = Layout(byte_order_mark=True, sheet=title, notes=notes)
+            records = _records(_grid(results[title], formulas[title]), extras, path)
+            yield from header.rows(records, f"{path}, sheet {quote(title)}", layout)
 
 
 @contextmanager
@@ -58,106 +69,109 @@ def _parsing(path: Path) -> Iterator[None]:
 
 
 def _find_table(
-    results: Any, formulas: Any, path: Path, finder: HeaderFinder
+    results: Any, formulas: Any, source: Source, finder: HeaderFinder
 ) -> tuple[str, Header]:
     heads = {
         sheet.title: [
-            list(starmap(_shown, pairs))
+            list(starmap(shown, pairs))
             for pairs in islice(_grid(sheet, formulas[sheet.title]), HEAD_ROWS)
         ]
-        for sheet in results.worksheets
-        if sheet.sheet_state == "visible"
+        for sheet in _sheets(results, source)
     }
-    tables = [(t, found) for t, head in heads.items() if (found := finder.find(head))]
-    if not tables:
-        longest: list[list[object]] = max(heads.values(), key=len, default=[])
-        raise finder.not_found(longest, str(path))
-    if len(tables) > 1:
+    found = {title: header for title, head in heads.items() if (header := finder.find(head))}
+    if not found:
+        longest = max(heads, key=lambda title: len(heads[title]), default="")
+        raise finder.not_found(heads.get(longest, []), f"{source.path}, sheet {quote(longest)}")
+    title, *others = [t for t in found if not table_above(found[t], heads[t])] or [*found][:1]
+    if others:
         raise InputError(
-            f"{path} has a table on both {quote(tables[0][0])} and {quote(tables[1][0])}; "
-            "hide or remove all but one."
+            f"{source.path} has a table on both {quote(title)} and {quote(others[0])}; "
+            "choose one with --sheet."
         )
-    title, header = tables[0]
-    finder.check(header, heads[title], f"{path}, sheet {quote(title)}")
-    return title, header
+    return title, finder.check(found[title], heads[title], f"{source.path}, sheet {quote(title)}")
+
+
+def _sheets(book: Any, source: Source) -> list[Any]:
+    if source.sheet is None:
+        return [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    named = [sheet for sheet in book.worksheets if sheet.title == source.sheet] or [
+        sheet for sheet in book.worksheets if column_key(sheet.title) == column_key(source.sheet)
+    ]
+    if not named:
+        raise InputError(
+            f"{source.path} has no sheet named {quote(source.sheet)}; choose from "
+            f"{', '.join(quote(sheet.title) for sheet in book.worksheets[:30])}."
+        )
+    return named
 
 
 def _grid(results: Any, formulas: Any) -> Iterator[list[tuple[Any, Any]]]:
     for sheet in (results, formulas):
         sheet.reset_dimensions()  # Some programs state a size that leaves rows out.
     for cells, sources in zip(results.iter_rows(), formulas.iter_rows(), strict=True):
-        yield list(zip(cells, sources, strict=True))
+        pairs = list(zip(cells, sources, strict=True))
+        while pairs and pairs[-1][1].value is None:  # Such cells hold only a style.
+            pairs.pop()
+        yield pairs
 
 
-def _saved(cell: Any, source: Any, shown: object) -> object:
-    if cell.value is None and isinstance(shown, UnreadableCell) and isinstance(source.value, str):
-        return SheetCell(source.value, source.number_format, None, source.coordinate)
-    if cell.value is None or cell.number_format == "General":
-        return cell.value
-    padded = isinstance(shown, str) and shown.isdigit()
-    plain = shown if padded or type(shown) is datetime.date else cell.value
-    return SheetCell(cell.value, cell.number_format, plain)
+def _extras(archive: zipfile.ZipFile, part: str) -> _Extras:
+    from openpyxl.packaging.relationship import get_dependents, get_rels_path
+    from openpyxl.utils import range_boundaries
+
+    extras, listing = _Extras(), get_rels_path(part)
+    relations = get_dependents(archive, listing) if listing in archive.namelist() else ()
+    targets = {relation.Id: relation.Target for relation in relations}
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        if tag.endswith("mergeCell"):
+            extras.merged.append(range_boundaries(attributes["ref"]))
+        elif tag.endswith("hyperlink"):
+            own = {name.rpartition(":")[2]: value for name, value in attributes.items()}
+            if target := targets.get(own.get("id")):
+                left, top, _, bottom = range_boundaries(own["ref"])
+                limits.check_rows(Path(part), len(extras.links) + bottom - top)
+                link = f"{target}#{own['location']}" if own.get("location") else target
+                extras.links |= {(left, row): link for row in range(top, bottom + 1)}
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = start
+    with archive.open(part) as xml:
+        parser.ParseFile(xml)
+    return extras
 
 
-def _shown(cell: Any, source: Any) -> object:
-    match cell.value:
-        case None if source.data_type == "f" and cell.data_type != "str":
-            return UnreadableCell(
-                "is a formula without a result; open the file in a spreadsheet and save it"
-            )
-        case _ if cell.data_type == "e":
-            return UnreadableCell(f"is the spreadsheet error {quote(cell.value)}; correct the cell")
-        case str(text):
-            return text.replace("_x000D_", "\r")
-        case bool(truth):
-            return str(truth).upper()
-        case int() | float():
-            return _number(cell.value, _pattern(cell))
-        case datetime.date() if not {"d", "y"} <= set(_pattern(cell)):
-            return UnreadableCell(
-                f"is the date {cell.value:%Y-%m-%d} shown in part, which is what a spreadsheet "
-                "makes of 1/2 or 3-4; format the cell as text and type it again"
-            )
-        case datetime.datetime() if "h" not in _pattern(cell):
-            return cell.value.date()
-        case datetime.time() | datetime.timedelta():
-            return _clock(cell.value, cell.number_format.lower())
-    return cell.value
+def _records(
+    grid: Iterator[list[tuple[Any, Any]]], extras: _Extras, path: Path
+) -> Iterator[Record]:
+    """A merged cell's value is in each of the cells that it covers."""
+    waiting = sorted(extras.merged, key=lambda area: -area[1])
+    covering: list[tuple[Area, object, object]] = []
+    width = 0
+    for number, pairs in limits.numbered(grid, path):
+        cells = list(starmap(shown, pairs))
+        kept = [
+            saved(*pair, own, extras.links.get((column, number)))
+            for column, (pair, own) in enumerate(zip(pairs, cells, strict=True), 1)
+        ]
+        while waiting and waiting[-1][1] <= number:
+            if (area := waiting.pop())[0] <= len(cells):
+                covering.append((area, cells[area[0] - 1], kept[area[0] - 1]))
+        covering = [merged for merged in covering if merged[0][3] >= number]
+        # Where all of a row's cells are merged upwards, it is only the lower part of a tall row.
+        is_row = cells or sum(area[2] - area[0] + 1 for area, _, _ in covering) < width
+        width = len(cells) or width
+        for (left, _, right, _), *values in covering if is_row else ():
+            for row, value in zip((cells, kept), values, strict=True):
+                row += [None] * (right - len(row))
+                row[left - 1 : right] = [value] * (right - left + 1)
+        yield number, cells, kept
 
 
-def _pattern(cell: Any) -> str:
-    """The part of the cell's format that decides which digits are shown."""
-    return _DECORATION.sub("", cell.number_format).split(";")[0].strip().lower()
-
-
-def _number(value: float, pattern: str) -> Decimal | str:
-    # Spreadsheets show 15 significant digits, which hides the error of 0.1 + 0.2.
-    number = Decimal(value) if isinstance(value, int) else Decimal(f"{value:.15g}")
-    if not number.is_finite() or abs(number) >= 10**15:
-        return number
-    if fraction := re.search(r"/(?:([1-9]\d{0,8})|([?#0]{1,9}))", pattern):
-        if fraction[1]:
-            return str(Fraction(round(number * int(fraction[1])), int(fraction[1])))
-        return str(Fraction(number).limit_denominator(10 ** len(fraction[2]) - 1))
-    if re.fullmatch("00+", pattern) and number == int(number):
-        return str(int(number)).zfill(len(pattern))
-    if "%" in pattern:
-        number *= 100
-    if re.search("[0#]", pattern) and not re.search("e[+-]", pattern):
-        decimals = re.search(r"\.([0#?]*)", pattern)
-        step = Decimal(1).scaleb(-len(decimals[1]) if decimals else 0)
-        number = (number / step).to_integral_value(ROUND_HALF_UP) * step
-    return f"{number_text(number)}%" if "%" in pattern else number
-
-
-def _clock(value: datetime.time | datetime.timedelta, pattern: str) -> str:
-    if isinstance(value, datetime.time):
-        value = datetime.timedelta(hours=value.hour, minutes=value.minute, seconds=value.second)
-    minutes, seconds = divmod(round(value.total_seconds()), 60)
-    if "h" not in pattern:
-        return f"{minutes}:{seconds:02}"
-    hours, minutes = divmod(minutes, 60)
-    rest = f":{minutes:02}:{seconds:02}" if "ss" in pattern else f":{minutes:02}"
-    if "am/pm" in pattern:
-        return f"{hours % 12 or 12}{rest} {'AM' if hours < 12 else 'PM'}"
-    return f"{hours}{rest}"
+def _notes(title: str, titles: list[str], extras: _Extras) -> Iterator[str]:
+    if others := [quote(other) for other in titles if other != title]:
+        yield f"The sheet {quote(title)} was read. Not in the output: {', '.join(others[:12])}."
+    if extras.merged:
+        yield "A merged cell's value is repeated in each cell that it covers."
+    if extras.links:
+        yield "The cells' links are kept only in an output that is a workbook."

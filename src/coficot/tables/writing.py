@@ -19,15 +19,25 @@ from typing import Any, BinaryIO, NamedTuple
 from coficot.errors import InputError, needs_extra
 from coficot.files import atomic_write
 from coficot.tables.formats import format_suffix
-from coficot.tables.rows import Column, Layout, Row, SheetCell, SpelledFloat, encodable, quote
+from coficot.tables.rows import (
+    Column,
+    Layout,
+    Row,
+    SheetCell,
+    SpelledFloat,
+    encodable,
+    native,
+    quote,
+)
 
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL = 1_048_576, 16_384, 32_767
 """Excel's limits."""
 PARQUET_GROUP = 4096
+PARQUET_GROUP_CELLS = 250_000
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
-_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_HARMLESS = re.compile(r"[-+]?\d+([.,]\d+)*([eE][-+]?\d+|%)?|[-+]+")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
 class Untrusted(NamedTuple):
@@ -54,7 +64,7 @@ def check_destination(path: Path) -> None:
     if os.access(path, os.F_OK) and path.is_dir():
         raise InputError(f"{path} is a folder; name a file.")
     if suffix == ".parquet":
-        with needs_extra("datasets", "Writing Parquet"):
+        with needs_extra("parquet", "Writing Parquet"):
             import pyarrow  # noqa: F401
 
 
@@ -72,7 +82,6 @@ def check_fits(path: Path, number: int, row: Row) -> None:
 
 def write_table(path: Path, table: Table, fix: str) -> None:
     with atomic_write(path, fix) as partial:
-        path.parent.mkdir(parents=True, exist_ok=True)
         file: Any
         with gzip.open(partial, "wb") if _is_gzipped(path) else partial.open("wb") as file:
             _WRITERS[format_suffix(path)](file, table)
@@ -80,7 +89,7 @@ def write_table(path: Path, table: Table, fix: str) -> None:
 
 def defused(value: object) -> object:
     """A spreadsheet would run text that starts like a formula, unless an apostrophe leads it."""
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+    if isinstance(value, str) and _FORMULA.match(value) and not _HARMLESS.fullmatch(value):
         return f"'{value}"
     return value
 
@@ -95,14 +104,16 @@ def _write_tsv(file: BinaryIO, table: Table) -> None:
 
 def _write_delimited(file: BinaryIO, table: Table, separator: str) -> None:
     def text(value: object) -> str:
-        return _as_text(defused(value.value) if isinstance(value, Untrusted) else _plain(value))
+        """A text of a workbook or of JSON was no formula there, and must not become one."""
+        is_as_it_was = table.layout.delimited and not isinstance(value, Untrusted)
+        return _as_text(_plain(value) if is_as_it_was else defused(_plain(value)))
 
     line = io.StringIO()
     # The writer quotes a cell for the characters of its own line ending only, so it gets both.
     writer = csv.writer(line, delimiter=separator, lineterminator="\r\n")
     file.write("\ufeff".encode() * table.layout.byte_order_mark)
     rows = ([text(row.get(column)) for column in table.columns] for row in table.rows)
-    for cells in chain([[column.name for column in table.columns]], rows):
+    for cells in chain([[text(column.name) for column in table.columns]], rows):
         writer.writerow(cells)
         file.write(encodable(line.getvalue()[:-2] + table.layout.line_ending).encode())
         line.seek(0)
@@ -134,16 +145,25 @@ def _write_workbook(file: BinaryIO, table: Table) -> None:
     from openpyxl.utils import get_column_letter
 
     book = Workbook(write_only=True)
-    sheet = book.create_sheet()
+    sheet = book.create_sheet(table.layout.sheet)
     sheet.freeze_panes = "A2"
 
     def cell(saved: object, row: int, column: int) -> Any:
-        value = _for_sheet(saved.value if isinstance(saved, SheetCell | Untrusted) else saved)
+        value = native(saved.value if isinstance(saved, SheetCell | Untrusted) else saved)
+        is_as_it_was = table.layout.sheet is not None and not isinstance(saved, Untrusted)
+        if not (is_as_it_was and isinstance(value, int)):
+            value = _for_sheet(value)
         made = WriteOnlyCell(sheet, value)
         if isinstance(value, str):
+            # XML takes a bare carriage return for a line feed.
+            made.value = value.replace("\r", "_x000D_") if is_as_it_was else value
             made.data_type = "s"
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            made.value, made.data_type = repr(value), "n"  # openpyxl would write only 16 digits.
         if isinstance(saved, SheetCell):
             made.number_format = saved.number_format
+            if saved.link:
+                made.hyperlink = saved.link
             # Rows move up where a title or an empty row was left out.
             with suppress(TranslatorError):
                 if saved.formula_at:
@@ -201,8 +221,9 @@ def _write_parquet(file: BinaryIO, table: Table) -> None:
         return encodable(_as_text(plain)) if column in as_text and plain is not None else plain
 
     schema, rows = pa.schema(fields, source.metadata), iter(table.rows)
+    size = min(PARQUET_GROUP, PARQUET_GROUP_CELLS // len(fields))
     with ParquetWriter(file, schema) as writer:
-        while group := list(islice(rows, PARQUET_GROUP)):
+        while group := list(islice(rows, size)):
             arrays = [
                 pa.array([value(row, column) for row in group], field.type)
                 for column, field in zip(table.columns, fields, strict=True)
@@ -244,7 +265,7 @@ def _unique_names(columns: Sequence[Column]) -> dict[Column, str]:
 def _plain(value: object) -> object:
     if isinstance(value, SheetCell):
         return value.plain
-    return value.value if isinstance(value, Untrusted) else value
+    return native(value.value if isinstance(value, Untrusted) else value)
 
 
 def _as_text(value: object) -> str:

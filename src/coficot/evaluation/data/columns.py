@@ -5,19 +5,22 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
 
+from coficot.errors import InputError
 from coficot.tables import HeaderFinder, Row, column_key, quote
 from coficot.tables.header import HEAD_ROWS, Cells, Header, cell_key, filled
 
 
 @dataclass(frozen=True, slots=True)
 class Columns:
-    """Which columns to read. One left as `None` is found by its usual names."""
+    """Which columns to read, and from where. One left as `None` is found by its usual names."""
 
     question: str | None = None
     answer: str | None = None
     id: str | None = None
     choices: str | None = None
     """One column that lists the options, or one column for each, comma-separated."""
+    sheet: str | None = None
+    encoding: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +119,17 @@ class QuestionHeaderFinder(HeaderFinder):
         # A number is a position, unless the header numbers its columns, as pandas does.
         is_numbered = named and named.row == 1 and "".join(named.names).isdecimal()
         return named if is_numbered else _numbered_header(head)
+
+    def check(self, header: Header, head: Sequence[Cells], place: str) -> Header:
+        """Sorting a sheet can move its header down."""
+        for number, cells in enumerate(head[: max(header.row - 1, 0)], 1):
+            asks = any(isinstance(cell, str) and cell.rstrip().endswith("?") for cell in cells)
+            if asks and sum(map(filled, cells)) > 1:
+                raise InputError(
+                    f"{place}, row {number} looks like a question, but the header is in row "
+                    f"{header.row}; move the header to the top."
+                )
+        return super().check(header, head, place)
 
     def advice(self) -> str:
         return (

@@ -84,7 +84,9 @@ def _name(own: str, path: Path) -> str:
 
 
 def _from_file(path: Path, columns: Columns) -> list[Problem]:
-    return read_problems(read_table(path, QuestionHeaderFinder(columns)), columns, str(path))
+    finder = QuestionHeaderFinder(columns)
+    rows = read_table(path, finder, sheet=columns.sheet, encoding=columns.encoding)
+    return read_problems(rows, columns, str(path))
 
 
 def _from_folder(folder: Path, columns: Columns) -> list[Problem]:

@@ -45,10 +45,10 @@ class PoolEntry:
     samples: tuple[Sample, ...]
 
 
-def read_pool(path: str | Path) -> Iterator[PoolEntry]:
+def read_pool(path: str | Path, encoding: str | None = None) -> Iterator[PoolEntry]:
     """Yield a pool's questions one at a time. A fault is raised when its line is reached."""
     ids, empty = UniqueIds(), True
-    for row in read_json_lines(Path(path), HeaderFinder("question")):
+    for row in read_json_lines(Path(path), HeaderFinder("question"), encoding):
         empty = False
         yield _entry(_lower_case(row), ids)
     if empty:

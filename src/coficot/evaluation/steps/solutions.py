@@ -29,11 +29,13 @@ class Solution:
         return Chain("0.0", (*(Step(f"{step}\n\n") for step in earlier), Step(last)))
 
 
-def read_solutions(path: Path, sample: int | None, seed: int) -> list[Solution]:
+def read_solutions(
+    path: Path, sample: int | None, seed: int, encoding: str | None = None
+) -> list[Solution]:
     """In a seeded order, so that a larger `sample` extends a smaller one."""
     if sample is not None and sample < 1:
         raise InputError(f"--sample is {sample}; it must be at least 1.")
-    everything = map(_solution, read_json_lines(path))
+    everything = map(_solution, read_json_lines(path, encoding=encoding))
     solutions = sorted(everything, key=lambda s: digest(seed, s.question, s.steps))[:sample]
     if len({solution.first_error is None for solution in solutions}) < 2:
         raise InputError(
