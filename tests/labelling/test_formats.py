@@ -36,8 +36,11 @@ def test_text_survives_the_way_out_and_in_again(run, ending):
     back = run(there, "--prefix", "again_", out="back.csv").rows
     # XML has one kind of line break.
     expected = [code.replace("\r\n", "\n").replace("\r", "\n") for code in ODD]
-    for rows in (read(there), back):
-        assert [row["code"] or "" for row in rows] in (ODD, ending == "xlsx" and expected)
+    codes = [row["code"] or "" for row in read(there)]
+    assert codes in (ODD, ending == "xlsx" and expected)
+    # Only a CSV or a TSV could have meant it as a formula.
+    codes[3] = "=1+1" if ending.endswith("sv") else "'=1+1"
+    assert [row["code"] for row in back] == codes
     assert read(there)[0]["coficot_review"] == ("false" if ending.endswith("sv") else False)
     assert back[0]["again_answer"] == back[0]["coficot_answer"] == "billing"
 

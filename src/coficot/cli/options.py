@@ -32,7 +32,7 @@ _FLAGS: dict[str, tuple[type, str, str]] = {
     "max_tokens": (int, "N", "Tokens a chain."),
     "temperature": (float, "T", "Sampling temperature (0.8)."),
     "seed": (int, "N", "The same seed gives the same samples (0)."),
-    "labels": (str, "A,B,C", "The answer is one of these labels."),
+    "labels": (str, "A,B,C", 'The answer is one of these labels. Quote one with a comma: "a, b".'),
     "multi_label": (bool, "", "The answer is all the labels that apply."),
     "scale": (str, "LOW:HIGH", "The answer is a rating, and the result their mean."),
     "schema": (str, "FILE", "The answer fits this JSON Schema, or the model FILE.py:NAME."),

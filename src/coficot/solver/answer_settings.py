@@ -1,9 +1,11 @@
 """The settings that declare the answer's type, as people write them in Python, flags and files."""
 
+import csv
 import json
 import re
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from enum import Enum, EnumType
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args, get_origin
@@ -22,11 +24,17 @@ _KEYWORDS = {
 
 
 def _split(text: Any) -> Any:
-    return (
-        [part.strip() for part in text.split(",") if part.strip()]
-        if isinstance(text, str)
-        else text
-    )
+    """As a line of CSV, in which a name with a comma is quoted, or as a JSON list."""
+    if not isinstance(text, str):
+        return text
+    with suppress(ValueError, RecursionError):
+        if isinstance(listed := json.loads(text), list):
+            return listed
+    try:
+        lines = list(csv.reader(text.splitlines(), skipinitialspace=True, strict=True))
+    except csv.Error:
+        raise ValueError('write a name with a comma or a quote as "a, b" or "a ""b"""') from None
+    return [part.strip() for parts in lines for part in parts if part.strip()]
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
@@ -37,7 +45,7 @@ with warnings.catch_warnings():
 
     class AnswerSettings(SettingsGroup):
         labels: Annotated[Any, WithJsonSchema({"type": "list"})] = None
-        """The answer is one of these: `a,b,c`, a list, a mapping from each to its description,
+        """The answer is one of these: `a,b,"c, d"`, a list, a mapping from each to its description,
         or in Python an `Enum` or a `Literal`."""
         multi_label: bool = False
         """The answer is a list of all the `labels` that apply."""

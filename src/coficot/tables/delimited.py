@@ -66,7 +66,8 @@ def _find_table(top: list[str], source: Source, finder: HeaderFinder) -> tuple[D
         return not table_above(header, heads[separator]) or header.score > 1, header.score, width
 
     separator = max(headers, key=rank)
-    return dialects[separator], finder.check(headers[separator], heads[separator], str(source.path))
+    finder.check(headers[separator], heads[separator], str(source.path))
+    return dialects[separator], headers[separator]
 
 
 def _dialect(separator: str, top: list[str], source: Source) -> Dialect:

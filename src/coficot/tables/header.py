@@ -60,7 +60,8 @@ class Header:
             return Row(own, self._label(cells), layout.separator == ";", layout, by_column)
 
         notes = (*layout.notes, *self._notes())
-        layout, is_list = replace(layout, notes=notes), sum(map(bool, self.names)) == 1
+        layout = replace(layout, notes=notes, rows_above=max(self.row - 1, 0))
+        is_list = sum(map(bool, self.names)) == 1
         last, left_out = self.row, 0
         for number, cells, saved in records:
             is_lone_cell = len(cells) == len(self.names) == 1 and not filled(cells[0])
@@ -129,7 +130,7 @@ class HeaderFinder:
         ]
         return max(headers, key=lambda own: (not table_above(own, head), own.score), default=None)
 
-    def check(self, header: Header, head: Sequence[Cells], place: str) -> Header:
+    def check(self, header: Header, head: Sequence[Cells], place: str) -> None:
         """A cell of data may read like a column's name, and the rows above must not be dropped."""
         if above := table_above(header, head):
             raise InputError(
@@ -137,7 +138,6 @@ class HeaderFinder:
                 f"{_listing(head[above - 1])}); correct the name or, if row {header.row} is the "
                 "header, move it to the top."
             )
-        return header
 
     def not_found(self, head: Sequence[Cells], place: str) -> InputError:
         limits.check_columns(place, max(map(len, head), default=0))
@@ -165,11 +165,16 @@ class NamedHeaderFinder(HeaderFinder):
         """A title may be a column's name, but it stands alone."""
         return super().score(keys) * min(sum(map(bool, keys)), 2)
 
-    def check(self, header: Header, head: Sequence[Cells], place: str) -> Header:
-        return replace(
-            super().check(header, head, place),
-            may_repeat=header.named_width > 1,  # In a list of words, one may be the column's name.
-            further_rows=_further_rows(header.names, head[header.row : HEAD_ROWS - 1]),
+    def find(self, head: Sequence[Cells]) -> Header | None:
+        header = super().find(head)
+        return (
+            header
+            and replace(
+                header,
+                may_repeat=header.named_width
+                > 1,  # In a list of words, one may be the column's name.
+                further_rows=_further_rows(header.names, head[header.row : HEAD_ROWS - 1]),
+            )
         )
 
 

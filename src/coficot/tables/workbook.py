@@ -88,7 +88,8 @@ def _find_table(
             f"{source.path} has a table on both {quote(title)} and {quote(others[0])}; "
             "choose one with --sheet."
         )
-    return title, finder.check(found[title], heads[title], f"{source.path}, sheet {quote(title)}")
+    finder.check(found[title], heads[title], f"{source.path}, sheet {quote(title)}")
+    return title, found[title]
 
 
 def _sheets(book: Any, source: Source) -> list[Any]:

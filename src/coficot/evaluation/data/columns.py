@@ -120,7 +120,7 @@ class QuestionHeaderFinder(HeaderFinder):
         is_numbered = named and named.row == 1 and "".join(named.names).isdecimal()
         return named if is_numbered else _numbered_header(head)
 
-    def check(self, header: Header, head: Sequence[Cells], place: str) -> Header:
+    def check(self, header: Header, head: Sequence[Cells], place: str) -> None:
         """Sorting a sheet can move its header down."""
         for number, cells in enumerate(head[: max(header.row - 1, 0)], 1):
             asks = any(isinstance(cell, str) and cell.rstrip().endswith("?") for cell in cells)
@@ -129,7 +129,7 @@ class QuestionHeaderFinder(HeaderFinder):
                     f"{place}, row {number} looks like a question, but the header is in row "
                     f"{header.row}; move the header to the top."
                 )
-        return super().check(header, head, place)
+        super().check(header, head, place)
 
     def advice(self) -> str:
         return (
