@@ -36,6 +36,10 @@ def grader(task=None, **settings):
         ({"labels": ["Spam", "ham"]}, "spam.", ["Spam"], ["ham"]),
         ({"labels": ["10:30", "10:30:00"]}, "10:30", ["10:30"], ["10:30:00"]),
         ({"labels": ["a", "b"], "multi_label": True}, "b; a", ['["a", "b"]'], ['["a"]', "[]"]),
+        ({"labels": "0,1,10"}, "1.0", ["1"], ["10", "0"]),
+        ({"labels": "01,02", "multi_label": True}, "2", ['["02"]'], ['["01"]']),
+        ({"labels": 'yes, "yes, but", no'}, "Yes, but", ["yes, but"], ["yes"]),
+        ({"labels": '["yes, but", "no"]'}, "yes, but", ["yes, but"], ["no"]),
         ({"scale": [1, 5]}, "4", ["4", "3.5", "4.333"], ["3.499", "5"]),
         ({"scale": [1, 5]}, "3.5", ["3", "4"], ["4.01"]),
         (

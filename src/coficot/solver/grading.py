@@ -1,8 +1,10 @@
 """The one grader: it reads a true answer, and says whether a shown answer is right."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -88,6 +90,8 @@ class Grader:
         vote_on = self.settings.answer.vote_on
         if found := [gold for t in (text, *aliases) if (gold := declared.read_gold(t, vote_on))]:
             return Gold(found[0].text, gold_keys.joined(gold.key for gold in found) or "")
+        if label := _same_number(text, self.settings.answer.labels or ()):
+            return await self._read(label)
         if self.task.swapped and isinstance(declared, Labels) and text.strip().lower() == TIE:
             tie = (*declared.labels, TIE)[2]
             return Gold(tie, gold_keys.exactly(tie))
@@ -116,6 +120,16 @@ class Grader:
     def _checker(self) -> Checker:
         checks = self.settings.checks.checks_for(self.task.row, self.settings.code)
         return Checker([check for check in checks if not check.can_pass], self._format.value)
+
+
+def _same_number(text: str, labels: Iterable[str]) -> str | None:
+    """pandas saves the label `1` as `1.0` in a column with gaps, and Excel saves `01` as `1`."""
+
+    def number(own: str) -> Decimal | None:
+        return Decimal(own) if re.fullmatch(r"[-+]?[0-9]+(\.[0-9]+)?", own.strip()) else None
+
+    same = [own for own in labels if number(text) is not None and number(own) == number(text)]
+    return same[0] if len(same) == 1 and same[0] != text else None
 
 
 def _pruned(value: Any, paths: Sequence[Sequence[str]]) -> Any:
