@@ -59,14 +59,14 @@ class Proxy:
         return self.http.post("/v1/chat/completions", json={"messages": user(question), **fields})
 
     @contextmanager
-    def connection(self, question, **fields):
+    def connection(self, question, key="", **fields):
         """Send a request, read nothing, and hang up on leaving the block."""
         with closing(HTTPConnection(self.url.removeprefix("http://"))) as connection:
             connection.sock = socket.socket()
             connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
             connection.sock.connect((connection.host, connection.port))
             body = json.dumps({"messages": user(question), **fields})
-            connection.request("POST", "/v1/chat/completions", body)
+            connection.request("POST", "/v1/chat/completions", body, {"x-api-key": key})
             yield
 
     def metric(self, name, **labels):

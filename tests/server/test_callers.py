@@ -174,13 +174,17 @@ def test_a_file_that_is_no_trace_store_is_left_alone(proxy, tmp_path):
 
 
 def test_the_command_with_files_of_keys_and_profiles_sends_spans_to_a_collector(tmp_path):
-    spans = []
+    spans, services = [], []
 
     class Collector(BaseHTTPRequestHandler):
         def do_POST(self):
             sent = ExportTraceServiceRequest.FromString(
                 self.rfile.read(int(self.headers["content-length"]))
             )
+            named = {
+                a.key: a.value.string_value for a in sent.resource_spans[0].resource.attributes
+            }
+            services.append(named["service.name"])
             spans.extend(sent.resource_spans[0].scope_spans[0].spans)
             self.send_response(200)
             self.end_headers()
@@ -198,6 +202,7 @@ def test_the_command_with_files_of_keys_and_profiles_sends_spans_to_a_collector(
             "WEB_KEY": "k",
             "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}",
             "OTEL_BSP_SCHEDULE_DELAY": "10",
+            "OTEL_RESOURCE_ATTRIBUTES": "service.name=labeller",
         }
         with command(upstream, *flags, **environment) as (server, _):
             server.http.headers["traceparent"] = TRACEPARENT
@@ -213,4 +218,4 @@ def test_the_command_with_files_of_keys_and_profiles_sends_spans_to_a_collector(
     assert upstream.calls[0].headers["traceparent"] == f"00-{TRACE_ID}-{span.span_id.hex()}-01"
     assert values["gen_ai.usage.output_tokens"] == upstream.ledger.completion_tokens
     assert (values["coficot.caller"], values["coficot.samples"]) == ("web", 2)
-    assert SUM not in str(span)
+    assert SUM not in str(span) and services == ["labeller"]

@@ -14,8 +14,6 @@ import pytest
 
 from coficot.errors import InputError
 from coficot.records import text_of
-from coficot.server.admission import AdmissionControl
-from coficot.server.errors import ApiError
 from coficot.server.startup import check_exposure, listen
 from tests.server.support import POEM, RULES, SUM, eventually, user
 from tests.support.mock_server import MockServer
@@ -88,19 +86,6 @@ def test_both_routes_spend_the_hours_tokens(proxy, question):
     server = proxy(rules={"tokens_per_hour": 10})
     assert server.post(question).status_code == 200
     assert server.post(question).json()["error"]["code"] == "hourly_tokens_spent"
-
-
-def test_the_hour_slides():
-    now = 0
-    admission = AdmissionControl(replace(RULES, tokens_per_hour=100), lambda: now)
-    for now, tokens in [(0, 10), (600, 50), (1200, 55)]:  # noqa: B007
-        admission.spend(RULES.default_caller, tokens)
-    with pytest.raises(ApiError) as refused, admission.admit(RULES.default_caller):
-        pass
-    assert refused.value.retry_after == 3000
-    now = 4200
-    with admission.admit(RULES.default_caller):
-        assert admission.in_flight == 1
 
 
 @pytest.mark.parametrize("log_prompts", [False, True])

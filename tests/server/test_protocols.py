@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from functools import partial
 
 import anthropic
 import openai
@@ -352,3 +353,71 @@ def test_vendors_fields_and_the_operators_further_ones_go_on_by_both_routes(prox
     assert routes == ["vote", "pass"]
     assert all(extra.items() <= body.items() for body in server.upstream.bodies)
     assert "--allow-fields" in server.post(transforms=[]).text
+
+
+def test_instructions_and_later_system_turns_become_one_first_message(proxy):
+    server, expected = proxy(), [{"role": "system", "content": "One.\nTwo."}, *user(POEM)]
+    items = [{"role": "developer", "content": "Two."}, *user(POEM)]
+    server.client.responses.create(model="m", instructions="One.", input=items)
+    turns = [*user(POEM), {"role": "system", "content": [{"type": "text", "text": "Two."}]}]
+    server.http.post("/v1/messages", json={"system": "One.", "messages": turns})
+    assert [body["messages"] for body in server.upstream.bodies] == [expected] * 2
+
+
+@pytest.mark.parametrize("route", ["pass", "vote"])
+@pytest.mark.parametrize("protocol", ["responses", "messages"])
+def test_a_thought_signature_comes_back_with_its_call(proxy, protocol, route):
+    signed = {**CALLS[0], "extra_content": {"google": {"thought_signature": "Cv4+/x_-9=="}}}
+    choice = {"message": {"content": None, "tool_calls": [signed]}, "finish_reason": "tool_calls"}
+    server = proxy(faults=lambda body: Http(200, {"choices": [choice] * body.get("n", 1)}))
+    model = f"m@route={route}"
+    if protocol == "responses":
+        tools = [{"type": "function", "name": "look", "parameters": OBJECT}]
+        (call,) = server.client.responses.create(model=model, input=POEM, tools=tools).output
+        result = {"type": "function_call_output", "call_id": call.call_id, "output": "A cat."}
+        server.client.responses.create(model="m", input=[*user(POEM), call, result], tools=tools)
+    else:
+        tools = [{"name": "look", "input_schema": OBJECT}]
+        create = partial(anthropic_client(server).messages.create, max_tokens=99, tools=tools)
+        (call,) = create(model=model, messages=user(POEM)).content
+        result = {"type": "tool_result", "tool_use_id": call.id, "content": "A cat."}
+        turns = [*user(POEM), {"role": "assistant", "content": [call]}, *user([result])]
+        create(model="m", messages=turns)
+    _, called, answered = server.upstream.bodies[-1]["messages"]
+    assert (called["tool_calls"], answered["tool_call_id"]) == ([signed], "a")
+
+
+def test_anthropics_clients_can_count_tokens_and_warm_a_cache(proxy):
+    server = proxy()
+    messages = anthropic_client(server).messages
+    count = partial(messages.count_tokens, model="m", messages=user("word " * 400))
+    tools = [{"name": "look", "description": "word " * 400, "input_schema": OBJECT}]
+    assert 400 < count().input_tokens < 600 < count(tools=tools).input_tokens
+    assert not server.upstream.calls
+    with pytest.raises(anthropic.BadRequestError, match="messages"):
+        count(messages=[])
+
+    warm = {"model": "m@route=vote", "max_tokens": 0, "messages": user(SUM)}
+    with messages.stream(**warm) as stream:
+        replies = [stream.get_final_message(), messages.create(**warm)]
+    assert [(reply.content, reply.stop_reason) for reply in replies] == [([], "max_tokens")] * 2
+    assert [(body["max_tokens"], "n" in body) for body in server.upstream.bodies] == [
+        (1, False)
+    ] * 2
+
+
+@pytest.mark.parametrize("question", [SUM, POEM])
+def test_an_overloaded_upstream_is_still_overloaded(proxy, question):
+    server = proxy(faults=lambda body: error(529, "Overloaded"))
+    reply = server.http.post("/v1/messages", json={"messages": user(question)})
+    assert (reply.status_code, reply.json()["error"]["type"]) == (529, "overloaded_error")
+
+
+@pytest.mark.parametrize(
+    ("thinking", "sent"), [(None, None), ("disabled", None), ("adaptive", "low")]
+)
+def test_an_effort_is_sent_only_with_thinking_on(proxy, thinking, sent):
+    fields = {"output_config": {"effort": "low"}, "thinking": thinking and {"type": thinking}}
+    server = proxy()
+    server.http.post("/v1/messages", json={"messages": user(POEM), **fields})
+    assert server.upstream.bodies[0].get("reasoning_effort") == sent

@@ -74,6 +74,7 @@ def serve(
         no_key=no_key,
         log_prompts=log_prompts,
         callers=read_callers(keys) if keys else (),
+        keys_file=keys,
         origins=tuple(origin.rstrip("/").lower() for origin in _listed(allow_origins)),
         models=names,
         profiles=read_tables(profiles) if profiles else {},

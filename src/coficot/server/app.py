@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from coficot.errors import CoficotError
 from coficot.records import FREE, Trace
 from coficot.report.html import viewer
-from coficot.server.endpoint import Endpoint, Handler
+from coficot.server.endpoint import CLIENT_LEFT, Endpoint, Handler
 from coficot.server.errors import ApiError
 from coficot.server.playground import Playground
 from coficot.server.protocols.adapter import Adapter, Json, split_model
@@ -69,6 +69,9 @@ def create_app(endpoint: Endpoint) -> ASGIApp:
         endpoint.catalog.find(split_model(name)[0])
         return JSONResponse(_model_card(name))
 
+    async def count_tokens(request: Request) -> Response:
+        return JSONResponse({"input_tokens": await endpoint.count_tokens(request)})
+
     async def health(request: Request) -> Response:
         return JSONResponse({"status": "ok"})
 
@@ -91,6 +94,7 @@ def create_app(endpoint: Endpoint) -> ASGIApp:
     playground = Playground(endpoint)
     routes = [
         *(Route(p, _ModelRoute(endpoint, kind), methods=["POST"]) for p, kind in PROTOCOLS.items()),
+        Route("/v1/messages/count_tokens", count_tokens, methods=["POST"]),
         Route("/v1/models", models),
         Route("/v1/models/{name:path}", model),
         Route("/health", health),
@@ -101,6 +105,7 @@ def create_app(endpoint: Endpoint) -> ASGIApp:
         Route("/playground/{id}/stop", playground.stop, methods=["POST"]),
     ]
     app = Starlette(routes=routes)
+    app.add_exception_handler(ClientDisconnect, lambda *_: Response(status_code=CLIENT_LEFT))
     for kind in (ApiError, CoficotError, HTTPException):
         app.add_exception_handler(kind, _error_response)
     if origins := endpoint.options.origins:

@@ -1,8 +1,10 @@
 """What a request may name as its model: the upstream's models, and the operator's profiles."""
 
 import random
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 
 from coficot.backends.budget import Budget
@@ -51,6 +53,17 @@ class Profile:
     members: Set[str] = frozenset()
     """Further names that a request's panel may have."""
 
+    @cached_property
+    def unpriced(self) -> list[str]:
+        """The roles of the servers' models that have no prices, where another model has."""
+        models = self.models
+        roles = {"model": models.writer, "judge": models.judge, "escalate": models.stronger}
+        if models.judge is models.writer:
+            del roles["judge"]
+        roles |= {f"members.{name}": own for name, own in models.members(self.settings).items()}
+        priced = {role for role, own in roles.items() if own and own.prices.price_input is not None}
+        return [r for r, own in roles.items() if priced and r not in priced and own and own.remote]
+
     async def upstream_model(self, settings: Settings | None = None) -> str:
         """Of a vote under these settings, or else of a request that passes through."""
         models = self.models
@@ -88,7 +101,7 @@ class Catalog:
         self.default = Profile(
             settings_of(solver), models_of(solver), members=frozenset(options.models)
         )
-        self._is_closed = bool(options.models)
+        self._is_closed, self._profiles = bool(options.models), options.profiles
         self._named: dict[str, Profile] = {}
         for name in options.models:
             alone = {"panel": [name]} if self.default.settings.panel else {}
@@ -113,6 +126,41 @@ class Catalog:
             message = f"There is no model {name[:100]!r}; choose from {', '.join(self._named)}."
             raise ApiError(message, 404, "model", "model_not_found")
         return self.default
+
+    def check_name(self, name: str, answering: str) -> list[str]:
+        """Notes for a request that names no profile where there are some.
+
+        Apps that cannot change their model's name still get an answer, but a slip gets none.
+        """
+        if not (name and self._profiles) or name in self._named or name == answering:
+            return []
+        folded = {profile.casefold(): profile for profile in self._profiles}
+        for near in get_close_matches(name.casefold(), folded, 1, cutoff=0.75):
+            message = (
+                f"There is no model {name[:100]!r}; did you mean the profile {folded[near]!r}?"
+            )
+            raise ApiError(message, 404, "model", "model_not_found")
+        choices = ", ".join(self._profiles)
+        return [f"{name[:100]!r} is none of the profiles ({choices}), so the plain model answered."]
+
+    def warnings(self) -> Iterator[str]:
+        """About costs that would be wrong."""
+        base = self.default.settings
+        for profile in {p.name: p for p in (self.default, *self._named.values())}.values():
+            where = f"In [{profile.name}], " if profile.name else ""
+            if profile.unpriced and (not where or profile.unpriced != self.default.unpriced):
+                yield (
+                    f"{where}`{'`, `'.join(profile.unpriced)}` has no prices, so a request that "
+                    "uses it has no `cost`; give it price_input and price_output, even if 0."
+                )
+            model, own = profile.settings.models.model, self._profiles.get(profile.name or "", {})
+            is_priced_as_another = model != base.models.model and "price_input" not in own
+            if is_priced_as_another and base.prices.price_input is not None:
+                yield f"{model} is counted at the first model's prices; set its own in a profile."
+
+    async def aclose(self) -> None:
+        for models in self.model_sets:
+            await models.aclose()
 
     async def names(self) -> list[str]:
         own = await self.default.upstream_model(self.default.settings)

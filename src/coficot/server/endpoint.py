@@ -2,25 +2,26 @@
 
 import asyncio
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import replace
+from functools import partial
 
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 from starlette.types import Send
 
-from coficot.backends.local.settings import REQUEST_FIELDS
 from coficot.backends.remote.connection import CALL_HEADERS
 from coficot.errors import CoficotError
 from coficot.records import Paid
 from coficot.server.admission import AdmissionControl
-from coficot.server.catalog import Catalog, seeded
-from coficot.server.errors import ApiError, unsupported
+from coficot.server.catalog import Catalog
+from coficot.server.errors import ApiError
+from coficot.server.fairness import CallerThreads
 from coficot.server.options import ServeOptions
 from coficot.server.passing import pass_through
-from coficot.server.protocols.adapter import Adapter, ApiRequest, json_object
-from coficot.server.protocols.fields import BOOKKEEPING
+from coficot.server.plan import Plan
+from coficot.server.protocols.adapter import Adapter, json_object
+from coficot.server.protocols.messages import Messages
+from coficot.server.quotas import Quotas
 from coficot.server.responder import Responder
-from coficot.server.routing import Route, choose_route
 from coficot.server.telemetry.context import RequestContext
 from coficot.server.telemetry.log import LOG
 from coficot.server.telemetry.recorder import Recorder
@@ -30,6 +31,8 @@ from coficot.solver.solver import Solver
 
 CLIENT_LEFT = 499
 """nginx's status for a client that closed the connection."""
+LARGE_BODY = 2**14
+"""A smaller one is read sooner than another thread could take it."""
 
 
 class Handler:
@@ -50,7 +53,9 @@ class Endpoint:
         self.options = options
         self.catalog = Catalog(solver, options)
         self.admission = AdmissionControl(options)
+        self.quotas = Quotas(options)
         self.recorder = Recorder(options, lambda: self.admission.in_flight)
+        self._threads = CallerThreads()
 
     async def serve(
         self, http: HttpRequest, send: Send, protocol: type[Adapter], handler: Handler
@@ -63,14 +68,18 @@ class Endpoint:
         try:
             context.caller = self.admission.authenticate(http.headers)
             with self.admission.admit(context.caller):
-                body = json_object(await self.admission.read_body(http))
-                request = responder.adapter.parse(body, self.options.allow_fields)
-                context.request, responder.stream = request, request.stream
+                self.quotas.check(context.caller)
+                content = await self.admission.read_body(http)
+                planning = partial(self._plan, content, responder.adapter, context)
+                if len(content) > LARGE_BODY:
+                    planning = partial(self._threads.run, context.caller.name, "plan", planning)
+                plan = await planning()
+                responder.stream = plan.request.stream
                 async with (
-                    writer.while_connected(keep_alive=request.stream),
+                    writer.while_connected(keep_alive=responder.stream),
                     handler.around(context, responder),
                 ):
-                    await self._answer(request, context, responder, handler)
+                    await self._answer(plan, context, responder, handler)
         except ClientDisconnect:
             self.recorder.end(context, CLIENT_LEFT, "client_left")
         except (Exception, asyncio.CancelledError) as cause:
@@ -82,50 +91,60 @@ class Endpoint:
         finally:
             CALL_HEADERS.reset(handed_on)
 
+    async def count_tokens(self, http: HttpRequest) -> int:
+        async def count() -> int:
+            return Messages("").count_tokens(json_object(content), self.options.allow_fields)
+
+        caller = self.admission.authenticate(http.headers)
+        with self.admission.admit(caller):
+            content = await self.admission.read_body(http)
+            return await self._threads.run(caller.name, "plan", count)
+
     async def aclose(self) -> None:
-        for models in self.catalog.model_sets:
-            await models.aclose()
+        await self._threads.aclose(self.catalog.aclose)
+        await self.catalog.aclose()
+        self.quotas.close()
         self.recorder.close()
 
+    async def _plan(self, content: bytes, adapter: Adapter, context: RequestContext) -> Plan:
+        """It only computes, and is async so that a caller's thread can run it."""
+        request = context.request = adapter.parse(json_object(content), self.options.allow_fields)
+        return Plan.of(request, context.operation, self.catalog.find(request.model))
+
     async def _answer(
-        self,
-        request: ApiRequest,
-        context: RequestContext,
-        responder: Responder,
-        handler: Handler,
+        self, plan: Plan, context: RequestContext, responder: Responder, handler: Handler
     ) -> None:
-        profile = self.catalog.find(request.model)
-        request, upstream = request.with_options(profile.options), profile.models.writer.remote
-        context.upstream = upstream.connection if upstream else None
-        if profile.models.writer.backend.capabilities.logits:
-            request = _for_embedded(request)
-        settings, chats = profile.settings_for(request), context.operation == "chat"
-        route = choose_route(request, settings) if chats else Route(context.operation, settings)
-        if route.task or not upstream:
-            settings = seeded(route.settings, request)
+        request, profile, route, settings = plan.request, plan.profile, plan.route, plan.settings
+        caller, writer = context.caller, profile.models.writer
         context.outcome |= {"route": "vote" if route.task else "pass", "reason": route.reason}
+        context.upstream = writer.remote.connection if writer.remote else None
+        context.lacks_prices = bool(profile.unpriced)
         model = await profile.upstream_model(settings if route.task else None)
         context.model = profile.name or model
-        if route.task:
-            vote = Vote(request, route, settings, profile.models, model, context)
-            await handler.vote(vote, responder)
-            return
-        # A chat model's vectors would pass for the right ones, and ruin an index in silence.
-        if context.operation == "embeddings" and profile is self.catalog.default:
+        if context.operation != "embeddings":
+            context.notes += self.catalog.check_name(request.model, answering=model)
+        elif profile is self.catalog.default:
+            # A chat model's vectors would pass for the right ones, and ruin an index in silence.
             model, context.model = request.model or model, "embeddings"
-        await pass_through(request, settings, profile.models.writer, model, context, responder)
+        turn = context.call_headers.turn = partial(self.admission.turn, caller)
+        async with (
+            self.quotas.reserve(caller, plan.tokens_to_reserve),
+            # A server's places are taken call by call.
+            nullcontext()
+            if writer.remote
+            else turn(id(writer.backend), settings.server.concurrency),
+        ):
+            if route.task:
+                aside = partial(self._threads.run, caller.name, repr(settings.answer.schema))
+                vote = Vote(request, route, settings, profile.models, model, context, aside)
+                await handler.vote(vote, responder)
+            else:
+                await pass_through(plan, model, context, responder)
 
     def _paid(self, context: RequestContext, paid: Paid) -> None:
-        self.admission.spend(context.caller, paid.usage.total_tokens)
+        """A lost call counts at its worst, or hanging up would make tokens free."""
+        self.quotas.spend(context.caller, paid.usage.total_tokens + paid.usage.unconfirmed_tokens)
         self.recorder.metrics.count_call(context, paid)
-
-
-def _for_embedded(request: ApiRequest) -> ApiRequest:
-    given = request.sampling.extra
-    extra = {name: value for name, value in given.items() if name not in BOOKKEEPING}
-    if name := min(extra.keys() - REQUEST_FIELDS - {"logprobs"}, default=None):
-        raise unsupported(name, "the embedded model does not support it")
-    return replace(request, sampling=replace(request.sampling, extra=extra))
 
 
 def _api_error(cause: BaseException, context: RequestContext) -> ApiError:

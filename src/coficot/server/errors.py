@@ -62,7 +62,7 @@ class ApiError(PicklableError):
             status, code = 400, "context_length_exceeded"
         return cls(
             f"The upstream server answered {http.status}: {http.message or 'no reason given'}",
-            status if 400 <= status < 500 or status in (503, 504) else 502,
+            status if 400 <= status < 500 or status in (503, 504, 529) else 502,
             http.param,
             code if code.islower() and code.isidentifier() else "upstream_error",
             http.wait,

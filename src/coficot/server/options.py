@@ -36,6 +36,7 @@ class ServeOptions:
     """The operator has chosen to serve anyone who can reach the port."""
     log_prompts: bool = False
     callers: tuple[Caller, ...] = ()
+    keys_file: Path | None = None
     origins: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)

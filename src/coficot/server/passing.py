@@ -3,13 +3,13 @@
 import asyncio
 from dataclasses import replace
 
-from coficot.backends.budget import BudgetUse, worst_case
-from coficot.backends.metering import LanguageModel
+from coficot.backends.budget import BudgetUse
 from coficot.backends.prices import UNPRICED, Prices
 from coficot.method.sampling import collect
 from coficot.records import Completion, Failure, Request, Role, Usage
 from coficot.server.errors import ApiError, no_budget
-from coficot.server.protocols.adapter import ApiRequest, Json
+from coficot.server.plan import Plan
+from coficot.server.protocols.adapter import Json
 from coficot.server.relay import Relay
 from coficot.server.responder import Responder, choice_of
 from coficot.server.telemetry.context import RequestContext
@@ -17,74 +17,57 @@ from coficot.solver.settings import Settings
 
 
 async def pass_through(
-    request: ApiRequest,
-    settings: Settings,
-    writer: LanguageModel,
-    model: str,
-    context: RequestContext,
-    responder: Responder,
+    plan: Plan, model: str, context: RequestContext, responder: Responder
 ) -> None:
     try:
-        async with asyncio.timeout(settings.budget.budget_seconds):
-            answer = _relay if writer.remote else _generate
-            await answer(request, settings, writer, model, context, responder)
+        async with asyncio.timeout(plan.settings.budget.budget_seconds):
+            answer = _relay if plan.profile.models.writer.remote else _generate
+            await answer(plan, model, context, responder)
     except TimeoutError:
         message = "The reply did not end within `budget_seconds`."
         raise ApiError(message, 504, code="budget_spent") from None
 
 
-async def _relay(
-    request: ApiRequest,
-    settings: Settings,
-    writer: LanguageModel,
-    model: str,
-    context: RequestContext,
-    responder: Responder,
-) -> None:
+async def _relay(plan: Plan, model: str, context: RequestContext, responder: Responder) -> None:
+    settings, writer, choices = plan.settings, plan.profile.models.writer, plan.samples
     assert writer.remote
     embeds = context.operation == "embeddings"
     role: Role = "embedding" if embeds else "sampling"
     prices = UNPRICED if embeds else writer.prices  # The prices are a chat model's.
-    prompts = len(request.messages) if context.operation == "text_completion" else 1
-    choices, asked = request.n * prompts, Request(role, request.messages, request.sampling, 0)
 
-    chosen = limit = request.sampling.max_tokens or settings.method.max_tokens
-    if not chosen and settings.budget.limits_calls:
-        # There is no second try, so the one call may use the whole budget.
-        prompt = worst_case(asked, writer.extra_body, 0)
-        if (room := settings.budget.longest_reply(BudgetUse(), prompt, prices)) is not None:
-            limit = max(room // choices, 1)
-    worst = writer.worst_case(_with_limit(asked, limit), choices)
+    chosen = limit = plan.token_limit
+    # There is no second try, so the one call may use the whole budget.
+    room = None if chosen else settings.budget.longest_reply(BudgetUse(), plan.prompt, prices)
+    if room is not None:
+        limit = max(room // choices, 1)
+    worst = replace(plan.prompt, completion_tokens=choices * (limit or plan.longest_reply))
     _check_budget(worst, settings, prices)
 
-    relay = Relay(writer.remote, request, model, responder, limit, may_lower_limit=not chosen)
+    relay = Relay(writer.remote, plan.request, model, responder, limit, may_lower_limit=not chosen)
     with context.ledger.wave(role, prices) as wave:
         call = await wave.start(worst)
         try:
             reply = await relay.run()
         finally:
-            wave.settle(call, relay.usage)
+            wave.report(call, usage := relay.usage)
+            wave.settle(call, usage)
+    writer.longest_reply = max(writer.longest_reply, usage.completion_tokens // choices)
     if isinstance(reply, bytes):
         await responder.writer.send_json(reply)
     else:
-        await responder.finish(reply, {"notes": relay.notes} if relay.notes else None)
+        context.notes += relay.notes
+        await responder.finish(reply)
 
 
-async def _generate(
-    request: ApiRequest,
-    settings: Settings,
-    writer: LanguageModel,
-    model: str,
-    context: RequestContext,
-    responder: Responder,
-) -> None:
+async def _generate(plan: Plan, model: str, context: RequestContext, responder: Responder) -> None:
+    request, settings, writer = plan.request, plan.settings, plan.profile.models.writer
     if context.operation != "chat":
         raise ApiError(
             "The embedded model only chats; this route needs a server's --base-url.", 404
         )
     extra = dict(request.sampling.extra)
     with_logprobs = bool(extra.pop("logprobs", False))
-    chosen = request.sampling.max_tokens or settings.method.max_tokens
+    chosen = plan.token_limit
     implied = None if chosen else settings.budget.reply_limit(writer.prices)
     sampling = replace(request.sampling, max_tokens=chosen or implied, extra=extra)
     requests = [
@@ -100,12 +83,6 @@ async def _generate(
         logprobs = _logprobs(reply) if with_logprobs else None
         choices.append(choice_of(reply.text, reply.truncated, logprobs))
     await responder.send_choices(model, choices)
-
-
-def _with_limit(request: Request, limit: int | None) -> Request:
-    if limit == request.sampling.max_tokens:
-        return request
-    return replace(request, sampling=replace(request.sampling, max_tokens=limit))
 
 
 def _check_budget(worst: Usage, settings: Settings, prices: Prices) -> None:

@@ -119,6 +119,7 @@ class _Progress:
         self.context, self._responder = context, responder
         self.deadline = asyncio.timeout(None)
         self._waiting: asyncio.Queue[Json] = asyncio.Queue()
+        self._loop = asyncio.get_running_loop()
 
     @asynccontextmanager
     async def streaming(self) -> AsyncIterator[None]:
@@ -136,10 +137,12 @@ class _Progress:
             sender.cancel()
 
     def send(self, message: Json) -> None:
+        """From any thread."""
         if self._responder.stream:
-            self._waiting.put_nowait(message)
+            self._loop.call_soon_threadsafe(self._waiting.put_nowait, message)
 
     async def sent(self) -> None:
+        await asyncio.sleep(0)  # For those that are on their way to the queue.
         await self._waiting.join()
 
     async def _send_waiting(self) -> None:

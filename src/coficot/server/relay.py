@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from coficot.backends.budget import LIMIT_STEP, LONGEST_DEFAULT_CHAIN
@@ -11,6 +11,7 @@ from coficot.backends.remote.chat_response import ChatResponse, Sample, call_usa
 from coficot.backends.remote.errors import HttpError
 from coficot.backends.remote.http import Response
 from coficot.backends.remote.quirks import ServerQuirks
+from coficot.backends.remote.response_handler import UNCOUNTED
 from coficot.records import FREE, LOST, Usage, estimate_tokens, text_of
 from coficot.server.errors import ApiError, unsupported, unusable_reply
 from coficot.server.protocols.adapter import ApiRequest, Json
@@ -38,6 +39,8 @@ class Relay:
     _written: dict[int, Sample] = field(default_factory=dict)
     """Each choice's length, in case it never does."""
     _billable: bool = False
+    _server_stops: bool = False
+    """A self-hosted server stops when the call is dropped. A host may write on, and bill it all."""
 
     async def run(self) -> Json | bytes:
         """Returns the whole reply, or a stream's last chunk, for the caller to add the totals.
@@ -45,6 +48,7 @@ class Relay:
         Embeddings stay bytes, since writing their numbers again would take longer than the call.
         """
         quirks, n = await self.upstream.quirks(), self.request.n
+        self._server_stops = quirks.server.software is not None
         if n > quirks.most_choices:
             quirks.count_call()  # Or a limit that refuses every request would never be rechecked.
             raise _too_many_choices(quirks.most_choices)
@@ -65,7 +69,10 @@ class Relay:
             return LOST if self._billable else FREE
         prompt = sum(estimate_tokens(text_of(message)) for message in self.request.messages)
         reported = ChatResponse.model_validate({"usage": self._reported})
-        return call_usage(reported, list(self._written.values()), prompt)
+        usage = call_usage(reported, list(self._written.values()), prompt)
+        is_whole = self._reported or all(choice.finish for choice in self._written.values())
+        may_go_on = self.request.stream and not (is_whole or self._server_stops)
+        return replace(usage, unconfirmed_calls=1) if may_go_on else usage
 
     @property
     def notes(self) -> list[str]:
@@ -73,15 +80,17 @@ class Relay:
         hidden = any(
             c.finish == "stop" and c.thinking_chars and not c.visible_chars for c in choices
         )
-        return [_ONLY_THINKING] if hidden else []
+        return [_ONLY_THINKING] * hidden + [UNCOUNTED] * (not self._reported)
 
     async def _call(self, quirks: ServerQuirks) -> Json | bytes:
         connection, path = self.upstream.connection, self.responder.adapter.UPSTREAM_PATH
         while True:
-            body, self._billable = self._body(quirks), True
+            body = self._body(quirks)
             try:
-                async with connection.stream(path, body) as response:
-                    return await self._receive(response)
+                async with connection.slot():
+                    self._billable = True
+                    async with connection.stream_in_slot(path, body) as response:
+                        return await self._receive(response)
             except HttpError as http:
                 self._billable = http.lost
                 if not self._adapt(quirks, http, body):

@@ -16,6 +16,7 @@ from coficot.report.sanitize import sanitize
 from coficot.server.admission import is_loopback
 from coficot.server.app import create_app
 from coficot.server.endpoint import Endpoint
+from coficot.server.fairness import SWITCH_SECONDS
 from coficot.server.options import KEY_VARIABLE, ServeOptions
 from coficot.server.telemetry.log import LOG, BackgroundHandler
 from coficot.server.transport.connections import GRACE_SECONDS, STALL_SECONDS, hanging_up_after
@@ -70,12 +71,30 @@ def make_server(endpoint: Endpoint) -> uvicorn.Server:
 def run(solver: Solver, host: str, port: int, options: ServeOptions, as_json: bool) -> None:
     check_exposure(host, options)
     keep_spare_worker()
+    sys.setswitchinterval(SWITCH_SECONDS)
     with listen(host, port) as listener:
         logging.getLogger().addHandler(BackgroundHandler(sys.stderr))
         LOG.addHandler(BackgroundHandler(sys.stdout))
         LOG.setLevel(logging.INFO)
         LOG.propagate = False
-        asyncio.run(_serve(Endpoint(solver, options), listener, as_json))
+        endpoint = Endpoint(solver, options)
+        _keep_quotas(endpoint, f"{host}:{port}")
+        for warning in endpoint.catalog.warnings():
+            _print_status(f"warning: {warning}")
+        asyncio.run(_serve(endpoint, listener, as_json))
+
+
+def _keep_quotas(endpoint: Endpoint, address: str) -> None:
+    """A server is the same as before if its file of keys is, or else its address and model."""
+    keys, settings = endpoint.options.keys_file, endpoint.catalog.default.settings
+    model = settings.server.base_url or settings.models.model
+    try:
+        endpoint.quotas.keep(str(keys.absolute()) if keys else f"{address} {model}")
+    except OSError as error:
+        _print_status(
+            f"warning: Quotas will start again at a restart ({error}); set XDG_STATE_HOME to a "
+            "folder that can be written."
+        )
 
 
 async def _serve(endpoint: Endpoint, listener: socket.socket, as_json: bool) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 import uuid
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, get_args
@@ -36,6 +37,8 @@ class Vote:
     models: ModelSet
     model: str
     context: RequestContext
+    aside: Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
+    """Runs work on the caller's own thread. Reading and merging samples can take seconds."""
 
     @cached_property
     def question(self) -> QuestionRunner:
@@ -45,6 +48,10 @@ class Vote:
         )
 
     async def run(self) -> Trace:
+        trace: Trace = await self.aside(self._run)
+        return trace
+
+    async def _run(self) -> Trace:
         context = self.context
         context.ledger.budget = self.settings.budget
         await self._check_no_field_is_dropped()
@@ -81,7 +88,7 @@ class Vote:
             "confidence": trace.confidence,
             "confidence_of": trace.confidence_of,
             "escalated": trace.escalated,
-            "notes": trace.notes,
+            "notes": [*self.context.notes, *trace.notes],
             **({"member": chain.source} if chain.source else {}),
         }
         choice = choice_of(self._text(trace, chain), chain.truncated and not _is_typed(trace))

@@ -80,6 +80,7 @@ class StreamedReply:
         call = self._tool_calls.setdefault(part.get("index", len(self._tool_calls)), new)
         function = part.get("function") or {}
         call["id"] = call["id"] or part.get("id")
+        call |= {name: part[name] for name in part.keys() & {"extra_content"}}
         call["function"]["name"] = call["function"]["name"] or function.get("name") or ""
         call["function"]["arguments"] += (arguments := function.get("arguments") or "")
         self._pieces["arguments"].append(arguments)

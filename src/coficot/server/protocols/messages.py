@@ -1,13 +1,15 @@
 """Anthropic's Messages, without the tools and files that only Anthropic's own servers have."""
 
 import json
+import math
 from collections.abc import Set
 from contextlib import suppress
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from coficot.records import FREE, Usage
+from coficot.backends.budget import MESSAGE_TOKENS
+from coficot.records import FREE, Usage, text_of
 from coficot.server.errors import ApiError, unsupported
 from coficot.server.protocols.adapter import (
     Json,
@@ -32,6 +34,8 @@ from coficot.server.protocols.translated import (
 
 _IGNORED = {"cache_control", "service_tier", "speed", "context_management", "diagnostics"}
 _REFUSED = ("container", "mcp_servers", "inference_geo", "workspace_id", "user_profile_id")
+MEDIA_TOKENS = 1600
+"""About what an image of the largest size takes at Anthropic."""
 _NO_THREAD = "thread_not_found"
 _EFFORTS = ((4096, "low"), (16_384, "medium"), (2**63, "high"))
 """The `reasoning_effort` for a thinking budget up to each number of tokens."""
@@ -43,6 +47,7 @@ _ERROR_TYPES = {
     413: "request_too_large",
     429: "rate_limit_error",
     504: "timeout_error",
+    529: "overloaded_error",
 }
 
 
@@ -79,7 +84,7 @@ class _Metadata(Shape):
 
 class _Fields(Shape):
     messages: list[Json]
-    max_tokens: int | None = Field(default=None, ge=1, lt=2**31)
+    max_tokens: int | None = Field(default=None, ge=0, lt=2**31)
     system: str | list[Json] = ""
     stop_sequences: list[str] | None = Field(default=None, max_length=64)
     tools: list[Json] = Field(default_factory=list)
@@ -125,10 +130,11 @@ class Messages(Translated):
         fields = validated(_Fields, body)
         thinking, wanted = fields.thinking, fields.output_config.format or fields.output_format
         self.shows_thinking = thinking.type != "disabled" and thinking.display != "omitted"
+        self.only_warms = fields.max_tokens == 0
         schema = wanted and {"name": "reply", "schema": wanted.json_schema}
         translated = {
             "messages": _messages(fields),
-            "max_tokens": fields.max_tokens,
+            "max_tokens": 1 if self.only_warms else fields.max_tokens,
             "stop": fields.stop_sequences or None,
             "response_format": schema and {"type": "json_schema", "json_schema": schema},
             "reasoning_effort": _effort(fields),
@@ -136,6 +142,21 @@ class Messages(Translated):
             **_tool_fields(fields),
         }
         return {k: v for k, v in body.items() if k not in own} | without_nulls(translated)
+
+    def count_tokens(self, body: Json, allowed: Set[str]) -> int:
+        """An estimate from length, since Chat Completions cannot count a prompt without a call."""
+        request = self.parse(body, allowed)
+        fields = [request.body.get(name) for name in ("tools", "response_format")]
+        fields += [message.get("tool_calls") for message in request.messages]
+        texts = [json.dumps(own, ensure_ascii=False) for own in fields if own]
+        texts += map(text_of, request.messages)
+        parts = [
+            p for m in request.messages if isinstance(m["content"], list) for p in m["content"]
+        ]
+        media = sum(part["type"] != "text" for part in parts)
+        # By bytes, since other scripts take more tokens for their length.
+        size = sum(len(text.encode(errors="replace")) for text in texts)
+        return math.ceil(size / 4) + MESSAGE_TOKENS * len(request.messages) + MEDIA_TOKENS * media
 
     def whole(self, usage: Usage) -> Json:
         content = [self._content(block) for block in self.blocks]
@@ -220,6 +241,9 @@ class Messages(Translated):
 
 
 def _effort(fields: _Fields) -> str | None:
+    """Only with thinking on: Ollama refuses any effort for a model that cannot think."""
+    if fields.thinking.type == "disabled":
+        return None
     if effort := fields.output_config.effort:
         return "high" if effort in ("xhigh", "max") else effort
     budget = fields.thinking.budget_tokens

@@ -2,7 +2,9 @@
 
 import uuid
 from abc import abstractmethod
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterator, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -11,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from coficot.backends.remote.chat_response import FILTERED, FINISHED, TRUNCATED
 from coficot.records import Usage
 from coficot.server.errors import unusable_reply
-from coficot.server.protocols.adapter import Adapter, ApiRequest, Json
+from coficot.server.protocols.adapter import Adapter, ApiRequest, Json, Options
 from coficot.server.protocols.chat_completions import parse_chat
 from coficot.server.protocols.fields import GUIDED_OUTPUT, SAMPLING, THINKING
 
@@ -21,6 +23,9 @@ Ending = Literal["finished", "truncated", "filtered"]
 SAME_NAME = {"model", "stream", "temperature", "top_p", "seed", "coficot"}
 SAME_NAME |= THINKING | GUIDED_OUTPUT | SAMPLING
 """Fields that need no translation, unless the protocol has its own field of that name."""
+_SIGNED = "__signed__"
+"""Gemini wants a call's thought signature back. Nothing is stored here, and clients return only
+the call's id, so the signature follows this in the id."""
 
 
 class Shape(BaseModel):
@@ -36,6 +41,7 @@ class Block:
     """Of its text, or of a call's arguments."""
     name: str = ""
     call_id: str = ""
+    signature: str = ""
 
     @property
     def text(self) -> str:
@@ -51,6 +57,7 @@ class _ToolCall(BaseModel):
     index: int | None = None
     id: str | None = None
     function: _Function = _Function()
+    extra_content: Any = None
 
 
 class _Part(BaseModel):
@@ -75,13 +82,19 @@ class Translated(Adapter):
         self.ending: Ending = "finished"
         self.stop_sequence: str | None = None
         self.shows_thinking = True
+        self.only_warms = False
+        """The client wants no reply, only its prompt cached. The upstream must write one token."""
         self._calls: dict[object, Block] = {}
         self._begun = False
 
     def parse(self, body: Json, allowed: Set[str]) -> ApiRequest:
-        request = parse_chat(self.as_chat(body, allowed), allowed)
+        chat = self.as_chat(body, allowed)
+        request = parse_chat({**chat, "messages": _with_one_system(chat["messages"])}, allowed)
         # The relay adds the limit again, under the name that the upstream takes.
-        return replace(request, body={k: v for k, v in request.body.items() if k != "max_tokens"})
+        request = replace(
+            request, body={k: v for k, v in request.body.items() if k != "max_tokens"}
+        )
+        return replace(request, options=Options(route="pass")) if self.only_warms else request
 
     def reply(self, completion: Json, usage: Usage, details: Json) -> Json:
         self._advance(completion, last=True)
@@ -124,6 +137,8 @@ class Translated(Adapter):
         except ValidationError:
             raise unusable_reply() from None
         self._note_ending(choice)
+        if self.only_warms:
+            delta, self.ending = _Delta(), "truncated"
         self._gather_calls(delta.tool_calls or [], whole="message" in choice)
 
         events = [] if self._begun else self.begin()
@@ -134,7 +149,7 @@ class Translated(Adapter):
             events += self._extend(piece)
         if last:
             for call in self._calls.values():
-                call_id = call.call_id or f"call_{uuid.uuid4().hex}"
+                call_id = (call.call_id or f"call_{uuid.uuid4().hex}") + call.signature
                 events += self._next_block(Block("tool_call", [], call.name, call_id))
                 events += self._extend(call.text or "{}")
             if self.blocks:
@@ -160,6 +175,10 @@ class Translated(Adapter):
             block.name = block.name or call.function.name or ""
             block.call_id = block.call_id or call.id or ""
             block.pieces.append(call.function.arguments or "")
+            match call.extra_content:
+                case {"google": {"thought_signature": str(signature)}}:
+                    encoded = urlsafe_b64encode(signature.encode(errors="replace"))
+                    block.signature = _SIGNED + encoded.decode().rstrip("=")
 
     def _note_ending(self, choice: Json) -> None:
         finish = str(choice.get("finish_reason") or "").lower()
@@ -183,6 +202,14 @@ class Translated(Adapter):
         return self.extend_block(self.blocks[-1], piece)
 
 
+def _with_one_system(messages: list[Json]) -> list[Json]:
+    """Qwen's chat templates take one system message, and only as the first."""
+    system = [m["content"] for m in messages if m["role"] == "system"]
+    parts = [p for own in system for p in ([text_part(own)] if isinstance(own, str) else own)]
+    first = [{"role": "system", "content": content_of(parts)}] if system else []
+    return [*first, *(message for message in messages if message["role"] != "system")]
+
+
 def text_part(text: str) -> Json:
     return {"type": "text", "text": text}
 
@@ -195,13 +222,18 @@ def content_of(parts: list[Json]) -> str | list[Json]:
 
 
 def tool_call(call_id: str, name: str, arguments: str) -> Json:
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+    own, _, encoded = call_id.partition(_SIGNED)
+    call: Json = {"id": own, "type": "function", "function": {"name": name, "arguments": arguments}}
+    with suppress(ValueError):
+        if signature := urlsafe_b64decode(encoded + "==").decode():
+            call["extra_content"] = {"google": {"thought_signature": signature}}
+    return call
 
 
 def tool_result(call_id: str, parts: list[Json]) -> tuple[Json, list[Json]]:
     """A tool's message holds only text, so its other parts are returned for a user's turn."""
     text = content_of([part for part in parts if part["type"] == "text"])
-    message = {"role": "tool", "tool_call_id": call_id, "content": text}
+    message = {"role": "tool", "tool_call_id": call_id.partition(_SIGNED)[0], "content": text}
     return message, [part for part in parts if part["type"] != "text"]
 
 

@@ -50,6 +50,9 @@ class RequestContext:
         self.upstream: Connection | None = None
         self.outcome: Json = {}
         """For the reply and the log: the route, its reason, and what came of a vote."""
+        self.notes: list[str] = []
+        self.lacks_prices = False
+        """Some of its models have prices, and some that may be paid for have none."""
         self.trace: Trace | None = None
         self.finish_reasons: list[str] = []
         self.reply: list[Json] | None = None
@@ -57,11 +60,16 @@ class RequestContext:
         self.span: Any = None
 
         self._started = time.monotonic()
-        self._on_paid = on_paid
+        self._on_paid, self._used_unpriced = on_paid, False
 
     @property
     def usage(self) -> Usage:
         return sum(self.ledger.paid.roles.values(), Usage())
+
+    @property
+    def cost(self) -> float | None:
+        """None, rather than a part of it."""
+        return None if self.lacks_prices and self._used_unpriced else self.ledger.paid.cost
 
     @property
     def seconds(self) -> float:
@@ -100,7 +108,8 @@ class RequestContext:
                 if paid.members
                 else {}
             ),
-            "cost": paid.cost,
+            "cost": self.cost,
+            "notes": self.notes,
         }
 
     def log_line(self, status: int, error_code: str | None) -> Json:
@@ -120,12 +129,13 @@ class RequestContext:
             "completion_tokens": usage.completion_tokens,
             "calls": usage.calls,
             "unconfirmed_calls": usage.unconfirmed_calls or None,
-            "cost": self.ledger.paid.cost,
+            "cost": self.cost,
         }
         return without_nulls(line)
 
     def _listen(self, event: Event) -> None:
         if isinstance(event, Paid):
+            self._used_unpriced |= event.cost is None
             self._on_paid(self, event)
         if self.listener:
             self.listener(event)

@@ -39,6 +39,7 @@ class Metrics:
         who = ("caller", "model")
         self._caller_requests = counter("caller_requests", "Requests, once ended.", *who, "status")
         self._caller_tokens = counter("caller_tokens", "Tokens paid for.", *who)
+        self._lost = counter("unconfirmed_tokens", "The most that lost calls can have used.", *who)
         self._cost = counter("cost", "Money paid, where prices are set.", *who, "route")
         self._votes = counter("votes", "Votes that came to an end.", *who)
         self._vote_tokens = counter("vote_tokens", "Tokens that those votes used.", *who)
@@ -60,6 +61,8 @@ class Metrics:
         self._tokens(paid.role, "completion").inc(usage.completion_tokens)
         self._calls(paid.role).inc(usage.calls)
         self._caller_tokens(*who).inc(usage.total_tokens)
+        if usage.unconfirmed_tokens:
+            self._lost(*who).inc(usage.unconfirmed_tokens)
         if paid.cost is not None:
             self._cost(*who, context.outcome["route"]).inc(max(paid.cost, 0))
 

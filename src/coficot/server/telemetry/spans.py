@@ -1,10 +1,8 @@
 """An OpenTelemetry span for each request, by the GenAI semantic conventions. It holds no text."""
 
-import os
-
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.resources import SERVICE_NAME, Resource
+from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -19,8 +17,10 @@ class Spans:
     """The standard `OTEL_*` variables say where they go, and which are sampled."""
 
     def __init__(self) -> None:
-        service = os.environ.get("OTEL_SERVICE_NAME") or "coficot"
-        self._provider = TracerProvider(resource=Resource.create({SERVICE_NAME: service}))
+        named = OTELResourceDetector().detect().attributes.get(SERVICE_NAME)
+        self._provider = TracerProvider(
+            resource=Resource.create({SERVICE_NAME: named or "coficot"})
+        )
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         self._tracer = self._provider.get_tracer("coficot")
 
