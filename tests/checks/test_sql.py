@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from coficot import InputError, Solver, Task
+from coficot import InputError, Solver, Task, Trace
 from coficot.answers.declared import Sql
-from coficot.checks.database import DatabaseCheck
+from coficot.checks.sql import DatabaseCheck
+from coficot.records import QueryResult
 from tests.support.mock_server import MockServer, by_seed
 from tests.support.scripted import Scripted, prompt_of
 
@@ -120,3 +121,159 @@ def test_eval_grades_a_query_by_its_result(printed, shop):
         flags = "--database", shop, "--base-url", server.url, "--json"
         summary = printed("eval", file, "--out", shop.with_name("run"), *flags)
     assert summary["strategies"]["adaptive"]["accuracy"] == 0.5
+
+
+@pytest.fixture
+def people(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "people.db")) as connection:
+        connection.executescript("""
+            CREATE TABLE p (id INTEGER, name TEXT, city TEXT, age INTEGER);
+            INSERT INTO p VALUES (1, 'Ada', 'Oslo', 30), (2, 'Bo', 'São Paulo', 40),
+                (3, 'Cy', 'Oslo', 40), (4, 'Di', 'New York', 20);
+            CREATE TABLE lake (name TEXT, grade TEXT, facts TEXT);
+            INSERT INTO lake VALUES ('erie', 'A-', '{"depth": 64}');
+            CREATE VIEW depths AS SELECT json_extract(facts, '$.depth') AS depth FROM lake;
+            CREATE VIRTUAL TABLE notes USING fts5(body);
+            INSERT INTO notes VALUES ('the red fox');
+            CREATE VIRTUAL TABLE boxes USING rtree(id, low, high);
+            INSERT INTO boxes VALUES (1, 0, 5);
+        """)
+    return path
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT body FROM notes WHERE notes MATCH 'fox' ORDER BY rank",
+        "SELECT highlight(notes, 0, '[', ']') FROM notes('red')",
+        "SELECT rowid FROM notes WHERE notes = 'fox'",
+        'SELECT rowid FROM notes WHERE notes MATCH "fox"',
+        "SELECT id FROM boxes WHERE low < 3 AND high > 3",
+        "SELECT depth FROM depths",
+        "SELECT name FROM pragma_table_info('p')",
+        'SELECT "name" AS "who" FROM "p" WHERE "city" = "Oslo" ORDER BY "who"',
+        'SELECT name || ", " || city FROM p WHERE lower(city) IN ("oslo")',
+        "SELECT id FROM p WHERE city = 'oslo' COLLATE NOCASE",
+        "SELECT id FROM p WHERE city LIKE 'oslo' AND name IS NOT NULL; -- It's \"Ada\".",
+        "SELECT id FROM p WHERE city IN ('Oslo', 'oslo') AND name != ''",
+        "WITH p AS (SELECT 'x' AS city) SELECT 1 FROM p WHERE city = 'x'",
+        "SELECT 1 FROM (SELECT upper(city) AS city FROM p) WHERE city = 'OSLO'",
+        "SELECT length(printf('%.*c', 1000000, 'x'))",
+    ],
+)
+async def test_a_right_query_is_not_refused(people, query):
+    found = await DatabaseCheck(people, 10)(query)
+    assert found.result.rows and not found.doubt
+
+
+@pytest.mark.parametrize(
+    ("query", "said"),
+    [
+        ('SELECT "surname" FROM p', "no such column: surname. p has only name,"),
+        ("SELECT count(*) FROM p WHERE \"country\" = 'X'", "no such column: country"),
+        ("SELECT id FROM p WHERE 'X' <> \"country\"", "no such column: country"),
+        ('SELECT id FROM p WHERE age < "limit" ORDER BY "born"', "no such column"),
+        ("SELECT grade FROM p", "grade is a column of lake."),
+        ("SELECT id FROM p WHERE town = 'oslo'", "'Oslo' is in p.city."),
+        ("SELECT * FROM lakes", "The tables are lake,"),
+        ("SELECT id FROM p WHERE city = 'oslo'", "writes 'oslo' as 'Oslo'."),
+        ('SELECT id FROM p WHERE city = "oslo"', "writes 'oslo' as 'Oslo'."),
+        ("SELECT id FROM p x WHERE 'new_york' != X.City", "writes 'new_york' as 'New York'."),
+        ("SELECT id FROM p WHERE city NOT IN ('Oslo', 'Sao Paulo')", "as 'São Paulo'."),
+        ("SELECT sum(CASE WHEN city = 'OSLO' THEN 1 ELSE 2 END) FROM p", "as 'Oslo'."),
+        ("SELECT sum(CASE city WHEN 'OSLO' THEN 1 ELSE 2 END) FROM p", "as 'Oslo'."),
+        ("SELECT grade FROM lake WHERE name = 'Lake Erie'", "writes 'Lake Erie' as 'erie'."),
+    ],
+)
+async def test_a_wrong_query_is_told_which_part_is_wrong(people, query, said):
+    found = await DatabaseCheck(people, 10)(query)
+    assert found.status == "rejected" and said in found.feedback
+
+
+@pytest.mark.parametrize(
+    ("query", "said"),
+    [
+        ("SELECT id FROM p WHERE id = 9 AND age > 1", "No row of p has id = 9."),
+        (
+            "SELECT id FROM p WHERE name = 'Oslo'",
+            "No row has 'Oslo' in p.name. 'Oslo' is in p.city.",
+        ),
+        ("SELECT count(*) FROM p WHERE city = 'York'", "No row has 'York' in p.city."),
+        ("SELECT id FROM p WHERE name != 'Adam'", "No row has 'Adam' in p.name."),
+        ("SELECT 1 FROM lake WHERE grade = 'A'", "No row has 'A' in lake.grade."),
+        ("SELECT id FROM p WHERE city LIKE 'B%'", "No row of p has city LIKE 'B%'."),
+        ("SELECT max(id) FROM p WHERE age = 20 AND city = 'Oslo'", "The query finds nothing."),
+        ("SELECT count(*) FROM p JOIN lake USING (name)", "The query finds nothing."),
+    ],
+)
+async def test_what_finds_nothing_is_doubted_and_no_other_value_is_named(people, query, said):
+    assert (await DatabaseCheck(people, 10)(query)).doubt == said
+
+
+def test_values_are_shown_only_if_the_user_allows_it(people):
+    def prompts(**settings):
+        (reply,) = fenced("SELECT id FROM p WHERE city = 'York'")
+        model = Scripted([reply], repair=reply)
+        Solver(generator=model, database=people, k=4, on_rejection="repair", **settings).solve("?")
+        return prompt_of(model.asked("repair")[0])
+
+    assert not any(value in prompts() for value in ("Ada", "New York", "notes_idx"))
+    shown = prompts(show_values=1)
+    assert "name: 'Ada'; city: 'Oslo'" in shown and "The nearest are 'New York'" in shown
+
+
+NOBODY = "SELECT name FROM p WHERE city = 'Bergen'"
+
+
+@pytest.mark.parametrize("strategy", ["adaptive", "vote", "cot"])
+def test_a_query_that_finds_nothing_can_win_but_never_settles(people, strategy):
+    replies = fenced(NOBODY, NOBODY, "SELECT id FROM p WHERE id = 9")
+    model = Scripted(replies, repair=replies[0])
+    trace = Solver(generator=model, database=people, strategy=strategy, k=6).solve("In Bergen?")
+    assert (trace.answer, trace.confidence, trace.unsettled) == (NOBODY, None, True)
+    assert trace.result.rows == () and any("'Bergen'" in note for note in trace.notes)
+
+
+def test_repairs_that_only_drop_the_condition_do_not_settle(people):
+    model = Scripted(fenced(NOBODY), repair=fenced("SELECT name FROM p")[0])
+    assert Solver(generator=model, database=people, on_rejection="repair").solve("?").unsettled
+
+
+def test_a_repaired_spelling_settles_and_comes_with_its_rows(people):
+    wrong, right = fenced(*(f"SELECT name, x'ff' AS b FROM p WHERE city = '{c}slo'" for c in "oO"))
+    trace = Solver(generator=Scripted([wrong], repair=right), database=people).solve("In Oslo?")
+    assert not trace.unsettled and Trace.from_json(trace.to_json()) == trace
+    assert trace.result == QueryResult(("name", "b"), (("Ada", "ff"), ("Cy", "ff")))
+
+
+@pytest.mark.parametrize(
+    ("query", "gold", "right"),
+    [
+        ("name FROM p ORDER BY age DESC", "name FROM p", True),
+        ("age, name FROM p", "name, age FROM p", True),
+        ("name FROM p ORDER BY age, name DESC", "name FROM p ORDER BY age; -- Young first", True),
+        ("name FROM p ORDER BY age DESC", "name FROM p ORDER BY age", False),
+        ("name FROM p", "name FROM p ORDER BY age", False),
+        ("'Cy'", "name FROM p ORDER BY age DESC LIMIT 1", True),
+        ("'Bo'", "name FROM p ORDER BY age DESC LIMIT 1", True),
+        ("'Ada'", "name FROM p ORDER BY age DESC LIMIT 1", False),
+        ("40, 'Cy'", "name, age FROM p ORDER BY age LIMIT 1 OFFSET 2", True),
+        ("'Ada'", "name FROM p ORDER BY age LIMIT 2, 1", False),
+        ("'Bo' UNION ALL SELECT 'Bo'", "name FROM p ORDER BY age DESC LIMIT 2", False),
+        ("DISTINCT city FROM p", "city FROM p", False),
+        ("name, age FROM p", "name FROM p", False),
+        ("1, 2 UNION SELECT 2, 1", "1, 1 UNION SELECT 2, 2", False),
+        ("0.1 + 0.2, 3.0", "0.3, 3", True),
+        ("id FROM p WHERE 0", "id FROM p WHERE id = 9 ORDER BY id", True),
+        ("nothing FROM p", "id FROM p", False),
+    ],
+)
+async def test_a_result_matches_the_gold_in_any_order_that_the_gold_allows(
+    people, query, gold, right
+):
+    assert await DatabaseCheck(people, 10).matches(f"SELECT {query}", f"SELECT {gold}") == right
+
+
+async def test_an_endless_sort_ends_at_the_limit_of_memory(shop):
+    query = f"{ENDLESS} SELECT zeroblob(1000000) || i FROM n ORDER BY 1"
+    assert "MiB of memory" in (await DatabaseCheck(shop, 60)(query)).feedback

@@ -43,6 +43,7 @@ _FLAGS: dict[str, tuple[type, str, str]] = {
     "check": (str, "FILE.py:NAME", "Your own f(value, row), which accepts or rejects an answer."),
     "compare": (str, "FILE.py:NAME", "Your own f(value, row): what agreeing answers share."),
     "database": (str, "FILE", "The answer is a query, which is run on this SQLite file."),
+    "show_values": (int, "N", "Show the model N example texts of each column of the database."),
     "tests": (str, "FILE.py", "The answer is a Python program, which must pass these tests."),
     "system_prompt": (str, "TEXT", "Goes before the question."),
     "reasoning_effort": (str, "LEVEL", "Passed on to a reasoning model."),

@@ -3,10 +3,14 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import mode
 from typing import Any, Protocol
 
 from coficot.answers.declared import AnswerType
-from coficot.records import Answer, Chain, CheckResult
+from coficot.method.confidence import chance_of_winning
+from coficot.method.consensus import Result
+from coficot.method.state import RunState
+from coficot.records import Answer, Chain, CheckResult, QueryResult, Vote
 
 LONGEST_KEY = 200
 
@@ -16,6 +20,9 @@ class Shared:
     """What two answers must have in common to agree, such as a query's result."""
 
     value: Any
+    doubt: str = ""
+    """Why it should be tried again, although it may be right."""
+    result: QueryResult | None = field(default=None, compare=False)
 
 
 class Check(Protocol):
@@ -34,6 +41,8 @@ class Checker:
     checks: Sequence[Check]
     value_of: Callable[[Answer], Any]
     declared: AnswerType | None = None
+    query_results: dict[str, QueryResult] = field(default_factory=dict)
+    """By the query's text."""
     _results: dict[str, tuple[CheckResult, str]] = field(default_factory=dict)
     _shared: dict[str, Any] = field(default_factory=dict)
 
@@ -59,12 +68,44 @@ class Checker:
             self._results[answer.text] = await self._run(answer)
         return self._results[answer.text]
 
+    def with_doubted(self, result: Result, state: RunState) -> Result:
+        """Weigh the vote against the queries that found nothing, which may be the truth.
+
+        Most wrong queries find nothing too. So these win only if they are over twice as many as
+        the winner's votes, and with no confidence. Otherwise they are its rival, since a repair
+        can find something just by dropping a condition.
+        """
+        latest = {
+            state.sample_of(chain).id: (chain, chain.check)
+            for chain in state.in_order()
+            if chain.check and chain.check.may_be_right
+        }
+        if not latest or state.passed:
+            return result
+        if result.votes and len(latest) <= 2 * len(result.votes[0].chains):
+            if result.confidence is None:
+                return result
+            chance = chance_of_winning("own", {"own": len(result.votes[0].chains), "": len(latest)})
+            return replace(result, confidence=min(result.confidence, chance))
+        text = mode(str(check.answer) for _, check in latest.values())
+        answer, ids = Answer(text, self._results[text][1]), []
+        for chain, check in latest.values():
+            if check.answer == text:
+                why = f"{check.feedback} That may be the truth, or a mistake in the query."
+                unchecked = CheckResult("unchecked", why)
+                state.chains[chain.id] = replace(chain, answer=answer, check=unchecked)
+                ids.append(chain.id)
+        return Result(text, None, (Vote(text, answer.key, tuple(ids), len(ids)), *result.votes))
+
     async def _run(self, answer: Answer) -> tuple[CheckResult, str]:
         """An answer passes only if no other check objects to it, or fails to run."""
-        results, key = [], answer.key
+        results, key, doubt = [], answer.key, ""
         for check in self.checks:
             found = await check(self.value_of(answer))
             if isinstance(found, Shared):
+                doubt = doubt or found.doubt
+                if found.result:
+                    self.query_results[answer.text] = found.result
                 try:
                     key = self._key(found.value)
                 except Exception:
@@ -77,6 +118,8 @@ class Checker:
         for status in ("unchecked", "passed"):
             if result := next((own for own in results if own.status == status), None):
                 return result, key
+        if doubt:
+            return CheckResult("rejected", doubt, answer.text, may_be_right=True), key
         return CheckResult("allowed"), key
 
     def _key(self, shared: Any) -> str:

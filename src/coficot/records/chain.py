@@ -51,6 +51,8 @@ class CheckResult:
     """Of the program, from 1, where it failed."""
     fields: tuple[str, ...] = ()
     """The object's fields that failed, if the fault lies in those alone."""
+    may_be_right: bool = False
+    """It was rejected only for finding nothing, and can still win if nothing better comes."""
 
 
 @dataclass(frozen=True, slots=True)

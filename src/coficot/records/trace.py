@@ -73,6 +73,16 @@ class FieldVote:
 
 
 @dataclass(frozen=True, slots=True)
+class QueryResult:
+    """What a query returns."""
+
+    columns: tuple[str, ...]
+    rows: tuple[tuple[Any, ...], ...]
+    is_whole: bool = True
+    """False if these are only the first rows."""
+
+
+@dataclass(frozen=True, slots=True)
 class Round:
     """The pool after sampling (round 0), or after a round of refinement."""
 
@@ -108,6 +118,8 @@ class Trace:
     """`None` when no chain gave one."""
     value: Any = field(default=None, compare=False)
     """The answer in its declared type. Read back from JSON, it is a plain JSON value."""
+    result: QueryResult | None = None
+    """With a `database`, what the answer's query returns."""
     fields: tuple[FieldVote, ...] = ()
     confidence: float | None = None
     """The estimated probability of whatever `confidence_of` names."""

@@ -55,7 +55,8 @@ class Vote:
         context = self.context
         context.ledger.budget = self.settings.budget
         await self._check_no_field_is_dropped()
-        trace = await self.question.answer(context.ledger)
+        # A caller gets the query, and none of the operator's rows.
+        trace = replace(await self.question.answer(context.ledger), result=None)
         # Again, since this may be the first request to have had a field refused.
         await self._check_no_field_is_dropped()
         if self.route.format and self.route.format.tool:

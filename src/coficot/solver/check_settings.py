@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from coficot.checks.database import DatabaseCheck
 from coficot.checks.functions import FunctionCheck
 from coficot.checks.python_tests import PythonTests
+from coficot.checks.sql import DatabaseCheck
 from coficot.config import SettingsGroup
 from coficot.errors import InputError
 from coficot.method.checking import Check
@@ -27,6 +27,9 @@ class CheckSettings(SettingsGroup):
     """Your own `f(value, row)` that gives what two answers must share to agree."""
     database: str | None = None
     """A SQLite file that each query is run on. It may hold a `{column}` of the row."""
+    show_values: int = Field(default=0, ge=0, le=100)
+    """How many example texts of each column of `database` the model sees. Any number also lets
+    feedback name the values nearest to one that matches no row."""
     tests: str | None = None
     """Python tests that a program must pass: a `.py` file, a `{column}` of the row, or text."""
     check_seconds: float = Field(default=10, gt=0, le=3600)
@@ -51,7 +54,7 @@ class CheckSettings(SettingsGroup):
         if not self.database:
             return None
         path = _COLUMN.sub(lambda match: _file_name(row, match[1]), self.database)
-        return DatabaseCheck(Path(path).expanduser(), self.check_seconds)
+        return DatabaseCheck(Path(path).expanduser(), self.check_seconds, self.show_values)
 
     def checks_for(self, row: Mapping[str, Any], code: Mapping[str, UserCode]) -> list[Check]:
         """The built-in ones come first, so that the user's never sees what they reject."""

@@ -79,7 +79,9 @@ class QuestionRunner:
             ledger.failed |= bool(panel.left_out)
         notes = [note for model in self.models.language_models for note in model.backend.notes]
         builder = TraceBuilder(self.settings, self._format, choice, identity, panel, notes)
-        return await builder.build(state, result, stop, ledger, seconds)
+        trace = await builder.build(state, result, stop, ledger, seconds)
+        rows = self.checker.query_results.get(trace.answer or "") if self.checker else None
+        return replace(trace, result=rows) if rows else trace
 
     @cached_property
     def prompts(self) -> PromptBuilder:
@@ -243,7 +245,7 @@ class QuestionRunner:
             if check.status in ("rejected", "unchecked"):
                 whole = replace(self._consensus, merges=False)
                 return conclude(whole, state, self._method.confidence_map)
-        return result
+        return self.checker.with_doubted(result, state) if self.checker else result
 
     async def _scorers(
         self, choice: ScorerChoice, ledger: Ledger, writer: LanguageModel

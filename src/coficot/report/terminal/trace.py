@@ -10,12 +10,13 @@ from rich.table import Table
 from rich.text import Text
 
 from coficot.plurals import counted
-from coficot.records import FREE, Chain, Label, Round, Trace, Triage, Usage
+from coficot.records import FREE, Chain, Label, QueryResult, Round, Trace, Triage, Usage
 from coficot.report.display_names import CONFIDENCE_OF, ROLES
 from coficot.report.explanations import answer_of, caveats, stop_reason
 from coficot.report.sanitize import sanitize
 
 MOST_VOTES = 8
+MOST_ROWS = 10
 _COLOURS: dict[Label | None, str] = {
     "easy": "green",
     "medium": "yellow",
@@ -50,6 +51,8 @@ def _parts(trace: Trace) -> Iterator[RenderableType]:
         yield _text(trace.best.text)
     if trace.fields:
         yield from (_heading("Fields"), _fields(trace))
+    if trace.result:
+        yield from (_heading("Rows"), _rows(trace.result))
     if trace.members:
         yield from (_heading("Panel"), _members(trace))
     yield _heading("Usage")
@@ -106,6 +109,17 @@ def _fields(trace: Trace) -> Table:
         value, other = (json.dumps(v, ensure_ascii=False) for v in (own.value, own.runner_up))
         cells = own.path, value, sure if own.voted else "not voted", other.removeprefix("null")
         table.add_row(*map(_text, cells))
+    return table
+
+
+def _rows(result: QueryResult) -> Table:
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    for column in result.columns:
+        table.add_column(_text(column))
+    for row in result.rows[:MOST_ROWS]:
+        table.add_row(*(_text("NULL" if cell is None else f"{cell!s:.200}") for cell in row))
+    if len(result.rows) > MOST_ROWS or not result.is_whole:
+        table.add_row(Text("and more", "dim"))
     return table
 
 

@@ -1,0 +1,92 @@
+"""The check. Two queries agree when their results do, unless they found nothing."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from coficot.checks.sql import results
+from coficot.checks.sql.database import MOST_ROWS, Database, QueryFailed, describe, reading
+from coficot.errors import InputError
+from coficot.method.checking import Shared
+from coficot.records import CheckResult, QueryResult
+
+MOST_KEPT_ROWS = 1000
+MOST_KEPT_CHARACTERS = 1 << 18
+LONGEST_FEEDBACK = 2000
+
+_NOT_THE_QUERYS_FAULT = (
+    *("BUSY", "LOCKED", "IOERR", "CANTOPEN", "CORRUPT", "NOTADB", "TOOBIG", "NOMEM"),
+    "READONLY_",
+)
+
+
+@dataclass(frozen=True)
+class DatabaseCheck:
+    path: Path
+    seconds: float
+    shown_values: int = 0
+    can_pass = False
+
+    async def __call__(self, query: str) -> CheckResult | Shared:
+        return await reading(self.path, self.seconds, lambda own: self._check(own, query))
+
+    def tables(self) -> str:
+        """Their definitions, for the prompt."""
+        return describe(self.path, self.seconds, self.shown_values)
+
+    async def matches(self, query: str, gold: str) -> bool:
+        """Whether `query` gives what the gold query does. One that fails does not."""
+        return await reading(self.path, self.seconds, lambda own: self._matches(own, query, gold))
+
+    def _check(self, database: Database, query: str) -> CheckResult | Shared:
+        from coficot.checks.sql.feedback import Diagnosis  # Its parser is slow to import.
+
+        diagnosis = Diagnosis(database, query, bool(self.shown_values))
+        try:
+            if '"' in query and (strict := diagnosis.with_strict_names()) != query:
+                database.run(f"EXPLAIN {strict}", most_rows=0)
+            result = database.run(query)
+        except QueryFailed as error:
+            if error.code.startswith(_NOT_THE_QUERYS_FAULT) or "no such module" in str(error):
+                return CheckResult("unchecked", f"The database could not run the query: {error}.")
+            if error.code == "INTERRUPT":
+                return CheckResult("rejected", f"{error}.")
+            if error.code in ("AUTH", "READONLY"):
+                return CheckResult("rejected", "It may only read; write one SELECT.")
+            return CheckResult("rejected", diagnosis.of_error(str(error))[:LONGEST_FEEDBACK])
+        if not result.columns:
+            return CheckResult("rejected", "It is no query; write one SELECT.")
+        if not result.is_whole:
+            return CheckResult("unchecked", f"The query returns over {MOST_ROWS:,} rows or 64 MiB.")
+
+        # A count of 0, or a sum of NULL, is also what most wrong queries return.
+        is_empty = len(result.rows) <= 1 and not any(any(row) for row in result.rows)
+        findings = diagnosis.of_conditions(is_empty)
+        said = " ".join(own.text for own in findings)[:LONGEST_FEEDBACK]
+        if findings and all(own.is_certain for own in findings):
+            return CheckResult("rejected", said)
+        doubt = said or ("The query finds nothing." if is_empty else "")
+        return Shared(results.vote_key(query, result), doubt, _kept(result))
+
+    def _matches(self, database: Database, query: str, gold: str) -> bool:
+        try:
+            if not (wanted := database.run(gold)).is_whole or not wanted.columns:
+                raise QueryFailed("", f"it must be a SELECT of at most {MOST_ROWS:,} rows")
+        except QueryFailed as error:
+            raise InputError(
+                f"The gold query {gold!r:.60} fails ({error}); correct it or empty it."
+            ) from None
+        try:
+            found = database.run(query)
+        except QueryFailed:
+            return False
+        return found.is_whole and results.matches(database, found, gold, wanted)
+
+
+def _kept(result: QueryResult) -> QueryResult:
+    """Its start, in values that JSON can hold."""
+    rows, size = [], 0
+    for row in result.rows[:MOST_KEPT_ROWS]:
+        if (size := size + len(repr(row))) > MOST_KEPT_CHARACTERS:
+            break
+        rows.append(tuple(cell.hex() if isinstance(cell, bytes) else cell for cell in row))
+    return replace(result, rows=tuple(rows), is_whole=len(rows) == len(result.rows))

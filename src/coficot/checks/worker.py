@@ -1,0 +1,81 @@
+"""A script in a process of its own, which can be stopped whatever it is doing.
+
+It reads pickled requests from its input, and writes a pickled reply to each.
+"""
+
+import asyncio
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class WorkerDied(Exception):
+    """It ended without a reply, and not for lack of time."""
+
+
+class Worker:
+    """The process starts with the first request. Once it is stopped, it answers no other."""
+
+    def __init__(self, script: str, *flags: str) -> None:
+        self._command = [sys.executable, *flags, str(Path(__file__).parent / script)]
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        self._stopped = False
+
+    async def run(self, work: Callable[["Worker"], T]) -> T:
+        """`work` on a thread. The process ends with it, or as soon as the caller is cancelled."""
+
+        def work_and_close() -> T:
+            try:
+                return work(self)
+            finally:
+                self.close()
+
+        try:
+            return await asyncio.to_thread(work_and_close)
+        finally:
+            self.stop()
+
+    def ask(self, request: object, seconds: float) -> Any:
+        with self._lock:
+            if self._stopped:
+                raise TimeoutError
+            process = self._process = self._process or subprocess.Popen(
+                self._command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,  # Ctrl-C is the parent's to handle.
+            )
+        assert process.stdin and process.stdout
+        timer = threading.Timer(seconds, self.stop)
+        timer.daemon = True
+        timer.start()
+        try:
+            pickle.dump(request, process.stdin)
+            process.stdin.flush()
+            return pickle.load(process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            raise (TimeoutError if self._stopped else WorkerDied) from None
+        finally:
+            timer.cancel()
+
+    def stop(self) -> None:
+        """From any thread."""
+        with self._lock:
+            self._stopped = True
+            if self._process:
+                self._process.kill()
+
+    def close(self) -> None:
+        self.stop()
+        if self._process:
+            with suppress(OSError), self._process:
+                pass
