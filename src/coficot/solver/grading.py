@@ -11,6 +11,7 @@ from typing import Any
 from coficot.answers import gold as gold_keys
 from coficot.answers import matches
 from coficot.answers.declared import Labels, Schema
+from coficot.checks.sql import DatabaseCheck
 from coficot.errors import InputError
 from coficot.method.checking import Checker
 from coficot.records import Answer, Task
@@ -52,7 +53,9 @@ class Grader:
         if not self.by_result:
             return gold
         result, key = await self._checker.result(await self._answer(gold.text))
-        if result.status in _NO_RESULT:
+        # A gold query need only run: it may well find nothing.
+        database = self._database
+        if result.status in _NO_RESULT and not (database and await database.runs(gold.text)):
             raise InputError(
                 f"{place}: the gold answer {quote(text)} gives no result to compare with "
                 f"({result.feedback.rstrip('.')}); correct it or empty it."
@@ -98,6 +101,8 @@ class Grader:
         return None
 
     async def _have_one_result(self, shown: str, gold: str) -> bool:
+        if database := self._database:
+            return await database.matches(shown, gold)
         found = [await self._checker.result(await self._answer(text)) for text in (gold, shown)]
         ran = not any(result.status in _NO_RESULT for result, _ in found)
         return ran and found[0][1] == found[1][1]
@@ -115,6 +120,11 @@ class Grader:
     def _format(self) -> AnswerFormat:
         """A true or a shown answer is bare, so nothing is extracted from it."""
         return replace(AnswerFormat.of(self.task, self.settings), extract=None)
+
+    @cached_property
+    def _database(self) -> DatabaseCheck | None:
+        checks = self.settings.checks
+        return None if checks.compare else checks.database_for(self.task.row)
 
     @cached_property
     def _checker(self) -> Checker:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from coficot.checks.sql import results
 from coficot.checks.sql.database import MOST_ROWS, Database, QueryFailed, describe, reading
-from coficot.errors import InputError
 from coficot.method.checking import Shared
 from coficot.records import CheckResult, QueryResult
 
@@ -33,8 +32,11 @@ class DatabaseCheck:
         """Their definitions, for the prompt."""
         return describe(self.path, self.seconds, self.shown_values)
 
+    async def runs(self, query: str) -> bool:
+        return await self.matches(query, query)
+
     async def matches(self, query: str, gold: str) -> bool:
-        """Whether `query` gives what the gold query does. One that fails does not."""
+        """Whether `query` gives what the gold query does. If either fails, it does not."""
         return await reading(self.path, self.seconds, lambda own: self._matches(own, query, gold))
 
     def _check(self, database: Database, query: str) -> CheckResult | Shared:
@@ -69,17 +71,12 @@ class DatabaseCheck:
 
     def _matches(self, database: Database, query: str, gold: str) -> bool:
         try:
-            if not (wanted := database.run(gold)).is_whole or not wanted.columns:
-                raise QueryFailed("", f"it must be a SELECT of at most {MOST_ROWS:,} rows")
-        except QueryFailed as error:
-            raise InputError(
-                f"The gold query {gold!r:.60} fails ({error}); correct it or empty it."
-            ) from None
-        try:
-            found = database.run(query)
+            wanted = database.run(gold)
+            found = wanted if query == gold else database.run(query)
         except QueryFailed:
             return False
-        return found.is_whole and results.matches(database, found, gold, wanted)
+        are_whole = bool(wanted.columns) and wanted.is_whole and found.is_whole
+        return are_whole and results.matches(database, found, gold, wanted)
 
 
 def _kept(result: QueryResult) -> QueryResult:

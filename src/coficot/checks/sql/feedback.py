@@ -113,7 +113,7 @@ class Diagnosis:
     def of_conditions(self, is_empty: bool) -> list[Finding]:
         """Those that match no row. Only texts are looked at unless the query found nothing."""
         wanted = [own for own in dict.fromkeys(self._conditions()) if is_empty or own.text]
-        findings = []
+        findings: list[Finding] = []
         for condition in wanted[:MOST_CONDITIONS]:
             with suppress(QueryFailed):
                 if not self._has_row(condition.table, condition.test):
@@ -180,11 +180,11 @@ class Diagnosis:
                 bare.set("this", exp.var(name(column)))
                 yield Condition(table, column, bare.sql("sqlite"), None)
 
-    def _text(self, node: exp.Expression) -> str | None:
+    def _text(self, node: exp.Expr) -> str | None:
         is_text = node.is_string or (_is_quoted(node) and not self._is_column(node))
         return node.name if is_text else None
 
-    def _is_column(self, node: exp.Expression) -> bool:
+    def _is_column(self, node: exp.Expr) -> bool:
         aliases = [own.alias for own in self._tree.find_all(exp.Alias)]
         tables = self.database.columns  # A full-text table is a column of itself.
         names = [*aliases, *tables, *(own for columns in tables.values() for own in columns)]
@@ -212,7 +212,7 @@ class Diagnosis:
         return places
 
     @cached_property
-    def _tree(self) -> exp.Expression:
+    def _tree(self) -> exp.Expr:
         """Of no query, if the parser cannot read this one."""
         if len(self.query) <= LONGEST_PARSED_QUERY:
             with suppress(sqlglot.errors.SqlglotError, RecursionError):
@@ -220,21 +220,21 @@ class Diagnosis:
         return exp.Null()
 
 
-def _right_sides(node: exp.Expression) -> list[exp.Expression]:
+def _right_sides(node: exp.Expr) -> list[exp.Expr]:
     if isinstance(node, exp.Case):
         return [branch.this for branch in node.args["ifs"]]
     sides = [node.args.get(own) for own in ("expression", "low", "high")]
     return [*filter(None, sides), *node.expressions]
 
 
-def _is_plain_comparison(node: exp.Expression) -> bool:
+def _is_plain_comparison(node: exp.Expr) -> bool:
     is_negated = isinstance(node.parent, exp.Not) or node.args.get("negate")
     if is_negated or isinstance(node, exp.Case | exp.Match):
         return False
     return not any(side.find(exp.Column, exp.Select) for side in _right_sides(node))
 
 
-def _is_quoted(node: exp.Expression) -> bool:
+def _is_quoted(node: exp.Expr) -> bool:
     return isinstance(node, exp.Column) and not node.table and bool(node.this.args.get("quoted"))
 
 
