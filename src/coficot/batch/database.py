@@ -42,8 +42,12 @@ CREATE TABLE arms (
 );
 COMMIT;
 """
-# Calls that have gone out and not ended. The first release's stores lack it, and ignore it.
-OPEN_CALLS = "CREATE TABLE IF NOT EXISTS open_calls (id TEXT PRIMARY KEY, call BLOB NOT NULL)"
+# Older stores lack these tables: the calls that have gone out and not ended, and what the results
+# of each `arm` depend on, in the order of their last use.
+LATER_TABLES = """
+CREATE TABLE IF NOT EXISTS open_calls (id TEXT PRIMARY KEY, call BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS provenance (arm TEXT PRIMARY KEY, label TEXT, record BLOB NOT NULL);
+"""
 
 # By the start of SQLite's name for the error. The first match holds; any other error is damage.
 _FIXES = {
@@ -102,7 +106,15 @@ def connect_to_write(directory: Path) -> Iterator[sqlite3.Connection]:
             connection.execute("PRAGMA synchronous = NORMAL")
             if _is_blank(connection):
                 connection.executescript(SCHEMA)
-            connection.execute(OPEN_CALLS)
+            connection.executescript(LATER_TABLES)
+        yield connection
+
+
+@contextmanager
+def connect_to_temporary() -> Iterator[sqlite3.Connection]:
+    """SQLite keeps it in memory while it is small, and deletes it when it is closed."""
+    with closing(sqlite3.connect("", check_same_thread=False)) as connection:
+        connection.executescript(SCHEMA + LATER_TABLES)
         yield connection
 
 
@@ -145,7 +157,7 @@ def explained(path: Path) -> Iterator[None]:
         raise _damaged(path, error) from error
     except (zlib.error, ValidationError, UnicodeDecodeError) as error:
         raise StoreError(
-            f"A record in the run store {path} is damaged; run the same `coficot eval` again, "
+            f"A record in the run store {path} is damaged; run the same command again, "
             "which makes it anew."
         ) from error
 
@@ -182,8 +194,8 @@ def _lock(lock: sqlite3.Connection, path: Path) -> None:
         if error.sqlite_errorname != "SQLITE_BUSY":
             raise
         raise InputError(
-            f"Another `coficot eval` is writing to {path.parent}, or another coficot command is; "
-            "wait for it to end, or choose another --out."
+            f"Another coficot run is writing to {path.parent}; wait for it to end, or choose "
+            "another --out."
         ) from error
 
 

@@ -14,6 +14,8 @@ from ray.exceptions import RayError, RayTaskError
 from coficot.batch.work import Input, Operation, Variant, WorkItem
 from coficot.batch.worker import LocalWorker, Message, Send, WorkerInfo, WorkerLost
 from coficot.errors import BackendError, CoficotError, InputError
+from coficot.solver.model_set import ModelSet
+from coficot.solver.settings import Settings
 
 ACTOR_OPTIONS = {
     # A worker mostly waits for its server, so it reserves no CPU. Ray would then limit a model in
@@ -53,7 +55,8 @@ def connected(address: str) -> Iterator[None]:
 
 class WorkerActor:
     def __init__(self, settings: Mapping[str, Any], operation: Operation) -> None:
-        self._worker = LocalWorker(settings, operation)
+        own = Settings.of(settings)
+        self._worker = LocalWorker(own, operation, ModelSet(own))
 
     async def describe(
         self, variants: Sequence[Variant], example: Input

@@ -1,13 +1,15 @@
 """The batch runner: it hands inputs to workers, saves what they send, and decides when to stop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
+from coficot.batch.provenance import OlderResults
 from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.store import NOTHING_SPENT, Spending, Store, unconfirmed
 from coficot.batch.work import Input, Inputs, Operation, Variant, WorkItem, WorkResult
@@ -22,6 +24,7 @@ from coficot.batch.worker import (
 from coficot.batch.worker_pool import WorkerPool
 from coficot.errors import BackendError, BudgetSpent, CoficotError, InputError
 from coficot.records import Call, Paid
+from coficot.solver.settings import Settings, load_code
 
 MOST_FAILURES = 10
 """After this many with no reply between them, a worker gets no more questions."""
@@ -80,8 +83,6 @@ class _Batch:
     on_done: OnDone | None
     running: dict[str, list[Input]] = field(default_factory=dict)
     """By key: an input that a worker has, and its duplicates."""
-    failed: set[str] = field(default_factory=set)
-    """Keys that this command has tried and left incomplete."""
 
     def count(self, input: Input, results: Sequence[VariantFinished], reused: bool) -> None:
         self.status.done += 1
@@ -100,14 +101,19 @@ class BatchRunner:
         stores: Sequence[Store],
         cap: SpendingCap,
         progress: ProgressDisplay,
+        settings: Settings,
     ) -> None:
         self._workers, self._variants, self._stores = workers, variants, stores
-        self._cap, self._progress = cap, progress
+        self._cap, self._progress, self._settings = cap, progress, settings
         self._item_ended, self._paid = asyncio.Event(), asyncio.Event()
         self._questions = WeakValueDictionary[str, asyncio.Lock]()
         """Different inputs may ask the same question, and only the first must pay for it."""
-        self._largest_share = 0.0
-        """The most of the cap that one item has taken."""
+        self._failed: set[tuple[Store, str]] = set()
+        """The inputs that this command has tried and left incomplete."""
+        self._prompt_shares: list[float] = []
+        """For each item under way, the part of the cap that reading its prompt can take."""
+        self._most_readings = 0.0
+        """The most that one item has cost, in readings of its prompt."""
         self.infos = infos
         """One for each worker. They differ only in the servers' addresses."""
         self.stopped: CoficotError | None = None
@@ -119,16 +125,18 @@ class BatchRunner:
         batch = _Batch(store, RunStatus(name, len(inputs), store.spending), on_done)
         states = bytes(self._state(batch, input) for input in inputs)
         self._progress.begin(batch.status)
-        self._enforce_cap()
         try:
             async with asyncio.TaskGroup() as group:
                 saving = group.create_task(self._save_spending(store))
                 async for input in self._to_run(batch, inputs, states):
-                    if (state := await self._free_worker()) is None:
+                    prompt = self._cap.prompt_share(input.task, self._settings) if self._cap else 0
+                    if (state := await self._free_worker(prompt)) is None:
                         break
                     state.items += 1
+                    self._prompt_shares.append(prompt)
+                    self._enforce_cap()
                     batch.running[input.key] = [input]
-                    group.create_task(self._run_item(state, batch, input))
+                    group.create_task(self._run_item(state, batch, input, prompt))
                 while batch.running:
                     await _next(self._item_ended)
                 saving.cancel()
@@ -171,20 +179,22 @@ class BatchRunner:
                     await _next(self._item_ended)
                 if input.key in batch.running:
                     batch.running[input.key].append(input)
-                elif input.key in batch.failed:
+                elif (batch.store, input.key) in self._failed:
                     batch.count(input, self._results(batch.store, input), reused=True)
                 elif self._state(batch, input) != _FINISHED:
                     yield input
 
-    async def _free_worker(self) -> _WorkerState | None:
+    async def _free_worker(self, prompt_share: float) -> _WorkerState | None:
         while not self.stopped:
             free = [state for state in self._workers if state.has_room]
-            if free and self._cap_has_room():
+            if free and self._cap_has_room(prompt_share):
                 return min(free, key=lambda state: state.items)
             await _next(self._item_ended)
         return None
 
-    async def _run_item(self, state: _WorkerState, batch: _Batch, input: Input) -> None:
+    async def _run_item(
+        self, state: _WorkerState, batch: _Batch, input: Input, prompt_share: float
+    ) -> None:
         store, question, share, paid = batch.store, input.task.question, 0.0, False
         done = [own.variant for own in self._results(store, input) if own.result.complete]
         left = [variant for variant in self._variants if variant not in done]
@@ -235,13 +245,15 @@ class BatchRunner:
             for copy in copies:
                 batch.count(copy, results, reused=not paid)
             if not all(own.result.complete for own in results):
-                batch.failed.add(input.key)
+                self._failed.add((store, input.key))
         elif not state.dropped:
             self.stopped = self.stopped or BudgetSpent(
-                f"The run has reached {self._cap}; run it again with a higher cap, or none, "
-                "to go on."
+                f"The run has reached {self._cap}, or its next call could pass it; run it again "
+                "with a higher cap, or none, to go on."
             )
-        self._largest_share = max(self._largest_share, share)
+        self._prompt_shares.remove(prompt_share)
+        if share and prompt_share:
+            self._most_readings = max(self._most_readings, share / prompt_share, 1)
         state.items -= 1
         self._item_ended.set()
 
@@ -259,15 +271,16 @@ class BatchRunner:
         else:
             self._progress.note(f"One worker gets no more questions, as it keeps failing. {error}")
 
-    def _cap_has_room(self) -> bool:
+    def _cap_has_room(self, prompt_share: float) -> bool:
         """Jobs go one at a time near the cap, and until the cost of one is known."""
-        items = sum(state.items for state in self._workers)
-        if not self._cap or not items:
+        if not (self._cap and self._prompt_shares):
             return True
-        return self._largest_share > 0 and self._spent() + (items + 1) * self._largest_share <= 1
+        expected = self._most_readings * (sum(self._prompt_shares) + prompt_share)
+        return expected > 0 and self._spent() + expected <= 1
 
     def _enforce_cap(self) -> None:
-        if self._spent() >= 1:
+        """No call starts unless the prompts of all the items under way still fit."""
+        if self._cap and self._spent() + sum(self._prompt_shares) > 1:
             for state in self._workers:
                 state.worker.halt()
 
@@ -284,6 +297,7 @@ async def start_runner(
     stores: Sequence[Store],
     cap: SpendingCap,
     progress: ProgressDisplay,
+    redo: bool = False,
 ) -> AsyncIterator[BatchRunner]:
     """Start the workers and check them on `example`, paying nothing. The stores share the cap."""
     if operation.uses_main_model(pool.settings[0]):
@@ -299,10 +313,48 @@ async def start_runner(
                 progress.note(
                     f"Damaged records in the store were dropped, to be made again: {store.dropped}."
                 )
+            for note in _prepare_results(store, infos[0], variants, pool.settings[0], redo):
+                progress.note(note)
             store.save_model(infos[0].model or store.model)
         shares = (own.server.concurrency for own in pool.settings)
         states = list(map(_WorkerState, workers, shares))
-        yield BatchRunner(states, infos, variants, stores, cap, progress)
+        yield BatchRunner(states, infos, variants, stores, cap, progress, pool.settings[0])
+
+
+def _prepare_results(
+    store: Store, info: WorkerInfo, variants: Sequence[Variant], settings: Settings, redo: bool
+) -> Iterator[str]:
+    """Yields each reason for which finished results will not be used."""
+    for variant in variants:
+        now = info.provenance[variant.label, variant.seed]
+        earlier = store.provenance(variant.label)
+        if now.key not in (own.key for own in earlier):
+            own = settings.override(load_code(variant.changes))
+            fit = partial(
+                OlderResults.fit, now=now, info=info.variants[variant.label], settings=own
+            )
+            if not (store.migrate_results(now.key, fit) or earlier):
+                yield (
+                    "The stored results come from other settings, code or data, so they are made "
+                    "anew, from stored calls where those still fit."
+                )
+            alike = [own for own in earlier if own.seed == now.seed or len(variants) == 1]
+            yield from now.changes_since(alike[0]) if alike else ()
+        elif redo or now.unknown_code:
+            why = (
+                "--redo" if redo else f"`{now.unknown_code[0]}` is an object, and may have changed"
+            )
+            yield f"Finished results are worked out again from their stored calls ({why})."
+        if redo or now.unknown_code:
+            store.reopen(now.key)
+        store.save_provenance(variant.label, now)
+    before, model = store.model, info.model
+    if before and model and before.server != model.server and before.model == model.model:
+        yield (
+            f"The server changed: the stored samples came from {before.server or 'this machine'}, "
+            f"and new ones will come from {model.server or 'this machine'}. If that is another "
+            "model under the same name, choose another --out."
+        )
 
 
 def _on_stored_model(

@@ -4,8 +4,10 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from coficot.backends.budget import worst_case
 from coficot.batch.store import Spending
 from coficot.errors import InputError
+from coficot.records import Request, Task
 from coficot.solver import Settings
 
 
@@ -41,6 +43,12 @@ class SpendingCap:
             tokens += spent.usage.total_tokens + spent.usage.unconfirmed_tokens
             money += (spent.cost or 0) + (spent.unconfirmed_cost or 0)
         return max(tokens / (self.tokens or math.inf), money / (self.money or math.inf))
+
+    def prompt_share(self, task: Task, settings: Settings) -> float:
+        """The most of the cap that reading this question once can take."""
+        prompt = worst_case(Request("generation", task.messages, task.sampling, 0), {}, 0)
+        costs = (prices.cost(prompt) or 0 for prices in settings.all_prices.values())
+        return self.share([Spending(prompt, max(costs))])
 
     @property
     def _flags(self) -> dict[str, float]:

@@ -1,17 +1,28 @@
 """A batch's replies, results and spending. One process writes them, and commits as it goes."""
 
 import sqlite3
+import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coficot.backends.base import Identity
 from coficot.backends.local.settings import FIRST_DEFAULT_MODEL
-from coficot.batch.database import FILE, connect_to_write, explained, pack, read_meta, unpack
+from coficot.batch.database import (
+    FILE,
+    connect_to_temporary,
+    connect_to_write,
+    explained,
+    has_store,
+    pack,
+    read_meta,
+    unpack,
+)
+from coficot.batch.provenance import OlderResults, Provenance
 from coficot.batch.work import WorkResult, digest
-from coficot.records import FREE, LOST, Call, Paid, Usage
+from coficot.records import FREE, LOST, Call, Paid, Trace, Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +51,7 @@ class _ModelRecord:
 
 
 class Store:
-    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+    def __init__(self, connection: sqlite3.Connection, path: Path, written: float = 0) -> None:
         self._connection, self._path = connection, path
         self._ended: list[str] = []
         with self.transaction():
@@ -51,6 +62,8 @@ class Store:
             self._write_spending()
             self.model = self._read_model()
             """The main model of the last command that used one."""
+            older = pack(OlderResults(self.model, written))
+            connection.execute("INSERT OR IGNORE INTO meta VALUES ('older', ?)", [older])
 
     def replies(self, question: str) -> dict[str, str]:
         """By call key."""
@@ -83,6 +96,50 @@ class Store:
         row = input_key, variant_key, result.complete, result.error, result.summary, result.trace
         with self.transaction() as connection:
             connection.execute("REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def reopen(self, variant_key: str, input_key: str | None = None) -> None:
+        """Have its results, or one of them, worked out again. Until then they stay readable."""
+        query, keys = "UPDATE results SET complete = 0 WHERE arm = ?", [variant_key]
+        if input_key:
+            query, keys = f"{query} AND task = ?", [*keys, input_key]
+        with self.transaction() as connection:
+            connection.execute(query, keys)
+
+    def keep_latest(self, results: int, replies: int) -> None:
+        with self.transaction() as connection:
+            for table, kept in (("results", results), ("calls", replies)):
+                newest = f"SELECT max(rowid) FROM {table}"
+                connection.execute(f"DELETE FROM {table} WHERE rowid <= ({newest}) - ?", [kept])
+
+    def provenance(self, label: str) -> list[Provenance]:
+        """Of the results that were made under this label, the latest first."""
+        query = "SELECT record FROM provenance WHERE label = ? ORDER BY rowid DESC"
+        with self.transaction() as connection:
+            return [unpack(Provenance, blob) for (blob,) in connection.execute(query, [label])]
+
+    def save_provenance(self, label: str, provenance: Provenance) -> None:
+        with self.transaction() as connection:
+            row = provenance.key, label, pack(provenance)
+            connection.execute("REPLACE INTO provenance VALUES (?, ?, ?)", row)
+
+    def migrate_results(
+        self, variant_key: str, fit: Callable[[OlderResults, Iterator[Trace]], bool]
+    ) -> bool:
+        """Move release 0.1's latest results that `fit` to this key. False if none of them do."""
+        unknown = (
+            "SELECT arm FROM results WHERE arm NOT IN (SELECT arm FROM provenance) "
+            "GROUP BY arm ORDER BY max(rowid) DESC"
+        )
+        traces = "SELECT trace FROM results WHERE arm = ? AND trace IS NOT NULL"
+        with self.transaction() as connection:
+            older = unpack(OlderResults, read_meta(connection, "older"))
+            for (arm,) in (arms := connection.execute(unknown).fetchall()):
+                if fit(older, (unpack(Trace, own) for (own,) in connection.execute(traces, [arm]))):
+                    for table in ("results", "arms"):
+                        update = f"UPDATE OR IGNORE {table} SET arm = ? WHERE arm = ?"
+                        connection.execute(update, [variant_key, arm])
+                    return True
+        return not arms
 
     def save_model(self, model: Identity | None) -> None:
         with self.transaction() as connection:
@@ -125,6 +182,7 @@ class Store:
             "calls": "is_intact(reply)",
             "results": "is_intact(facts) AND is_intact(trace)",
             "open_calls": "is_intact(call)",
+            "provenance": "is_intact(record)",
             "meta": "name = 'format' OR is_intact(value)",
         }
         return sum(
@@ -135,8 +193,16 @@ class Store:
 
 @contextmanager
 def open_store(directory: Path) -> Iterator[Store]:
+    path = directory / FILE
+    written = path.stat().st_mtime if has_store(directory) else 0
     with connect_to_write(directory) as connection:
-        yield Store(connection, directory / FILE)
+        yield Store(connection, path, written)
+
+
+@contextmanager
+def temporary_store() -> Iterator[Store]:
+    with connect_to_temporary() as connection:
+        yield Store(connection, Path(tempfile.gettempdir()))
 
 
 def read_spending(connection: sqlite3.Connection) -> Spending:

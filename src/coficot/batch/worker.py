@@ -1,22 +1,23 @@
 """Running items. A worker has no store: an item brings its stored replies, and new ones go back."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from coficot.backends.base import Identity
 from coficot.backends.ledger import Ledger
 from coficot.batch.database import StoreError
-from coficot.batch.work import Input, Operation, Variant, VariantInfo, WorkItem, WorkResult, digest
-from coficot.errors import BackendError, CoficotError
-from coficot.records import Call, Event, Paid
+from coficot.batch.provenance import Provenance
+from coficot.batch.work import Input, Operation, Variant, VariantInfo, WorkItem, WorkResult
+from coficot.errors import BackendError, CoficotError, ProtocolError
+from coficot.records import Call, Event, Listener, Paid
+from coficot.solver.model_set import ModelSet
 from coficot.solver.question_runner import QuestionRunner
-from coficot.solver.solver import Solver, prepare
+from coficot.solver.settings import Settings, load_code
+from coficot.solver.task_validation import as_task
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,15 +36,20 @@ Message = Call | ReplyReceived | Paid | VariantFinished
 Send = Callable[[Message], None]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class WorkerInfo:
     """Everything that a worker's results depend on."""
 
     version: str
     variants: Mapping[str, VariantInfo]
     """By label."""
-    keys: Mapping[tuple[str, int], str]
-    """By label and seed. A stored result is reused only under the same key."""
+    provenance: Mapping[tuple[str, int], Provenance]
+    """By label and seed."""
+
+    @cached_property
+    def keys(self) -> Mapping[tuple[str, int], str]:
+        """A stored result is reused only under the same key."""
+        return {variant: own.key for variant, own in self.provenance.items()}
 
     @property
     def model(self) -> Identity | None:
@@ -57,8 +63,6 @@ class Worker(Protocol):
 
     def halt(self) -> None:
         """Start no more calls. Those in flight are still reported."""
-
-    async def aclose(self) -> None: ...
 
 
 class WorkerLost(CoficotError):
@@ -76,6 +80,7 @@ class _ItemCallStore:
     replies: dict[str, str]
     send: Send
     may_pay: Callable[[], bool]
+    listener: Listener | None = None
 
     async def get(self, keys: Sequence[str]) -> Sequence[str | None]:
         if not (self.may_pay() or all(key in self.replies for key in keys)):
@@ -95,60 +100,60 @@ class _ItemCallStore:
     def _listen(self, event: Event) -> None:
         if isinstance(event, Paid):
             self.send(event)
+        if self.listener:
+            self.listener(event)
 
 
 class LocalWorker:
-    def __init__(self, settings: Mapping[str, Any], operation: Operation) -> None:
-        self._solver = Solver(**settings)
-        self._operation = operation
+    def __init__(
+        self,
+        settings: Settings,
+        operation: Operation,
+        models: ModelSet,
+        listener: Listener | None = None,
+    ) -> None:
+        self._settings, self._operation = settings, operation
+        self._models, self._listener = models, listener
         self._halted = False
 
     async def describe(self, variants: Sequence[Variant], example: Input) -> WorkerInfo:
         """Also runs each variant up to its first call, so that a fault shows before paying."""
-        infos, keys = {}, {}
+        infos, provenance = {}, {}
         for variant in variants:
             store = _ItemCallStore({}, lambda message: None, may_pay=lambda: False)
-            question = prepare(self._solver, example.task, variant.changes)
+            question = self._question(example, variant)
             with suppress(_Halted):
                 await self._operation.run(question, example, store.ledger(question))
             infos[variant.label] = info = await self._operation.describe(question)
-            used = {"": info.model, **info.other_models}
-            models = {name: (m.model, m.revision, m.settings) for name, m in used.items() if m}
-            code = [_source_digest(), *(own.digest for own in question.settings.code.values())]
-            keys[variant.label, variant.seed] = digest(code, models, info.settings, variant.seed)
-        return WorkerInfo(version("coficot"), infos, keys)
+            provenance[variant.label, variant.seed] = Provenance.of(info, question.settings)
+        return WorkerInfo(version("coficot"), infos, provenance)
 
     async def work(self, item: WorkItem, send: Send) -> None:
         """The variants run one after another, so that no two pay for the same missing call."""
         with suppress(_Halted):
             for variant in item.variants:
-                store = _ItemCallStore(item.replies, send, lambda: not self._halted)
+                store = _ItemCallStore(item.replies, send, lambda: not self._halted, self._listener)
                 send(VariantFinished(variant, await self._run(item.input, variant, store)))
 
     def halt(self) -> None:
         self._halted = True
 
-    async def aclose(self) -> None:
-        await self._solver.aclose()
+    def _question(self, input: Input, variant: Variant) -> QuestionRunner:
+        settings = self._settings.override(load_code(variant.changes))
+        return QuestionRunner(as_task(input.task), settings, self._models)
 
     async def _run(self, input: Input, variant: Variant, store: _ItemCallStore) -> WorkResult:
         try:
-            question = prepare(self._solver, input.task, variant.changes)
+            question = self._question(input, variant)
             return await self._operation.run(question, input, store.ledger(question))
-        except (StoreError, _Halted):
+        except (StoreError, ProtocolError, _Halted):
             raise
         except CoficotError as error:
             general = isinstance(error, BackendError) and not error.blames_request
             return WorkResult(error=str(error), backend_error=str(error) if general else None)
         except Exception as error:
+            if self._listener or self._models.has_python_objects:
+                raise  # It may be the caller's own, who needs its traceback.
             # One odd question must not stop the rest. The error's text might quote an API key.
             bug = f"coficot itself failed ({type(error).__name__}); `coficot solve` shows where."
             return WorkResult(error=bug)
-
-
-@cache
-def _source_digest() -> str:
-    """Of coficot itself, since an edited checkout keeps its version number."""
-    package = Path(__file__).parents[1]
-    sources = (file.read_bytes() for file in sorted(package.rglob("*.py")))
-    return hashlib.sha256(b"\0".join(sources)).hexdigest()

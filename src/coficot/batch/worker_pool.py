@@ -9,7 +9,9 @@ from coficot.backends.base import Backend
 from coficot.batch.work import Operation
 from coficot.batch.worker import LocalWorker, Worker
 from coficot.errors import InputError, needs_extra
+from coficot.records import Listener
 from coficot.solver import Settings
+from coficot.solver.model_set import ModelSet
 
 MOST_WORKERS = 256
 
@@ -21,6 +23,9 @@ class WorkerPool:
     ray_address: str | None = None
     make_generator: Callable[[Settings], Awaitable[Backend]] | None = None
     """Builds a worker's main model, in place of the usual one. It does not work on Ray."""
+    models: ModelSet | None = None
+    """The caller's own, which stay open afterwards."""
+    listener: Listener | None = None
 
     @classmethod
     def of(
@@ -57,21 +62,21 @@ class WorkerPool:
     @asynccontextmanager
     async def start(self, operation: Operation) -> AsyncIterator[Sequence[Worker]]:
         async with AsyncExitStack() as stack:
-            workers: list[Worker]
+            workers: list[Worker] = []
             if self.ray_address is None:
-                workers = [await self._local_worker(own, operation) for own in self.settings]
+                for own in self.settings:
+                    if (models := self.models) is None:
+                        generator = await self.make_generator(own) if self.make_generator else None
+                        stack.push_async_callback((models := ModelSet(own, generator)).aclose)
+                    workers.append(LocalWorker(own, operation, models, self.listener))
             else:
                 with needs_extra("ray", "--ray"):
                     from coficot.batch.ray_workers import RayWorker, connected
                 stack.enter_context(connected(self.ray_address))
-                workers = [RayWorker(own.given, operation) for own in self.settings]
-            for worker in workers:
-                stack.push_async_callback(worker.aclose)
+                for own in self.settings:
+                    workers.append(remote := RayWorker(own.given, operation))
+                    stack.push_async_callback(remote.aclose)
             yield workers
-
-    async def _local_worker(self, settings: Settings, operation: Operation) -> Worker:
-        own = {"generator": await self.make_generator(settings)} if self.make_generator else {}
-        return LocalWorker({**settings.given, **own}, operation)
 
 
 def _for_worker(settings: Settings, concurrency: int) -> Settings:

@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+import typer
+
 from coficot.cli.options import flag
 
 CapTokens = Annotated[
@@ -9,6 +11,9 @@ CapTokens = Annotated[
 ]
 CapMoney = Annotated[
     float | None, flag("cap-money", "X", "Stop once the run has cost this; needs prices.")
+]
+Redo = Annotated[
+    bool, typer.Option("--redo", help="Work finished results out again, from their stored replies.")
 ]
 RayAddress = Annotated[str | None, flag("ray", "ADDRESS", "Work on this Ray cluster, or auto.")]
 Workers = Annotated[int | None, flag("workers", "N", "Ray workers (one for each server).")]

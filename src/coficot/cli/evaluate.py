@@ -42,6 +42,7 @@ def evaluate(
     pool: Annotated[
         bool, typer.Option("--pool", help="Also write the samples as a pool, for replay.")
     ] = False,
+    redo: batch_options.Redo = False,
     ray: batch_options.RayAddress = None,
     workers: batch_options.Workers = None,
     as_json: JsonFlag = False,
@@ -76,7 +77,9 @@ def evaluate(
     cap = SpendingCap(cap_tokens, cap_money)
     with RunProgress(Console(stderr=True)) as progress:
         result = asyncio.run(
-            evaluate(datasets, out, worker_pool, variants, cap, progress, export_pool=pool)
+            evaluate(
+                datasets, out, worker_pool, variants, cap, progress, export_pool=pool, redo=redo
+            )
         )
 
     summaries = result.summaries

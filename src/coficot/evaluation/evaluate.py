@@ -46,6 +46,7 @@ async def evaluate(
     progress: ProgressDisplay,
     *,
     export_pool: bool = False,
+    redo: bool = False,
 ) -> EvalResult:
     settings = workers.settings[0]
     cap.check(settings)
@@ -55,13 +56,18 @@ async def evaluate(
     with ExitStack() as stack:
         stores = [stack.enter_context(open_store(directory)) for directory in directories]
         runs = list(zip(datasets, stores, questions, strict=True))
-        starting = start_runner(workers, SolveOperation(), variants, example, stores, cap, progress)
+        starting = start_runner(
+            workers, SolveOperation(), variants, example, stores, cap, progress, redo
+        )
         async with starting as runner:
             for dataset, store, own in runs:
                 previous = read_manifest(store)
                 manifest = Manifest.of(dataset, runner.infos, prompts, previous)
-                for text in manifest.changes_since(previous) if previous else ():
-                    progress.note(text)
+                if previous and previous.dataset_sha256 != dataset.sha256:
+                    progress.note(
+                        "The data changed. Questions with the same text keep their samples, and "
+                        "are regraded."
+                    )
                 save_run(store, manifest, own, runner.infos[0].keys)
             for dataset, store, own in runs:
                 await runner.run(dataset.name, store, own, _RunningResults(progress).add)

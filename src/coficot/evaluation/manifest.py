@@ -1,6 +1,6 @@
 """A run's models, settings and data: enough to cite it. It never holds an API key."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -69,29 +69,3 @@ class Manifest:
             },
             prompts=prompts,
         )
-
-    def changes_since(self, before: "Manifest") -> Iterator[str]:
-        """Notes for a user who expects merely to resume."""
-        old, new = before.model, self.model
-        if (old.model, old.revision, old.settings) != (new.model, new.revision, new.settings):
-            yield f"The model or its settings changed, so the samples of {old.model} are not used."
-        elif moved := [server for server in self.servers if server not in before.servers]:
-            yield (
-                f"The server changed: the stored samples came from {', '.join(before.servers)}, "
-                f"and new ones will come from {', '.join(moved)}. If that is another model under "
-                "the same name, choose another --out."
-            )
-        if before.dataset_sha256 != self.dataset_sha256:
-            yield (
-                "The data changed. Questions with the same text keep their samples, and are "
-                "regraded."
-            )
-        changed = {"prompts"} if before.prompts != self.prompts else set()
-        for label in before.strategies.keys() & self.strategies.keys():
-            was, own = before.strategies[label], self.strategies[label]
-            changed |= {name for name in was.keys() | own.keys() if was.get(name) != own.get(name)}
-        if changed:
-            yield (
-                f"Settings changed ({', '.join(sorted(changed))}), so results are made anew, "
-                "from stored calls where those still fit."
-            )

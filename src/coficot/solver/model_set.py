@@ -130,6 +130,12 @@ class ModelSet:
         used = {role: name for role, name in names.items() if name != "none"}
         return ScorerChoice(used, method.model_copy(update=resolved))
 
+    @property
+    def has_python_objects(self) -> bool:
+        """Whether some of the code was given as an object, and not named."""
+        code = self._settings.code.values()
+        return self._has_generator or any(own.root is None for own in code)
+
     async def aclose(self) -> None:
         models = (*self.language_models, *(model for *_, model in self._backends))
         for backend in {id(model.backend): model.backend for model in models}.values():
