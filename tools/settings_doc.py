@@ -12,6 +12,7 @@ from pathlib import Path
 from textwrap import dedent
 
 from coficot.config import SettingsGroup
+from coficot.jobs.settings import JobSettings
 from coficot.method.prompts import Prompts
 from coficot.solver.presets import DEFAULT_STRATEGY, STRATEGIES
 from coficot.solver.settings import GROUPS
@@ -22,7 +23,7 @@ MARKER = "<!-- The rest of this page is written by tools/settings_doc.py. -->\n"
 _TITLES = {
     "ModelSettings": "Models",
     "AnswerSettings": "Answer type",
-    "TableSettings": "Tables",
+    "JobSettings": "Tables",
     "CheckSettings": "Checks",
     "MethodSettings": "Method",
     "ServerSettings": "Server",
@@ -39,7 +40,7 @@ def current_page() -> str:
 
 
 def _reference() -> Iterator[str]:
-    for group in GROUPS:
+    for group in (JobSettings, *GROUPS):
         yield f"## {_TITLES.get(group.__name__, group.__name__)}"
         yield _table(("Setting", "Takes", "Default", "Meaning"), _rows(group))
     yield "## Strategies"

@@ -13,6 +13,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from coficot.api.job import Job
+    from coficot.api.result import JobResult
+    from coficot.api.solver import Solver
     from coficot.errors import BackendError, CoficotError, InputError
     from coficot.method.protocols import Generator, OutcomeScorer, StepScorer
     from coficot.method.run import Run
@@ -35,7 +38,6 @@ if TYPE_CHECKING:
         Verdict,
         WaveStarted,
     )
-    from coficot.solver import Solver
 
 __all__ = [
     "BackendError",
@@ -48,6 +50,8 @@ __all__ = [
     "FieldVote",
     "Generator",
     "InputError",
+    "Job",
+    "JobResult",
     "MemberSummary",
     "OutcomeScorer",
     "Paid",
@@ -69,7 +73,14 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # On first use, so that `coficot --help` does not wait for pydantic.
     if name in __all__:
-        for home in ("errors", "records", "method.protocols", "method.run", "solver"):
+        for home in (
+            "errors",
+            "records",
+            "method.protocols",
+            "method.run",
+            "api.solver",
+            "api.job",
+        ):
             if hasattr(module := import_module(f"coficot.{home}"), name):
                 return getattr(module, name)
     raise AttributeError(f"module 'coficot' has no attribute {name!r}")

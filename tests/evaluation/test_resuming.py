@@ -7,9 +7,9 @@ from itertools import count
 import pytest
 
 from coficot.backends.probe import SHIPPED
-from coficot.cli.run_progress import RunProgress
 from coficot.errors import InputError
 from coficot.evaluation.store import open_run
+from coficot.report.terminal.run_progress import RunProgress
 from tests.evaluation.harness import (
     delivered,
     figures,

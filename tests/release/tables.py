@@ -15,7 +15,7 @@ from contextlib import chdir, suppress
 from pathlib import Path
 from urllib.request import Request, urlopen
 
-from tests.labelling.harness import LABELS, PROMPT, expert, model, number_of, tickets, write_csv
+from tests.jobs.harness import LABELS, PROMPT, expert, model, number_of, tickets, write_csv
 from tests.support.mock_server import MockServer
 
 ARCHIVE = Path(__file__).parent / "fixtures/tables.tar.xz"

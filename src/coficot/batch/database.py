@@ -81,11 +81,11 @@ def has_store(directory: Path) -> bool:
 
 
 @contextmanager
-def connect_to_write(directory: Path) -> Iterator[sqlite3.Connection]:
+def connect_to_write(directory: Path, private: bool = False) -> Iterator[sqlite3.Connection]:
     """Creates the store if there is none, and keeps other writers out."""
     path = directory / FILE
     try:
-        directory.mkdir(parents=True, exist_ok=True)
+        directory.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(
             f"The directory {directory} cannot be made ({error.strerror}); choose another --out."
@@ -110,12 +110,11 @@ def connect_to_write(directory: Path) -> Iterator[sqlite3.Connection]:
         yield connection
 
 
-@contextmanager
-def connect_to_temporary() -> Iterator[sqlite3.Connection]:
+def connect_to_temporary() -> sqlite3.Connection:
     """SQLite keeps it in memory while it is small, and deletes it when it is closed."""
-    with closing(sqlite3.connect("", check_same_thread=False)) as connection:
-        connection.executescript(SCHEMA + LATER_TABLES)
-        yield connection
+    connection = sqlite3.connect("", check_same_thread=False)
+    connection.executescript(SCHEMA + LATER_TABLES)
+    return connection
 
 
 @contextmanager

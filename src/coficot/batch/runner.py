@@ -58,6 +58,12 @@ class ProgressDisplay(Protocol):
     def note(self, text: str) -> None: ...
 
 
+class NoProgress:
+    def begin(self, status: RunStatus) -> None: ...
+
+    def note(self, text: str) -> None: ...
+
+
 OnDone = Callable[[Any, Sequence[VariantFinished], RunStatus], None]
 """Called once for each input that has all its results, stored or new."""
 
@@ -83,6 +89,8 @@ class _Batch:
     on_done: OnDone | None
     running: dict[str, list[Input]] = field(default_factory=dict)
     """By key: an input that a worker has, and its duplicates."""
+    failed: set[str] = field(default_factory=set)
+    """Keys that this batch has tried and left incomplete."""
 
     def count(self, input: Input, results: Sequence[VariantFinished], reused: bool) -> None:
         self.status.done += 1
@@ -108,8 +116,6 @@ class BatchRunner:
         self._item_ended, self._paid = asyncio.Event(), asyncio.Event()
         self._questions = WeakValueDictionary[str, asyncio.Lock]()
         """Different inputs may ask the same question, and only the first must pay for it."""
-        self._failed: set[tuple[Store, str]] = set()
-        """The inputs that this command has tried and left incomplete."""
         self._prompt_shares: list[float] = []
         """For each item under way, the part of the cap that reading its prompt can take."""
         self._most_readings = 0.0
@@ -179,7 +185,7 @@ class BatchRunner:
                     await _next(self._item_ended)
                 if input.key in batch.running:
                     batch.running[input.key].append(input)
-                elif (batch.store, input.key) in self._failed:
+                elif input.key in batch.failed:
                     batch.count(input, self._results(batch.store, input), reused=True)
                 elif self._state(batch, input) != _FINISHED:
                     yield input
@@ -245,7 +251,7 @@ class BatchRunner:
             for copy in copies:
                 batch.count(copy, results, reused=not paid)
             if not all(own.result.complete for own in results):
-                self._failed.add((store, input.key))
+                batch.failed.add(input.key)
         elif not state.dropped:
             self.stopped = self.stopped or BudgetSpent(
                 f"The run has reached {self._cap}, or its next call could pass it; run it again "
@@ -253,7 +259,7 @@ class BatchRunner:
             )
         self._prompt_shares.remove(prompt_share)
         if share and prompt_share:
-            self._most_readings = max(self._most_readings, share / prompt_share, 1)
+            self._most_readings = max(self._most_readings, share / prompt_share)
         state.items -= 1
         self._item_ended.set()
 
@@ -275,8 +281,8 @@ class BatchRunner:
         """Jobs go one at a time near the cap, and until the cost of one is known."""
         if not (self._cap and self._prompt_shares):
             return True
-        expected = self._most_readings * (sum(self._prompt_shares) + prompt_share)
-        return expected > 0 and self._spent() + expected <= 1
+        expected = (self._most_readings + 1) * (sum(self._prompt_shares) + prompt_share)
+        return self._most_readings > 0 and self._spent() + expected <= 1
 
     def _enforce_cap(self) -> None:
         """No call starts unless the prompts of all the items under way still fit."""
@@ -341,9 +347,7 @@ def _prepare_results(
             alike = [own for own in earlier if own.seed == now.seed or len(variants) == 1]
             yield from now.changes_since(alike[0]) if alike else ()
         elif redo or now.unknown_code:
-            why = (
-                "--redo" if redo else f"`{now.unknown_code[0]}` is an object, and may have changed"
-            )
+            why = "--redo" if redo else f"`{now.unknown_code[0]}` may have changed"
             yield f"Finished results are worked out again from their stored calls ({why})."
         if redo or now.unknown_code:
             store.reopen(now.key)

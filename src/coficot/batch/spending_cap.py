@@ -46,7 +46,7 @@ class SpendingCap:
 
     def prompt_share(self, task: Task, settings: Settings) -> float:
         """The most of the cap that reading this question once can take."""
-        prompt = worst_case(Request("generation", task.messages, task.sampling, 0), {}, 0)
+        prompt = worst_case(Request("sampling", task.messages, task.sampling, 0), {}, 0)
         costs = (prices.cost(prompt) or 0 for prices in settings.all_prices.values())
         return self.share([Spending(prompt, max(costs))])
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 import tempfile
+import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -64,6 +65,11 @@ class Store:
             """The main model of the last command that used one."""
             older = pack(OlderResults(self.model, written))
             connection.execute("INSERT OR IGNORE INTO meta VALUES ('older', ?)", [older])
+
+    @property
+    def is_empty(self) -> bool:
+        with explained(self._path):
+            return not self._connection.execute("SELECT 1 FROM results").fetchone()
 
     def replies(self, question: str) -> dict[str, str]:
         """By call key."""
@@ -192,17 +198,18 @@ class Store:
 
 
 @contextmanager
-def open_store(directory: Path) -> Iterator[Store]:
+def open_store(directory: Path, private: bool = False) -> Iterator[Store]:
     path = directory / FILE
     written = path.stat().st_mtime if has_store(directory) else 0
-    with connect_to_write(directory) as connection:
+    with connect_to_write(directory, private) as connection:
         yield Store(connection, path, written)
 
 
-@contextmanager
-def temporary_store() -> Iterator[Store]:
-    with connect_to_temporary() as connection:
-        yield Store(connection, Path(tempfile.gettempdir()))
+def temporary_store() -> Store:
+    """It lasts as long as the object does."""
+    store = Store(connection := connect_to_temporary(), Path(tempfile.gettempdir()))
+    weakref.finalize(store, connection.close)
+    return store
 
 
 def read_spending(connection: sqlite3.Connection) -> Spending:

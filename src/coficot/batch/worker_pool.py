@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from coficot.backends.base import Backend
 from coficot.batch.work import Operation
 from coficot.batch.worker import LocalWorker, Worker
 from coficot.errors import InputError, needs_extra
+from coficot.method.protocols import Generator
 from coficot.records import Listener
 from coficot.solver import Settings
 from coficot.solver.model_set import ModelSet
@@ -21,7 +21,7 @@ class WorkerPool:
     settings: Sequence[Settings]
     """Each worker's. They differ only in the server, and in their share of `concurrency`."""
     ray_address: str | None = None
-    make_generator: Callable[[Settings], Awaitable[Backend]] | None = None
+    make_generator: Callable[[Settings], Awaitable[Generator]] | None = None
     """Builds a worker's main model, in place of the usual one. It does not work on Ray."""
     models: ModelSet | None = None
     """The caller's own, which stay open afterwards."""

@@ -58,12 +58,12 @@ def calibrate(
     from coficot.batch.database import has_store
     from coficot.batch.spending_cap import SpendingCap
     from coficot.batch.worker_pool import WorkerPool
-    from coficot.cli.run_progress import RunProgress
     from coficot.evaluation.calibration import all_fits
     from coficot.evaluation.calibration.chain_sampling import sample_chains, uncalibrated
     from coficot.evaluation.calibration.inherited_settings import check_agreement
     from coficot.evaluation.calibration.labelled_questions import read_examples
     from coficot.evaluation.data import Columns, load_dataset
+    from coficot.report.terminal.run_progress import RunProgress
     from coficot.solver import Settings
 
     if not 0 <= loss <= 100:

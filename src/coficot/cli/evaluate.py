@@ -61,11 +61,11 @@ def evaluate(
     from coficot.batch.spending_cap import SpendingCap
     from coficot.batch.work import variants_of
     from coficot.batch.worker_pool import WorkerPool
-    from coficot.cli.run_progress import RunProgress
     from coficot.cli.strategies import chosen_strategies
     from coficot.evaluation.data import Columns, load_dataset
     from coficot.evaluation.evaluate import evaluate
     from coficot.evaluation.summary import across_datasets
+    from coficot.report.terminal.run_progress import RunProgress
     from coficot.report.terminal.tables import show_summaries
 
     named = settings.pop("strategy", None)

@@ -16,6 +16,25 @@ from coficot.errors import InputError
 Command = Callable[..., None]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object, for programs.")]
 
+_TABLE_FLAGS: dict[str, tuple[type, str, str]] = {
+    "prompt": (str, "TEXT", "Each row's question, with {column} for a cell."),
+    "swap": (str, "A,B", "Two columns of replies to judge, in both orders."),
+    "gold": (str, "COLUMN", "Holds the right answer, on some of the rows."),
+    "max_error": (float, "SHARE", "Accept only rows of which at most this share is wrong."),
+    "draw": (int, "N", "Only copy the table with N random rows marked, to label."),
+    "reference_rows": (int, "N", "With no gold, the rows that --escalate checks (400 at 0.05)."),
+    "estimate": (bool, "", "Only answer 30 random rows, and estimate the cost."),
+    "corrections": (list[Path], "FILE", "What the review page saved. May be repeated."),
+    "keep_corrections": (bool, "", "The prompt was only reworded, so its corrections hold."),
+    "redo": (bool, "", "Work finished rows out again, from their stored replies."),
+    "prefix": (str, "TEXT", "Of the new columns' names (coficot_)."),
+    "sheet": (str, "NAME", "Of a workbook."),
+    "encoding": (str, "NAME", "Of a text file that is not UTF-8, such as cp1252."),
+    "cap_tokens": (int, "N", "Stop before the run has paid for more."),
+    "cap_money": (float, "X", "Stop before the run has cost more; needs prices."),
+    "ray": (str, "ADDRESS", "Work on this Ray cluster, or auto."),
+    "workers": (int, "N", "Ray workers (one for each server)."),
+}
 _FLAGS: dict[str, tuple[type, str, str]] = {
     "model": (str, "NAME", "The server's model, or in process a Hugging Face id or folder."),
     "panel": (str, "A,B,C", "Models that answer together. In a replay, the samples' sources."),
@@ -64,6 +83,7 @@ _FLAGS: dict[str, tuple[type, str, str]] = {
     "config": (Path, "FILE.toml", "Settings from a file. Flags win over it."),
     "set": (list[str], "NAME=VALUE", "Any setting of docs/settings.md. May be repeated."),
 }
+JOB_FLAGS = _TABLE_FLAGS | _FLAGS
 
 
 def flag(name: str, metavar: str, text: str) -> Any:
@@ -72,7 +92,7 @@ def flag(name: str, metavar: str, text: str) -> Any:
 
 def takes_settings(only: Collection[str] = _FLAGS) -> Callable[[Command], Command]:
     """Give a command the shared options, which reach it as its `settings` argument."""
-    names = [name for name in _FLAGS if name in (*only, "config", "set")]
+    names = [name for name in JOB_FLAGS if name in (*only, "config", "set")]
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
@@ -90,7 +110,7 @@ def takes_settings(only: Collection[str] = _FLAGS) -> Callable[[Command], Comman
 
 
 def _option(name: str) -> inspect.Parameter:
-    kind, metavar, text = _FLAGS[name]
+    kind, metavar, text = JOB_FLAGS[name]
     option = flag(name.replace("_", "-"), metavar, text)
     annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(

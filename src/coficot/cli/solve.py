@@ -22,11 +22,12 @@ def solve(
     """Answer one question, and show how and at what cost."""
     from rich.console import Console
 
+    from coficot.api.solver import Solver
+    from coficot.jobs.settings import split_settings
     from coficot.report.terminal.progress import LiveProgress
     from coficot.report.terminal.trace import show_trace
-    from coficot.solver import Settings, Solver
 
-    Settings.of(settings)  # Or a setting called `config` would pass for the constructor's own.
+    split_settings(settings)  # Or a setting called `config` would pass for the constructor's own.
     text = _standard_input() if question is None or question == "-" else question
     solver = Solver(**settings)
     with LiveProgress(Console(stderr=True), quiet=as_json) as progress:

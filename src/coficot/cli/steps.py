@@ -37,10 +37,10 @@ def steps(
 
     from coficot.batch.spending_cap import SpendingCap
     from coficot.batch.worker_pool import WorkerPool
-    from coficot.cli.run_progress import RunProgress
     from coficot.evaluation.steps import figures, read_solutions, score_solutions
     from coficot.evaluation.steps.scoring import scorer_name
     from coficot.records import FREE
+    from coficot.report.terminal.run_progress import RunProgress
     from coficot.report.terminal.tables import show_steps
 
     pool, cap = WorkerPool.of(settings, ray, workers), SpendingCap(cap_tokens, cap_money)

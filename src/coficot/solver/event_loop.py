@@ -33,6 +33,10 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
         future.cancel()  # After Ctrl-C, nothing may go on spending.
 
 
+def in_background(work: Coroutine[Any, Any, None]) -> None:
+    asyncio.run_coroutine_threadsafe(work, _background_loop())
+
+
 def _background_loop() -> asyncio.AbstractEventLoop:
     if os.getpid() not in _loops:
         # `setdefault` picks one of several threads' loops. A lock could be forked while held.

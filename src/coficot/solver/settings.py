@@ -3,7 +3,7 @@
 import inspect
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import partial
@@ -26,7 +26,6 @@ from coficot.solver.config_file import layered, read_schema, read_text
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_settings import ModelSettings, PanelMember
 from coficot.solver.presets import DEFAULT_STRATEGY, STRATEGIES, with_preset
-from coficot.solver.table_settings import TableSettings
 from coficot.solver.user_code import UserCode, names_code
 
 G = TypeVar("G", bound=SettingsGroup)
@@ -34,7 +33,6 @@ G = TypeVar("G", bound=SettingsGroup)
 GROUPS = (
     ModelSettings,
     AnswerSettings,
-    TableSettings,
     CheckSettings,
     MethodSettings,
     Budget,
@@ -67,7 +65,6 @@ class Settings:
     """As the user gave them, but with their code loaded. It holds keys: never show or store it."""
     models: ModelSettings
     answer: AnswerSettings
-    table: TableSettings
     checks: CheckSettings
     method: MethodSettings
     budget: Budget
@@ -81,16 +78,17 @@ class Settings:
         given = _stated(load_code(given))
         return cls(
             given,
-            _group(ModelSettings, {k: v for k, v in given.items() if not isinstance(v, UserCode)}),
+            group_of(
+                ModelSettings, {k: v for k, v in given.items() if not isinstance(v, UserCode)}
+            ),
             _answer(given),
-            _group(TableSettings, given),
             _checks(given),
             _method(given),
-            _group(Budget, given),
-            _group(Prices, given),
-            _group(ServerSettings, given),
-            _group(LocalSettings, given),
-            _group(RewardSettings, given),
+            group_of(Budget, given),
+            group_of(Prices, given),
+            group_of(ServerSettings, given),
+            group_of(LocalSettings, given),
+            group_of(RewardSettings, given),
         )._checked()
 
     @property
@@ -135,7 +133,7 @@ class Settings:
         retyped = any(changes.get(name) is not None for name in TYPES)
         replaced = (*TYPES, "multi_label") if retyped else ()
         given = layered({k: v for k, v in self.given.items() if k not in replaced}, changes)
-        changed = replace(self, given=given, method=_method(given), budget=_group(Budget, given))
+        changed = replace(self, given=given, method=_method(given), budget=group_of(Budget, given))
         if changes.keys() & AnswerSettings.model_fields.keys():
             changed = replace(changed, answer=_answer(given))
         if changes.keys() & CheckSettings.model_fields.keys():
@@ -252,7 +250,7 @@ def strategy_named(name: object) -> str:
 
 def _answer(given: Mapping[str, Any]) -> AnswerSettings:
     values = {name: v.value if isinstance(v, UserCode) else v for name, v in given.items()}
-    return _group(AnswerSettings, values)
+    return group_of(AnswerSettings, values)
 
 
 def _checks(given: Mapping[str, Any]) -> CheckSettings:
@@ -260,7 +258,7 @@ def _checks(given: Mapping[str, Any]) -> CheckSettings:
     for name in ("check", "compare"):
         if not isinstance(given.get(name), UserCode | None):
             raise InputError(f"`{name}` must be {_TAKES_CODE[name][1]}.")
-    return _group(
+    return group_of(
         CheckSettings, {k: str(v) if isinstance(v, UserCode) else v for k, v in given.items()}
     )
 
@@ -269,15 +267,15 @@ def _method(given: Mapping[str, Any]) -> MethodSettings:
     strategy = given.get("strategy", DEFAULT_STRATEGY)
     if isinstance(strategy, UserCode):
         # A function called `vote` must not get that preset's settings.
-        return _group(MethodSettings, {**with_preset("", dict(given)), "strategy": strategy.name})
+        return group_of(MethodSettings, {**with_preset("", dict(given)), "strategy": strategy.name})
     strategy = strategy_named(strategy)
     if "k" in given and "k" in STRATEGIES[strategy]:
         # A bad k is an error even where the preset ignores it.
-        _group(MethodSettings, {"k": given["k"]})
-    return _group(MethodSettings, with_preset(strategy, dict(given)))
+        group_of(MethodSettings, {"k": given["k"]})
+    return group_of(MethodSettings, with_preset(strategy, dict(given)))
 
 
-def _group(group: type[G], given: Mapping[str, Any]) -> G:
+def group_of(group: type[G], given: Mapping[str, Any]) -> G:
     try:
         return group(**{name: given[name] for name in group.model_fields if name in given})
     except ValidationError as error:
@@ -298,12 +296,16 @@ def _explain(error: ValidationError) -> str:
     return f"{subject} not valid: {cause[:1].lower()}{cause[1:]}."
 
 
+def check_names(given: Iterable[str], also: Collection[str] = ()) -> None:
+    for name in given:
+        if name not in NAMES and name not in also:
+            hint = _suggestion(name, {*NAMES, *also}) or "docs/settings.md lists them all."
+            raise InputError(f"There is no setting `{name}`; {hint}")
+
+
 def _stated(given: Mapping[str, Any]) -> dict[str, Any]:
     """`None` unsets a setting that may be unset, and leaves any other as it was."""
-    for name in given:
-        if name not in NAMES:
-            hint = _suggestion(name, NAMES) or "docs/settings.md lists them all."
-            raise InputError(f"There is no setting `{name}`; {hint}")
+    check_names(given)
     return {
         name: os.fspath(value) if isinstance(value, os.PathLike) else value
         for name, value in given.items()

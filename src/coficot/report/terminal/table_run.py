@@ -1,16 +1,15 @@
 """What `coficot run` prints."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from rich.console import Console
 from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from coficot.labelling.input_table import DRAW
-from coficot.labelling.review_queue import ReviewRow
-from coficot.labelling.summary import CostEstimate, TableResult, TableSummary
+from coficot.jobs.review_queue import ReviewRow
+from coficot.jobs.rows import DRAW
+from coficot.jobs.summary import CostEstimate, DrawSummary, TableSummary
 from coficot.plurals import counted
 from coficot.report.display_names import ROW_STATUSES
 from coficot.report.sanitize import sanitize
@@ -19,12 +18,11 @@ from coficot.report.terminal.tables import spending_lines
 ROWS_SHOWN = 6
 
 
-def show_table_result(result: TableResult, console: Console) -> None:
-    summary = result.summary
+def show_table(summary: TableSummary, rows: Iterable[ReviewRow], console: Console) -> None:
     title = f"{summary.table}: {counted(summary.rows, 'row')}, {summary.model}"
     console.print(Rule(Text(sanitize(title), "bold"), align="left", style="dim"))
     _say(console, outcome_lines(summary))
-    if doubtful := [row for row in result.rows if row.review][:ROWS_SHOWN]:
+    if doubtful := [row for row in rows if row.review][:ROWS_SHOWN]:
         console.print("", Text("To review first", "bold"), _table(doubtful), "", sep="\n")
     _say(console, (f"note: {note}" for note in summary.notes), "yellow")
     _say(console, spending_lines(summary.paid, summary.paid_cost, summary.unconfirmed_cost))
@@ -71,10 +69,10 @@ def show_estimate(estimate: CostEstimate, console: Console) -> None:
     _say(console, lines)
 
 
-def show_draw(out: Path, drawn: int, gold: str, console: Console) -> None:
+def show_draw(draw: DrawSummary, gold: str, console: Console) -> None:
     line = (
-        f"{out} is the table with {counted(drawn, 'random row')} numbered in `{DRAW}`. Fill in "
-        f"`{gold}` on every one of them, and then run that file with --max-error."
+        f"{draw.out} is the table with {counted(draw.drawn, 'random row')} numbered in `{DRAW}`. "
+        f"Fill in `{gold}` on every one of them, and then run that file with --max-error."
     )
     _say(console, [line])
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.evaluation.harness import assert_accounted_for, delivered, wait_until
-from tests.labelling.harness import (
+from tests.jobs.harness import (
     accepted,
     expert,
     is_hard,

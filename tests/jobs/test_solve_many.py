@@ -11,7 +11,7 @@ import pytest
 
 from coficot import BackendError, InputError, Solver
 from tests.evaluation.harness import delivered
-from tests.labelling.harness import LABELS, PROMPT, is_hard, model, number_of, tickets, truth
+from tests.jobs.harness import LABELS, PROMPT, is_hard, model, number_of, tickets, truth
 from tests.support.mock_server import MockServer, error
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.labelling.harness import (
+from tests.jobs.harness import (
     accepted,
     expert,
     is_hard,

@@ -1,9 +1,10 @@
-"""A run's progress: a live bar in a terminal, and a line now and then in a log."""
+"""A run's progress: a bar in a terminal, a changing line in a notebook, and lines in a log."""
 
 import threading
 import time
 from datetime import timedelta
-from typing import Self
+from importlib import import_module
+from typing import Any, Self
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -27,7 +28,11 @@ class RunProgress:
         self._live = Live(console=console, transient=True, get_renderable=self._view)
 
     def __enter__(self) -> Self:
-        if self._console.is_interactive:
+        if self._console.is_jupyter:
+            display = import_module("IPython.display").display
+            line = display({"text/plain": "Opening the models"}, raw=True, display_id=True)
+            threading.Thread(target=self._update, args=[line], daemon=True).start()
+        elif self._console.is_interactive:
             self._live.start()
         else:
             threading.Thread(target=self._log, daemon=True).start()
@@ -51,6 +56,12 @@ class RunProgress:
 
     def say(self, text: str, style: str = "dim") -> None:
         self._console.print(Text(sanitize(text), style), soft_wrap=True)
+
+    def _update(self, line: Any) -> None:
+        while not self._ended.wait(0.5):
+            if self._status:
+                line.update({"text/plain": self._line(self._status)}, raw=True)
+        line.update({"text/plain": ""}, raw=True)
 
     def _log(self) -> None:
         while not self._ended.wait(SECONDS_BETWEEN_LINES):

@@ -1,12 +1,13 @@
 """The rows that a person should see first, with their competing answers and the reasons given."""
 
+import heapq
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from coficot.answers.thinking import visible
-from coficot.labelling.outcomes import Outcome
-from coficot.labelling.row_operation import RowResults
+from coficot.jobs.run import JobRun
 from coficot.records import Trace, Vote
 
 MOST_ROWS = 2000
@@ -51,64 +52,39 @@ class ReviewRow:
     notes: tuple[str, ...]
 
 
-class ReviewQueue:
-    """Equal rows are one entry."""
-
-    def __init__(self) -> None:
-        self._kept: dict[str, tuple[Outcome, int]] = {}
-        self._last: tuple[object, ...] | None = None
-
-    def add(self, outcome: Outcome) -> None:
-        if outcome.status in ("empty", "not_tried"):
-            return
-        if self._last is not None and _rank(outcome)[:-1] > self._last:
-            return
-        content = outcome.row.content_id
-        first, copies = self._kept.get(content, (outcome, 0))
-        self._kept[content] = first, copies + 1
-        if len(self._kept) >= 2 * MOST_ROWS:
-            self._trim()
-
-    def rows(self, results: RowResults) -> Iterator[ReviewRow]:
-        self._trim()
-        for content, (outcome, copies) in self._kept.items():
-            row, result = outcome.row, outcome.result
-            trace = results.trace(outcome.job) if outcome.job else None
-            yield ReviewRow(
-                id=content,
-                row=row.number,
-                copies=copies,
-                texts=[
-                    (name, _cut(text, LONGEST_CELL)) for name, text in (row.texts or {}).items()
-                ],
-                review=outcome.review,
-                status=outcome.status,
-                answer=result.answer.text if result and result.answer else None,
-                confidence=result.confidence if result else None,
-                gold=row.gold.text if row.gold else None,
-                candidates=tuple(_candidates(trace)) if trace else (),
-                fields=tuple(_doubted_fields(trace)) if trace else (),
-                notes=(*filter(None, [outcome.error]), *(trace.notes if trace else ())),
-            )
-
-    def _trim(self) -> None:
-        ranked = sorted(self._kept.items(), key=lambda pair: _rank(pair[1][0]))
-        self._kept = dict(ranked[:MOST_ROWS])
-        if len(ranked) > MOST_ROWS:
-            self._last = _rank(ranked[MOST_ROWS - 1][1][0])[:-1]
+def review_rows(run: JobRun) -> list[ReviewRow]:
+    """The first `MOST_ROWS`. Equal rows are one entry."""
+    first: dict[str, tuple[bool, bool, bool, float, int]] = {}
+    copies = Counter[str]()
+    for row in run.table.askable_rows():
+        if (own := run.predictions[row.index]).status != "not_tried":
+            # A failed row may only need another try, and a gold one has been seen by a person.
+            can_wait = own.review and (own.status == "failed" or row.gold is not None)
+            confidence = -1.0 if own.confidence is None else own.confidence
+            rank = own.status == "reviewed", not own.review, can_wait, confidence, row.index
+            first.setdefault(content := row.content_id, rank)
+            copies[content] += 1
+    shown = heapq.nsmallest(MOST_ROWS, first, key=first.__getitem__)
+    return [review_row(run, first[content][-1], copies[content]) for content in shown]
 
 
-def _rank(outcome: Outcome) -> tuple[bool, bool, bool, float, int]:
-    """A failed row may only need another try, and a gold one has been seen by a person."""
-    can_wait = outcome.status == "failed" or outcome.row.gold is not None
-    confidence = -1.0 if outcome.confidence is None else outcome.confidence
-    is_reviewed = outcome.status == "reviewed"
-    return (
-        is_reviewed,
-        not outcome.review,
-        outcome.review and can_wait,
-        confidence,
-        outcome.row.number,
+def review_row(run: JobRun, index: int, copies: int = 1) -> ReviewRow:
+    row, own = run.table[index], run.predictions[index]
+    trace = run.asker.trace(own.trace_key)
+    models = trace if own.status == "reviewed" else own
+    return ReviewRow(
+        id=run.corrections.id_of(row),
+        row=index + 1,
+        copies=copies,
+        texts=[(name, _cut(text, LONGEST_CELL)) for name, text in row.texts.items()],
+        review=own.review,
+        status=own.status,
+        answer=models.answer if models else None,
+        confidence=models.confidence if models else None,
+        gold=row.gold.text if row.gold else None,
+        candidates=tuple(_candidates(trace)) if trace else (),
+        fields=tuple(_doubted_fields(trace)) if trace else (),
+        notes=(*filter(None, [own.error]), *own.notes),
     )
 
 

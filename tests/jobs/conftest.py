@@ -1,6 +1,6 @@
 import pytest
 
-from tests.labelling.harness import LABELS, PROMPT, Ran, model, write_csv
+from tests.jobs.harness import LABELS, PROMPT, Ran, model, write_csv
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.mock_server import MockServer
 

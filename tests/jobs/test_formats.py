@@ -10,7 +10,7 @@ import pytest
 from openpyxl import Workbook, load_workbook
 from pyarrow import parquet
 
-from tests.labelling.harness import read_csv, tickets, write_csv
+from tests.jobs.harness import read_csv, tickets, write_csv
 
 ODD = ["007", " padded ", "1e5", "=1+1", "-", 'say "hi", ok', "a\r\nb\rc", "é\u00a0😀", "", "NaN"]
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.labelling.harness import (
+from tests.jobs.harness import (
     LABELS,
     PROMPT,
     model,

@@ -8,14 +8,13 @@ from typing import Literal
 
 import numpy as np
 
+from coficot.jobs.predictions import DIGITS
 from coficot.method import error_promise
 from coficot.method.error_promise import RISK, Cut
 from coficot.plurals import counted
 
 Reference = Literal["gold", "escalate"]
 
-DIGITS = 6
-"""Confidence is rounded to these before a threshold is set, so that the output can be checked."""
 IMPLAUSIBLE = 1e-4
 """A pattern among the graded rows that a random draw gives less often than this."""
 

@@ -4,29 +4,16 @@ import json
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from coficot.errors import InputError
+from coficot.jobs.settings import JobSettings
 from coficot.records import Task
 from coficot.solver.settings import Settings
 from coficot.tables import Row, as_text, column_key, quote
-from coficot.tables.rows import DUPLICATE_COLUMN, UnreadableCell, encodable
+from coficot.tables.rows import DUPLICATE_COLUMN, encodable
 
 _PART = re.compile(r'\{\{|\}\}|\{([^{}"\n]+)\}|[{}]')
-
-
-class RowQuestion(NamedTuple):
-    """Plain values, since a table's worth of them is pickled."""
-
-    text: str
-    swapped: str | None
-    cells: Mapping[str, Any]
-    """The row without its gold answer, which nothing that answers may see."""
-
-    @property
-    def task(self) -> Task:
-        swapped = () if self.swapped is None else Task.ask(self.swapped).messages
-        return Task(Task.ask(self.text).messages, swapped=swapped, row=self.cells)
 
 
 @dataclass(frozen=True)
@@ -34,11 +21,10 @@ class RowPrompt:
     template: str
     columns: tuple[str, ...]
     swap: Mapping[str, str]
-    gold: str | None
 
     @classmethod
-    def of(cls, settings: Settings) -> "RowPrompt":
-        template, gold = settings.table.prompt or "", settings.table.gold
+    def of(cls, job: JobSettings, settings: Settings) -> "RowPrompt":
+        template, gold = job.prompt or "", job.gold
         parts = list(_PART.finditer(template))
         if lone := next((part for part in parts if len(part[0]) == 1), None):
             raise InputError(
@@ -58,28 +44,35 @@ class RowPrompt:
             missing = settings.answer.swap[pair.index(None)]
             raise InputError(f"`swap` names {quote(missing)}, and the prompt does not; add it.")
         names = list(filter(None, pair))
-        return cls(template, columns, dict(zip(names, reversed(names), strict=True)), gold)
+        return cls(template, columns, dict(zip(names, reversed(names), strict=True)))
 
     def texts(self, row: Row) -> dict[str, str]:
-        """By placeholder. It raises for a row that cannot be asked about."""
-        texts = {name: cell_text(row, name) or "" for name in self.columns}
-        if not any(texts.values()):
-            raise row.error(f"there is nothing in {' or '.join(map(quote, self.columns))}.")
-        return texts
+        """By placeholder. It raises for a cell that cannot be read."""
+        return {name: cell_text(row, name) or "" for name in self.columns}
 
-    def question(self, row: Row, texts: Mapping[str, str], *hidden: str) -> RowQuestion:
-        swapped = {name: texts[self.swap.get(name, name)] for name in texts}
-        left_out = {find_column(row.cells, name) for name in (self.gold, *hidden) if name}
-        cells = {
-            name: None if isinstance(value, UnreadableCell) else value
-            for name, value in row.cells.items()
-            if name not in left_out
-        }
-        return RowQuestion(self._filled(texts), self._filled(swapped) if self.swap else None, cells)
+    def task(self, texts: Mapping[str, str], cells: Mapping[str, Any] | None = None) -> Task:
+        """`cells` are for checks and the user's code. No model sees them."""
+        exchanged = {name: texts[self.swap.get(name, name)] for name in texts}
+        swapped = Task.ask(self._filled(exchanged)).messages if self.swap else ()
+        return Task(Task.ask(self._filled(texts)).messages, swapped=swapped, row=cells or {})
 
     def _filled(self, texts: Mapping[str, str]) -> str:
         filled = _PART.sub(lambda p: texts[p[1].strip()] if p[1] else p[0][0], self.template)
         return filled.strip()
+
+
+def one_question(question: str | Task, job: JobSettings, settings: Settings) -> str | Task:
+    """A job's prompt with the question in its one placeholder, where there is no table."""
+    if not job.prompt:
+        return question
+    prompt = RowPrompt.of(job, settings)
+    if len(prompt.columns) > 1 or not isinstance(question, str):
+        raise InputError(
+            "For one question, the `prompt` must have one placeholder and the question must be "
+            "text; for rows, use `coficot run` or `Job`."
+        )
+    texts = {prompt.columns[0]: question.strip()}
+    return prompt.task(texts, texts) if question.strip() else question
 
 
 class AmbiguousColumn(InputError):

@@ -1,0 +1,148 @@
+"""One command on one table: reading it, opening its store, and giving it back with new columns."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from coficot.api.job_files import JobFiles
+from coficot.api.result import JobResult
+from coficot.api.sources import Cells, DictsSource, FileSource, FrameSource, Types, in_memory
+from coficot.batch.runner import ProgressDisplay
+from coficot.batch.spending_cap import SpendingCap
+from coficot.batch.store import Store, open_store
+from coficot.batch.worker_pool import WorkerPool
+from coficot.errors import InputError
+from coficot.jobs.asking import start_asker
+from coficot.jobs.audit import Audit, check_audit
+from coficot.jobs.columns import OutputColumns
+from coficot.jobs.corrections import Corrections, read_corrections
+from coficot.jobs.draw import draw_rows
+from coficot.jobs.estimate import estimate_cost
+from coficot.jobs.prompt import find_column
+from coficot.jobs.rows import DRAW, read_rows
+from coficot.jobs.run import JobRun
+from coficot.jobs.settings import JobSettings
+from coficot.jobs.stages import answer_table
+from coficot.jobs.summary import DrawSummary, summarize
+from coficot.report.html.review import ReviewPage
+from coficot.solver import Settings
+from coficot.tables.writing import write_table
+
+
+@dataclass
+class TableWork:
+    job: JobSettings
+    workers: WorkerPool
+    progress: ProgressDisplay
+    source: FileSource | DictsSource | FrameSource
+    files: JobFiles | None
+    """For a table that came as a path."""
+    store: Path | Store
+    """A folder, or a temporary store that is open."""
+
+    @classmethod
+    def of(
+        cls,
+        table: Any,
+        out: str | os.PathLike[str] | None,
+        store: Path | Store,
+        job: JobSettings,
+        workers: WorkerPool,
+        progress: ProgressDisplay,
+    ) -> Self:
+        if not isinstance(table, str | os.PathLike):
+            if out is not None:
+                raise InputError("`out` goes with a path; save the result's `table` yourself.")
+            return cls(job, workers, progress, in_memory(table), None, store)
+        path, folder = Path(table), store if isinstance(store, Path) else None
+        if out is None:
+            if folder is None:
+                raise InputError("A file's answers need a place; give `out`, or the job a `store`.")
+            out = folder / (f"{path.name}.jsonl" if path.is_dir() else path.name)
+        (files := JobFiles(path, Path(out), folder)).check()
+        return cls(job, workers, progress, FileSource(path, job, files.out), files, files.store)
+
+    @property
+    def settings(self) -> Settings:
+        return self.workers.settings[0]
+
+    async def result(self) -> JobResult:
+        if self.job.draw:
+            return await self._draw(self.job.draw)
+        async with self.start() as run:
+            if self.job.estimate:
+                return JobResult(None, await estimate_cost(run))
+            return self.finish(run, await answer_table(run))
+
+    @asynccontextmanager
+    async def start(self) -> AsyncIterator[JobRun]:
+        """Checks all that can be checked, and pays nothing."""
+        job, settings, files = self.job, self.settings, self.files
+        SpendingCap(job.cap_tokens, job.cap_money).check(settings)
+        paths = [*(files.saved_corrections() if files else ()), *job.corrections]
+        saved = [(path, read_corrections(path)) for path in paths]
+        table = await read_rows(self.source, job, settings)
+        OutputColumns(job.prefix, settings).check(self.source.columns)
+        check_audit(table, job, settings)
+        with ExitStack() as stack:
+            if isinstance(store := self.store, Path):
+                store = stack.enter_context(open_store(folder := store, private=files is None))
+                if files:
+                    files.protect(folder, *folder.iterdir())
+            corrections = Corrections(store, job, settings, table)
+            if corrections.is_new:
+                self.progress.note("The question changed, so its rows are answered anew.")
+            for path, file in saved:
+                corrections.take_in(path, file)
+            notes = [*table.notes, *corrections.carry_over(job.keep_corrections)]
+            example = table[table.askable[0]].task
+            assert example
+            async with start_asker(self.workers, store, job, example, self.progress) as asker:
+                yield JobRun(job, settings, table, corrections, asker, notes)
+
+    def finish(self, run: JobRun, findings: Audit) -> JobResult:
+        columns, files = OutputColumns(self.job.prefix, self.settings), self.files
+        types, cells = columns.types(run.predictions), map(columns.cells, run.predictions)
+        table: Any = self.source.with_cells(types, cells)
+        if files is None:
+            summary, error = summarize(run, findings, self.source.name)
+            return JobResult(table, summary, error, ReviewPage.of(run, summary, findings))
+        new = [path for path in (files.out, files.review_page) if not path.exists()]
+        run.notes += files.write(table)
+        summary, error = summarize(run, findings, self.source.name)
+        summary = replace(summary, out=str(files.out), review_page=str(files.review_page))
+        (page := ReviewPage.of(run, summary, findings)).write(files.review_page)
+        files.protect(*new, *files.store.iterdir())
+        return JobResult(files.out, summary, error, page)
+
+    async def _draw(self, size: int) -> JobResult:
+        """Rows that an earlier draw marked stay marked."""
+        self._check_copy("--draw")
+        table = await read_rows(self.source, self.job, self.settings, with_gold=False)
+        numbers = draw_rows(table, size, self.settings.method.seed)
+        cells = ({DRAW: numbers[i]} if i in numbers else {} for i in range(len(table.rows)))
+        out = str(self.files.out) if self.files else None
+        summary = DrawSummary(out=out, drawn=table.drawn + len(numbers))
+        return JobResult(self._copy_to_label({DRAW: None}, cells), summary)
+
+    def _check_copy(self, flag: str) -> None:
+        if not self.job.gold:
+            raise InputError(f"{flag} needs --gold COLUMN, the column that you will fill in.")
+        # The file may be one that somebody has spent hours on.
+        if self.files and self.files.out.exists():
+            raise InputError(f"{self.files.out} exists, and may hold labels; name a new file.")
+
+    def _copy_to_label(self, types: Types, cells: Cells) -> Any:
+        """With these marks, and an empty gold column if the table has none."""
+        gold = self.job.gold or ""
+        if not find_column(self.source.columns, gold):
+            types, cells = {**types, gold: None}, (own and {gold: None, **own} for own in cells)
+        table: Any = self.source.with_cells(types, cells)
+        if self.files is None:
+            return table
+        write_table(self.files.out, table, "choose another --out")
+        self.files.protect(self.files.out)
+        return self.files.out

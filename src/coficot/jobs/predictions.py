@@ -1,0 +1,57 @@
+"""What a job says of one row."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from coficot.records import FieldVote, Trace
+
+Status = Literal["answered", "escalated", "reviewed", "unanswered", "failed", "not_tried", "empty"]
+
+DIGITS = 6
+"""Confidence is rounded to these before a threshold is set, so that the output can be checked."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prediction:
+    format: Literal[2] = 2
+    """Release 0.1 stored another record, so its rows are read from their traces."""
+    status: Status
+    answer: str | None = None
+    confidence: float | None = None
+    review: bool = True
+    """A person should check the row."""
+    runner_up: str | None = None
+    fields: tuple[FieldVote, ...] = ()
+    tokens: int | None = None
+    cost: float | None = None
+    error: str | None = None
+    notes: tuple[str, ...] = ()
+    complete: bool = True
+    """No call failed on the way."""
+    trace_key: str | None = None
+    """Where the store has its trace, if a model was asked."""
+    vote_key: str | None = None
+    """The winning vote's, by which an answer with no declared type is graded."""
+    attempt: int = 0
+    """How many earlier runs got no answer."""
+
+    @classmethod
+    def of(cls, trace: Trace, trace_key: str, complete: bool = True, attempt: int = 0) -> Self:
+        # Stored replies are only in `charged`, and a prompt that was read many times in `usage`.
+        is_fresh = trace.usage.total_tokens >= trace.charged.total_tokens
+        answered: Status = "escalated" if trace.escalated else "answered"
+        return cls(
+            status="unanswered" if trace.answer is None else answered,
+            answer=trace.answer,
+            confidence=None if trace.confidence is None else round(trace.confidence, DIGITS),
+            review=trace.unsettled or trace.answer is None,
+            runner_up=trace.runner_up,
+            fields=trace.fields,
+            tokens=(trace.usage if is_fresh else trace.charged).total_tokens,
+            cost=trace.cost if is_fresh else trace.charged_cost,
+            notes=trace.notes,
+            complete=complete,
+            trace_key=trace_key,
+            vote_key=trace.votes[0].key if trace.votes else None,
+            attempt=attempt,
+        )

@@ -1,0 +1,177 @@
+"""The rows of a job: each one's task and gold answer, read and checked before any call."""
+
+import asyncio
+from array import array
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from coficot.batch.work import digest
+from coficot.errors import InputError
+from coficot.jobs.prompt import AmbiguousColumn, RowPrompt, cell_text, find_column
+from coficot.jobs.settings import JobSettings
+from coficot.jobs.spool import Spool
+from coficot.plurals import counted
+from coficot.records import Task, text_of
+from coficot.solver import Settings
+from coficot.solver.grading import Gold, Grader
+from coficot.solver.task_validation import as_task
+from coficot.tables import Row, column_key, quote
+from coficot.tables.rows import UnreadableCell
+
+DRAW = "coficot_draw"
+"""The column in which a draw numbers its rows."""
+MARKS = (DRAW,)
+"""The columns that an earlier command may have added, to mark rows for labelling."""
+
+
+@dataclass(frozen=True, slots=True)
+class JobRow:
+    index: int
+    """From 0, among the rows of data."""
+    task: Task | None = None
+    """`None` if the row is empty, or has an `error`."""
+    key: str = ""
+    """A hash of all that its answer depends on."""
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """The cells that the prompt shows."""
+    gold: Gold | None = None
+    marks: Mapping[str, str] = field(default_factory=dict)
+    """Its cells in `MARKS`, where they are not empty."""
+    error: str | None = None
+    """Why a cell cannot be read."""
+
+    @property
+    def content_id(self) -> str:
+        """It outlasts a move of the row, and a rewording of the prompt."""
+        return digest({column_key(name): text for name, text in self.texts.items()})[:16]
+
+
+class Source(Protocol):
+    """A user's table, of any kind."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def columns(self) -> Iterable[str]:
+        """Like `notes`, it is whole once the rows have been read."""
+
+    @property
+    def notes(self) -> Iterable[str]: ...
+
+    def read(self, needed: list[str], all_cells: bool) -> Iterator[Row]:
+        """Without `all_cells`, a row may have only the `needed` ones and the `MARKS`."""
+
+
+@dataclass
+class JobTable:
+    rows: Spool[JobRow] = field(default_factory=Spool)
+    askable: "array[int]" = field(default_factory=lambda: array("q"))
+    """The indices of the rows that have a task."""
+    gold: int = 0
+    drawn: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def __getitem__(self, index: int) -> JobRow:
+        return self.rows[index]
+
+    def askable_rows(self) -> Iterator[JobRow]:
+        return map(self.rows.__getitem__, self.askable)
+
+
+@dataclass(frozen=True)
+class RowReader:
+    prompt: RowPrompt
+    settings: Settings
+    gold: str | None
+    with_gold: bool = True
+    """If not, the gold column is only hidden."""
+
+    @property
+    def needed(self) -> list[str]:
+        return [*self.prompt.columns, *([self.gold] if self.gold and self.with_gold else [])]
+
+    async def read(self, index: int, row: Row) -> JobRow:
+        try:
+            texts = self.prompt.texts(row)
+            if not any(texts.values()):
+                return JobRow(index)
+            task = as_task(self.prompt.task(texts, self._cells(row)))
+        except AmbiguousColumn:
+            raise
+        except InputError as error:
+            return JobRow(index, error=str(error))
+        written = cell_text(row, self.gold) if self.gold and self.with_gold else None
+        swapped = text_of(task.swapped[0]) if task.swapped else None
+        return JobRow(
+            index,
+            task,
+            digest(task.question, swapped, repr(task.row) if self.settings.reads_rows else None),
+            texts,
+            await Grader(task, self.settings).read(written, row.place) if written else None,
+            {n: text for n in MARKS if n in row.cells and (text := cell_text(row, n))},
+        )
+
+    def _cells(self, row: Row) -> dict[str, Any]:
+        """Nothing that answers may see the gold answer."""
+        if not self.settings.reads_rows:
+            return {}
+        hidden = {*MARKS, self.gold and find_column(row.cells, self.gold)}
+        return {
+            name: None if isinstance(value, UnreadableCell) else value
+            for name, value in row.cells.items()
+            if name not in hidden
+        }
+
+
+async def read_rows(
+    source: Source, job: JobSettings, settings: Settings, with_gold: bool = True
+) -> JobTable:
+    reader = RowReader(RowPrompt.of(job, settings), settings, job.gold, with_gold)
+    table, unlabelled, outside, partly_empty = JobTable(), 0, 0, 0
+    first_error = first_partly_empty = None
+    for index, cells in enumerate(source.read(reader.needed, settings.reads_rows)):
+        if index % 1000 == 999:
+            await asyncio.sleep(0)  # Or Ctrl-C would wait for the whole file.
+        table.rows.append(row := await reader.read(index, cells))
+        first_error = first_error or row.error
+        if row.task:
+            table.askable.append(index)
+            table.gold += row.gold is not None
+            table.drawn += DRAW in row.marks
+            unlabelled += DRAW in row.marks and row.gold is None
+            outside += DRAW not in row.marks and row.gold is not None
+            if not all(row.texts.values()):
+                partly_empty += 1
+                first_partly_empty = first_partly_empty or cells.place
+
+    if not table.rows:
+        raise InputError(f"{source.name} has no rows of data.")
+    names = list(source.columns)
+    if missing := [name for name in reader.needed if find_column(names, name) is None]:
+        raise InputError(
+            f"{source.name} has no column named {quote(missing[0])} (it has "
+            f"{', '.join(map(quote, names[:12]))}); correct the name."
+        )
+    if not table.askable:
+        why = first_error or nothing_in(reader.prompt)
+        raise InputError(f"No row can be asked about. {why}")
+    table.notes += source.notes
+    if partly_empty:
+        table.notes.append(
+            f"Asked with an empty cell in the prompt: {counted(partly_empty, 'row')}, first "
+            f"{first_partly_empty}. Remove any that hold totals or units."
+        )
+    if job.gold and 0 < unlabelled < table.drawn:
+        table.notes.append(
+            f"{unlabelled:,} of the {table.drawn:,} drawn rows have no gold answer. If they were "
+            "skipped for being hard, the others are no random sample, and no promise holds."
+        )
+    if job.gold and table.drawn and outside:
+        table.notes.append(f"Gold answers outside the draw are not counted: {outside:,}.")
+    return table
+
+
+def nothing_in(prompt: RowPrompt) -> str:
+    return f"There is nothing in {' or '.join(map(quote, prompt.columns))}."

@@ -1,0 +1,52 @@
+"""One run of a job over a table: what its stages share."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from coficot.jobs.asking import Asker, Asking
+from coficot.jobs.corrections import Corrections
+from coficot.jobs.predictions import Prediction
+from coficot.jobs.prompt import RowPrompt
+from coficot.jobs.rows import JobRow, JobTable, nothing_in
+from coficot.jobs.settings import JobSettings
+from coficot.jobs.spool import Spool
+from coficot.solver import Settings
+from coficot.solver.grading import Grader
+
+Stage = Callable[["JobRun", Sequence[int]], Awaitable[Sequence[int]]]
+"""It sets the predictions of the rows at these indices, and returns those that it passes on."""
+
+
+@dataclass
+class JobRun:
+    job: JobSettings
+    settings: Settings
+    table: JobTable
+    corrections: Corrections
+    asker: Asker
+    notes: list[str]
+    predictions: Spool[Prediction] = field(init=False)
+    """One for each row of the table, as the latest stage left it."""
+
+    def __post_init__(self) -> None:
+        empty = Prediction(status="empty", error=nothing_in(RowPrompt.of(self.job, self.settings)))
+
+        def before_any_stage(row: JobRow) -> Prediction:
+            if row.error:
+                return Prediction(status="failed", error=row.error)
+            return Prediction(status="not_tried") if row.task else empty
+
+        self.predictions = Spool(map(before_any_stage, self.table.rows))
+
+    @property
+    def first_asking(self) -> Asking:
+        """Under a promise the threshold decides what is escalated, so the first pass does not."""
+        waits = self.job.max_error and self.settings.models.escalate
+        return Asking(escalates=False if waits else None)
+
+    async def ask(self, name: str, indices: Sequence[int], how: Asking) -> None:
+        await self.asker.ask(name, map(self.table.__getitem__, indices), how)
+
+    def grader(self, row: JobRow) -> Grader:
+        assert row.task
+        return Grader(row.task, self.settings)

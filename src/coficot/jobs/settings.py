@@ -1,0 +1,61 @@
+"""A job's own settings. The others are its solver's."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from coficot.config import SettingsGroup
+from coficot.solver.settings import check_names, group_of
+
+
+class JobSettings(SettingsGroup):
+    prompt: str | None = None
+    """Each row's question, with `{column}` where a cell goes."""
+    gold: str | None = None
+    """The column that holds the right answer, on some of the rows."""
+    max_error: float | None = Field(default=None, gt=0, lt=1)
+    """Accept only rows among which at most this share is wrong, with 95% probability."""
+    reference_rows: int | None = Field(default=None, ge=1)
+    """With `max_error` and no gold, the random rows that `escalate` checks."""
+    draw: int | None = Field(default=None, ge=1)
+    """Only copy the table, with this many random rows marked for labelling."""
+    estimate: bool = False
+    """Only answer a few random rows, and estimate the cost of the rest."""
+    corrections: Annotated[
+        tuple[Path, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | Path) else v)
+    ] = ()
+    """Files that the review page saved. They are taken into the store."""
+    keep_corrections: bool = False
+    """The prompt was only reworded, so the last prompt's corrections still hold."""
+    redo: bool = False
+    """Work finished rows out again, from their stored replies."""
+    prefix: str = "coficot_"
+    """Of the new columns' names."""
+    sheet: str | None = None
+    """Of a workbook."""
+    encoding: str | None = None
+    """Of a text file that is not UTF-8."""
+    cap_tokens: int | None = None
+    """Stop before the runs on one store have paid for more tokens than this."""
+    cap_money: float | None = None
+    """The same in money. It needs prices."""
+    ray: str | None = None
+    """Work on this Ray cluster, or `auto`."""
+    workers: int | None = None
+    """Ray workers. Unset: one for each server."""
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if self.reference_rows and (self.gold or not self.max_error):
+            raise ValueError("`reference_rows` goes with `max_error`, and without `gold`")
+        return self
+
+
+def split_settings(given: Mapping[str, Any]) -> tuple[JobSettings, dict[str, Any]]:
+    """The job's, and its solver's."""
+    names = JobSettings.model_fields
+    check_names(given, also=names)
+    own = {name: value for name, value in given.items() if name in names and value is not None}
+    return group_of(JobSettings, own), {n: v for n, v in given.items() if n not in names}

@@ -1,1 +1,0 @@
-"""`coficot run`: an answer for each row of a table, and which rows to trust."""
