@@ -129,7 +129,7 @@ def test_corrections_replace_answers_and_never_move_the_threshold(run, tmp_path)
         "",
     )
 
-    reworded = run(given[:5][::-1], "--prompt", "Sort this: {text}")
+    reworded = run(given[:5][::-1], "--prompt", "Sort this: {text}", "--keep-corrections")
     assert reworded.rows[0]["coficot_status"] == "reviewed"
     assert "match no row of this table: 59" in reworded.summary["notes"][0]
 

@@ -118,7 +118,7 @@ def test_a_reply_outside_the_labels_is_no_answer(run, server):
 def test_a_cap_stops_the_run_and_the_table_says_what_is_left(run, server):
     ran = run(tickets(100), "--cap-tokens", 2000, status=1)
     left = [row for row in ran.rows if row["coficot_status"] == "not_tried"]
-    assert 2000 <= server.ledger.total_tokens < 2500
+    assert 1500 < server.ledger.total_tokens <= 2000
     assert len(left) == ran.summary["statuses"]["not_tried"] > 50 and not accepted(left)
     assert run(tickets(100)).summary["statuses"]["answered"] == 100
     assert set(delivered(server).values()) == {1}
@@ -249,10 +249,10 @@ def test_the_guide_and_the_demo_run_as_written(tmp_path, monkeypatch, printed):
     lines = re.findall(r"(?:^|/)coficot (run .*)", text.replace("\\\n", ""), re.MULTILINE)
     with MockServer(lambda body, seed: "billing") as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        demo, first, draw, promise = (printed(*shlex.split(line), "--json") for line in lines)
+        demo, first, draw = (printed(*shlex.split(line), "--json") for line in lines[:3])
+        assert "No row has a gold answer" in printed(*shlex.split(lines[3]), status=2)
     assert demo["statuses"]["answered"] == first["statuses"]["answered"] == 12
-    assert (draw["drawn"], promise["promise"]["made"]) == (20, False)
-    assert "no row has a gold answer yet" in promise["promise"]["statement"]
+    assert draw["drawn"] == 20
 
 
 def test_a_member_that_is_down_is_named_with_the_rows_that_lacked_it(run, server):

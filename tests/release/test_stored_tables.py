@@ -1,5 +1,6 @@
 """A table's store, its corrections and the trace store of release 0.1.1 open whole."""
 
+import asyncio
 import json
 import sqlite3
 import tarfile
@@ -64,9 +65,9 @@ def test_its_corrections_stay_with_their_question(printed, server):
     assert reviewed() == 3
 
 
-async def test_the_trace_store_opens_whole():
+def test_the_trace_store_opens_whole():
     released = json.loads(Path("trace-record.json").read_text())
     with closing(TraceStore(Path("traces.db"), 1 << 20)) as store:
-        record = await store.get("released", "default")
+        record = asyncio.run(store.get("released", "default"))
     assert record["trace"] == released["trace"]
     assert len(Trace.from_json(json.dumps(record["trace"])).chains) == 40
