@@ -103,7 +103,9 @@ class FrameSource:
 
     def with_cells(self, types: Types, cells: Cells) -> Any:
         frame, empty = self._frame, [None] * len(self._frame)
-        columns = {n: frame[n].to_list() if n in self._names else [*empty] for n in types}
+        columns: dict[str, list[Any]] = {
+            n: frame[n].to_list() if n in self._names else [*empty] for n in types
+        }
         for index, own in enumerate(cells):
             for name in own.keys() & columns.keys():
                 columns[name][index] = own[name]
@@ -126,7 +128,11 @@ class FrameSource:
             nullable = {bool: "boolean", int: "Int64", float: "float64", str: "object"}[kind]
             series = backend.to_native_namespace().Series(values, name=name, dtype=nullable)
             return narwhals.from_native(series, series_only=True)
-        dtypes = {bool: narwhals.Boolean, int: narwhals.Int64, float: narwhals.Float64}
+        dtypes: dict[type, Any] = {
+            bool: narwhals.Boolean,
+            int: narwhals.Int64,
+            float: narwhals.Float64,
+        }
         return narwhals.new_series(name, values, dtypes.get(kind, narwhals.String), backend=backend)
 
 

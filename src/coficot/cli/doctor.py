@@ -26,10 +26,13 @@ def doctor(as_json: JsonFlag = False, *, settings: dict[str, Any]) -> None:
     from rich.console import Console
 
     from coficot.doctor import examine
-    from coficot.solver import Settings, Solver
+    from coficot.jobs.settings import split_settings
+    from coficot.solver import Solver
     from coficot.solver.event_loop import wait_for
 
-    Settings.of(settings)  # Or a setting called `config` would pass for the constructor's own.
+    _, settings = split_settings(
+        settings
+    )  # Or a setting called `config` would pass for the constructor's own.
     solver = Solver(**settings)
     with Console(stderr=True, quiet=as_json).status("Trying each backend"):
         checkup = wait_for(examine(solver))

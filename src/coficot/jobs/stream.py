@@ -35,7 +35,7 @@ class Stream:
     def __init__(self, job: JobSettings, workers: WorkerPool) -> None:
         self._job, self._workers, self._settings = job, workers, workers.settings[0]
         prompt = RowPrompt.of(job, self._settings) if job.prompt else None
-        self._reader = prompt and RowReader(prompt, self._settings, None)
+        self._reader = RowReader(prompt, self._settings, None) if prompt else None
         self._opened = AsyncExitStack()
         self._asker: Asker | None = None
         self._waiting: deque[tuple[asyncio.Task[Trace], bool]] = deque()
