@@ -100,6 +100,7 @@ def test_a_name_may_be_a_surveys_question(save, name):
         ["Start Date,Age,What did you like?", '"{""ImportId"":""startDate""}",x,y'],
         ["Start Date,Your age,Tell us more"],
         [",,Open-Ended Response"],
+        [",Response,"],
         ["When,,What did you like?"],
     ],
 )
@@ -108,6 +109,11 @@ def test_more_rows_of_header_are_kept_and_not_asked_about(save, further):
     path = save("a.csv", "".join(f"{line}\n" for line in lines))
     assert texts(path) == [*[None] * len(further), "Loud", "Fine"]
     assert copied(path, "csv").read_text() == path.read_text()
+
+
+def test_a_row_with_words_for_its_id_describes_the_columns(save):
+    path = save("a.csv", "id,text\nRespondent,Tell us more\n1,Loud\n2,Fine\n")
+    assert texts(path) == [None, "Loud", "Fine"]
 
 
 @pytest.mark.parametrize("first", ["n/a,unknown,Why?", "x7,34,Why?", "x7,,Hello"])

@@ -24,6 +24,7 @@ Record = tuple[int, Cells, Cells]
 
 _FIGURE = re.compile(r"\W*\d[\d\W]*(?:T[\d\W]+Z?)?(?:[AP]M)?")
 _GAP = re.compile(r"n/?a|nan|null|none|unknown|missing|tbd|pending|\W*", re.I)
+_ID = re.compile(r"(?:\b|_)id$|I[dD]$")
 # What SurveyMonkey and Qualtrics write in the last row of their headers.
 _SURVEY_MARK = re.compile(r'Open-Ended Response|\{"ImportId":.*')
 
@@ -195,13 +196,16 @@ def table_above(header: Header, head: Sequence[Cells]) -> int | None:
 def _further_rows(names: Sequence[str], rows: Sequence[Cells]) -> int:
     for count in (2, 1):
         last = rows[count - 1] if len(rows) >= count else ()
-        if any(_SURVEY_MARK.fullmatch(cell) for cell in last if isinstance(cell, str)):
+        is_survey_monkey = "Response" in last and not filled(last[0])
+        if is_survey_monkey or any(
+            _SURVEY_MARK.fullmatch(cell) for cell in last if isinstance(cell, str)
+        ):
             return count
     return int(len(rows) > 1 and _describes_columns(names, rows[0], rows[1:]))
 
 
 def _describes_columns(names: Sequence[str], cells: Cells, data: Sequence[Cells]) -> bool:
-    """It takes two signs: a name said again, words above a column of figures, or a question."""
+    """Words for an id, or two signs: a name said again, words above figures, or a question."""
     if any(map(_is_figure, cells)):
         return False
     signs = set()
@@ -210,7 +214,10 @@ def _describes_columns(names: Sequence[str], cells: Cells, data: Sequence[Cells]
             continue
         values = [row[place] for row in data if place < len(row) and filled(row[place])]
         again = cell_key(cell).replace("_", "") == cell_key(name).replace("_", "")
-        if again or (len(values) > 1 and all(map(_is_figure, values))):
+        above_figures = len(values) > 1 and all(map(_is_figure, values))
+        if above_figures and _ID.search(name) and not re.search(r"\d", cell):
+            return True
+        if again or above_figures:
             signs.add(cell)
         elif cell.rstrip().endswith("?") and not any(str(own).endswith("?") for own in values):
             signs.add("?")
