@@ -36,6 +36,7 @@ if TYPE_CHECKING:
         Trace,
         Usage,
         Verdict,
+        Waiting,
         WaveStarted,
     )
 
@@ -66,6 +67,7 @@ __all__ = [
     "Trace",
     "Usage",
     "Verdict",
+    "Waiting",
     "WaveStarted",
 ]
 

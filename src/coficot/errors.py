@@ -41,7 +41,12 @@ class BackendError(CoficotError):
     @property
     def blames_request(self) -> bool:
         """The server refused this one request, which says nothing of its health."""
-        return self.status in (400, 413, 422)
+        return self.status in (400, 413, 422) and not self.stops_run
+
+    @property
+    def stops_run(self) -> bool:
+        """Every other request would fail too, as with a bad key or a spent account."""
+        return False
 
 
 class ContextFull(InputError):
@@ -50,6 +55,10 @@ class ContextFull(InputError):
 
 class Filtered(BackendError):
     """A content filter withheld the reply."""
+
+    @property
+    def blames_request(self) -> bool:
+        return True
 
 
 class ProtocolError(BackendError):

@@ -52,6 +52,12 @@ async def test_every_reply_follows_the_schema(generator, asked):
     assert len({reply.text for reply in replies}) > 1
 
 
+async def test_a_pattern_that_cannot_be_enforced_leaves_the_rest_of_the_schema(generator):
+    schema = {"type": "string", "pattern": r"\bab\b", "maxLength": 4}
+    replies = await answers(generator(), wave(60, Constraint(schema)))
+    assert all(len(json.loads(reply.text)) <= 4 for reply in replies)
+
+
 async def test_every_reply_is_a_label_and_has_the_models_own_logprobs(generator):
     replies = await answers(generator(), wave(60, Constraint(labels=LABELS)))
     assert {reply.text for reply in replies} <= set(LABELS)

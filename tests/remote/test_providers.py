@@ -1,12 +1,13 @@
 """Hosted providers, as mocks that copy each one's published wording. None was called."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from coficot import Solver
 from coficot.errors import Filtered, InputError
-from coficot.records import Failure
+from coficot.records import Constraint, Failure
 from tests.remote.support import ask, ask_once, connect, texts, wave
 from tests.remote.test_doctor import checkup, model, supported
 from tests.remote.test_replies import read, said
@@ -132,3 +133,102 @@ async def test_openrouter_gives_the_providers_own_error_and_403_for_moderation()
         (plain,), (flagged,) = await ask_once(server, wave()), await ask_once(server, wave())
     assert "seed" not in server.bodies[1] and "No such region" in str(plain.error)
     assert isinstance(flagged.error, Filtered) and "API_KEY" not in str(flagged.error)
+
+
+async def test_a_request_over_a_whole_minutes_limit_is_not_sent_again():
+    words = "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 30601."
+    with MockServer(faults=[error(429, words, code="rate_limit_exceeded")]) as server:
+        (failure,) = await ask_once(server, wave())
+    assert (len(server.calls), isinstance(failure.error, InputError)) == (1, True)
+
+
+async def test_azures_content_filter_is_about_the_row():
+    refusal = error(400, "The response was filtered.", param="prompt", code="content_filter")
+    with MockServer(faults=[refusal]) as server:
+        (failure,) = await ask_once(server, wave())
+    assert isinstance(failure.error, Filtered) and "rephrase" in str(failure.error)
+
+
+def labelled(count=1):
+    return [replace(own, candidates=("yes", "no")) for own in wave(count)]
+
+
+async def test_a_403_for_logprobs_is_met_once():
+    refusal = error(403, "You are not allowed to request logprobs from this model")
+    with MockServer(by_seed("yes"), faults=lambda body: "logprobs" in body and refusal) as server:
+        async with connect(server.url) as generator:
+            assert [texts(await ask(generator, labelled())) for _ in range(2)] == [["yes"]] * 2
+    assert [call.status for call in server.calls] == [403, 200, 200]
+
+
+async def test_azures_five_alternatives_are_asked_for():
+    refusal = error(400, "Invalid value for 'top_logprobs': must be less than or equal to 5.")
+    with MockServer(faults=lambda body: body["top_logprobs"] > 5 and refusal) as server:
+        await ask_once(server, labelled())
+    assert [body["top_logprobs"] for body in server.bodies] == [20, 5]
+
+
+def closed(**fields):
+    return {"type": "object", "properties": fields, "required": [*fields]} | CLOSED
+
+
+CLOSED, TEXT = {"additionalProperties": False}, {"type": "string"}
+OPEN = {"type": "object", "properties": {"a": TEXT}, "required": ["a"]}
+
+
+def typed(schema, question="What is it?"):
+    (request,) = wave(messages=({"role": "user", "content": question},))
+    return [replace(request, constraint=Constraint(schema))]
+
+
+def modes(server):
+    sent = (body.get("response_format") for body in server.bodies)
+    return [own and own["json_schema"].get("strict", "lenient") for own in sent]
+
+
+@pytest.mark.parametrize(
+    ("schema", "mode"),
+    [
+        (closed(a=TEXT), True),
+        (closed(a={"type": "array", "items": closed(b={"anyOf": [TEXT, {"type": "null"}]})}), True),
+        (closed(a={"$ref": "#/$defs/A"}) | {"$defs": {"A": closed(b=TEXT)}}, True),
+        (closed(a={"$ref": "#/$defs/A"}) | {"$defs": {"A": OPEN}}, "lenient"),
+        ({"type": "array", "items": OPEN}, "lenient"),
+        (closed(a=TEXT, b=TEXT) | {"required": ["a"]}, "lenient"),
+        (closed(a={}), "lenient"),
+        (TEXT | {"enum": [*map(str, range(1000))]}, True),
+        (TEXT | {"enum": [*map(str, range(1001))]}, "lenient"),
+    ],
+)
+async def test_a_schema_is_strict_only_where_it_may_be_at_every_depth(schema, mode):
+    with MockServer() as server:
+        await ask_once(server, typed(schema))
+    assert modes(server) == [mode]
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (
+            "Invalid schema for response_format 'coficot_answer': 'odd' is not permitted.",
+            [True, "lenient", None, None, True],
+        ),
+        ("Generated JSON does not match the expected schema.", [True, None, True, None, True]),
+        (
+            "'response_format' of type 'json_schema' is not supported with this model.",
+            [True, None, None, None],
+        ),
+    ],
+    ids=["one schema", "one reply", "every schema"],
+)
+async def test_a_refused_schema_is_dropped_only_where_the_refusal_holds(words, expected):
+    def refuse(body):
+        return "odd" in json.dumps(body.get("response_format")) and error(400, words)
+
+    with MockServer(faults=refuse) as server:
+        async with connect(server.url) as generator:
+            (first,) = await ask(generator, typed(closed(odd=TEXT)))
+            await ask(generator, typed(closed(odd=TEXT), "And this?"))
+            (other,) = await ask(generator, typed(closed(a=TEXT), "And that?"))
+    assert modes(server) == expected
+    assert "prompt alone" in first.notes[0] and bool(other.notes) == (expected[-1] is None)

@@ -144,6 +144,8 @@ class MockServer:
     """Further paths, or replacements for the built-in ones."""
     between_chunks: float = 0.0
     """Seconds between the events of a streamed reply."""
+    headers: Callable[[], dict] = dict
+    """Further headers for a chat call's reply, as of its arrival."""
 
     calls: list[Call] = field(default_factory=list, init=False)
     """Every chat call, answered or not."""
@@ -262,6 +264,7 @@ class MockServer:
             if fault == "lose":
                 self._complete(body, range(body.get("n") or 1))
             return fault
+        headers = self.headers()
         if seconds := self.latency(body) if callable(self.latency) else self.latency:
             await asyncio.sleep(seconds)
         if reader.at_eof():
@@ -269,7 +272,7 @@ class MockServer:
         count = min(body.get("n") or 1, self.dialect.most_n)
         call.seeds = tuple(range(body.get("seed") or 0, (body.get("seed") or 0) + count))
         reply = self._complete(body, call.seeds)
-        return _events(reply, body) if body.get("stream") else Http(200, reply)
+        return _events(reply, body) if body.get("stream") else Http(200, reply, headers)
 
     def _refusal(self, body):
         dialect, n = self.dialect, body.get("n") or 1

@@ -15,7 +15,7 @@ from typing import TypeVar
 from coficot.backends.budget import UNLIMITED, Budget, BudgetUse
 from coficot.backends.cache import CallStore
 from coficot.backends.prices import UNPRICED, Prices
-from coficot.errors import BackendError, BudgetSpent
+from coficot.errors import BackendError, BudgetSpent, CoficotError
 from coficot.records import FREE, Bill, Call, Event, Listener, Paid, Role, Usage
 
 T = TypeVar("T")
@@ -64,6 +64,8 @@ class Ledger:
         """Why the budget last held a call back."""
         self.failed = False
         """A request or a score failed for good, so asking again may give a fuller result."""
+        self.fatal: CoficotError | None = None
+        """A failure that every other question would meet too, though this one may have gone on."""
         self.notes: set[str] = set()
         """Those of this question's own replies."""
         self.spent = BudgetUse()

@@ -19,7 +19,7 @@ from coficot.backends.ledger import Ledger, Wave
 from coficot.backends.prices import UNPRICED, Prices
 from coficot.backends.remote import RemoteGenerator
 from coficot.backends.retry import retried
-from coficot.errors import BudgetSpent, CoficotError
+from coficot.errors import BackendError, BudgetSpent, CoficotError
 from coficot.records import (
     FREE,
     Call,
@@ -92,6 +92,9 @@ class MeteredGenerator:
                         self.ledger.notes.update(reply.notes)
                     elif not isinstance(reply.error, BudgetSpent):
                         self.ledger.failed = True
+                        # A panel goes on without the member.
+                        if _stops_run(reply.error) and not self.model.member:
+                            self.ledger.fatal = reply.error
                     yield reply
 
     async def _within_budget(
@@ -157,7 +160,8 @@ class MeteredGenerator:
                     if unanswered:
                         wave.add(call, reply.paid)
                     else:
-                        wave.settle(call, reply.paid, failed=isinstance(reply, Failure))
+                        failed = isinstance(reply, Failure) and not reply.excused
+                        wave.settle(call, reply.paid, failed)
                 elif isinstance(reply, Completion):
                     # Only the first of a call's samples records that its tokens were estimated.
                     estimated |= bool(reply.paid.estimated_calls)
@@ -196,6 +200,10 @@ class MeteredGenerator:
             return False
         self._raised_limit = min(LIMIT_STEP * limit, room)
         return True
+
+
+def _stops_run(error: CoficotError) -> bool:
+    return isinstance(error, BackendError) and error.stops_run
 
 
 def _ended_in_thought(sample: Completion) -> bool:

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from coficot.records import Failure, Listener, Retrying
+from coficot.records import Failure, Listener, Retrying, Waiting
 
 FIRST_PAUSE = 0.5
 LONGEST_BACKOFF = 8.0
@@ -19,6 +19,7 @@ MOST_ADAPTATIONS = 12
 
 _LISTENER: ContextVar[Listener | None] = ContextVar("retry_listener", default=None)
 """Look-ups and reward servers are shared by all questions, so they are handed no listener."""
+_PATIENT = ContextVar("patient", default=False)
 
 
 class _Reply(Protocol):
@@ -32,7 +33,7 @@ R = TypeVar("R", bound=_Reply)
 
 @dataclass(frozen=True, slots=True)
 class _Outcome:
-    """One attempt of `retried_call`. Its last two fields mean what they do in a `Failure`."""
+    """One attempt of `retried_call`. Its last three fields mean what they do in a `Failure`."""
 
     request: object
     value: Any = None
@@ -40,6 +41,7 @@ class _Outcome:
     reason: str = ""
     retry_after: float | None = None
     adapted: bool = False
+    excused: bool = False
 
 
 @contextmanager
@@ -50,6 +52,25 @@ def retries_reported(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _LISTENER.reset(token)
+
+
+@contextmanager
+def patiently() -> Iterator[None]:
+    """The calls in this block are a batch's, which waits out a rate limit or an outage."""
+    token = _PATIENT.set(True)
+    try:
+        yield
+    finally:
+        _PATIENT.reset(token)
+
+
+def is_patient() -> bool:
+    return _PATIENT.get()
+
+
+def report_wait(reason: str) -> None:
+    if listener := _LISTENER.get():
+        listener(Waiting(reason))
 
 
 async def retried(
@@ -65,12 +86,12 @@ async def retried(
             async for reply in replies:
                 if isinstance(reply, Failure | _Outcome):
                     index = order[id(reply.request)]
-                    attempts[index, reply.adapted] += 1
+                    attempts[index, reply.adapted] += not reply.excused
                     pause = _pause(reply, attempts[index, reply.adapted], retries)
                     if pause is not None:
                         resume_at = max(resume_at, time.monotonic() + pause)
                         failed.append(index)
-                        if not reply.adapted:
+                        if not (reply.adapted or reply.excused):
                             reasons[_reason(reply), attempts[index, False]] += 1
                         continue
                 yield reply
@@ -101,7 +122,8 @@ async def retried_call(
         except Exception as error:
             if (wait := retry_after(error)) is None:
                 raise
-            outcome = _Outcome(call, error=error, reason=str(explain(error)), retry_after=wait)
+            reason, excused = str(explain(error)), getattr(error, "excused", False)
+            outcome = _Outcome(call, error=error, reason=reason, retry_after=wait, excused=excused)
         yield outcome
 
     (last,) = [outcome async for outcome in retried(attempt, [call], retries)]
@@ -119,6 +141,8 @@ def _pause(failure: Failure | _Outcome, attempt: int, retries: int) -> float | N
     """Seconds before the next attempt, or `None` to give up."""
     if failure.adapted:
         return 0.0 if attempt <= MOST_ADAPTATIONS else None
+    if failure.excused:
+        return FIRST_PAUSE * random.random()  # The server's `Pacer` does the waiting.
     asked = failure.retry_after
     if asked is None or asked > LONGEST_RETRY_AFTER or attempt > retries:
         return None

@@ -19,6 +19,7 @@ from coficot.records.events import (
     Paid,
     Retrying,
     RoundFinished,
+    Waiting,
     WaveStarted,
 )
 from coficot.records.task import NONE_OF_THESE, DeclaredKind, Kind, Message, Sampling, Task, text_of
@@ -79,6 +80,7 @@ __all__ = [
     "Usage",
     "Verdict",
     "Vote",
+    "Waiting",
     "WaveStarted",
     "estimate_tokens",
     "text_of",

@@ -112,6 +112,8 @@ class Failure:
     adapted: bool = False
     """The generator learned what the server refuses, so the retry is immediate and not counted."""
     paid: Usage = FREE
+    excused: bool = False
+    """The server is failing every request, and a batch waits that out, so it is not counted."""
 
 
 @dataclass(frozen=True, slots=True)

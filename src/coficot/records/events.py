@@ -51,5 +51,12 @@ class Retrying:
     """The pause before it."""
 
 
-Event = WaveStarted | ChainWritten | RoundFinished | Paid | Retrying
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """A server is slow, limited or down, and the question goes on waiting for it."""
+
+    reason: str
+
+
+Event = WaveStarted | ChainWritten | RoundFinished | Paid | Retrying | Waiting
 Listener = Callable[[Event], None]

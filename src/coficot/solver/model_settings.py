@@ -23,9 +23,10 @@ class OtherModel(ServerSettings, Prices):
 
     def server(self, first: ServerSettings) -> ServerSettings:
         """The first model's key and headers go to its own address, and nowhere else."""
-        inherited = {"concurrency", "timeout", "retries"}
+        inherited = {"concurrency", "timeout", "retries", "patience"}
         if self.base_url in (None, first.base_url):
             inherited |= {"base_url", "api_key", "headers"}
+            inherited |= {"requests_per_minute", "tokens_per_minute"}
         values = {
             name: getattr(first if name in inherited - self.model_fields_set else self, name)
             for name in ServerSettings.model_fields

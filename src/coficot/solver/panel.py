@@ -9,7 +9,7 @@ from coficot.answers.choice import with_options_rotated
 from coficot.backends.base import Identity
 from coficot.backends.ledger import Ledger
 from coficot.backends.metering import LanguageModel
-from coficot.errors import BackendError, CoficotError, Filtered
+from coficot.errors import BackendError, CoficotError
 from coficot.method.panel import Panel
 from coficot.method.prompts import PromptBuilder, extended
 from coficot.method.sampling import ChainWriter, PanelSampler
@@ -72,8 +72,7 @@ class LivePanel:
 
     def leave_out(self, name: str, error: CoficotError) -> None:
         self.left_out.setdefault(name, error)
-        is_down = isinstance(error, BackendError) and not error.blames_request
-        if is_down and not isinstance(error, Filtered):
+        if isinstance(error, BackendError) and not error.blames_request:
             self.models[name].outage = time.monotonic() + OUTAGE_SECONDS, error
 
     def sampler(

@@ -53,7 +53,22 @@ def _literal(text: str) -> str:
 
 def _json_rule(schema: Mapping[str, Any], lenient: bool = False) -> str:
     options = {**_LAYOUT, "lenient": lenient}
+    if lenient:
+        schema = json.loads(schema_text(schema), object_hook=_without_unusable_pattern)
     return f"%json {schema_text({**schema, 'x-guidance': options})}"
+
+
+def _without_unusable_pattern(schema: dict[str, Any]) -> dict[str, Any]:
+    """llguidance has no `\\b` or look-around. The reply is checked against the pattern anyway."""
+    if isinstance(pattern := schema.get("pattern"), str) and not _is_usable(pattern):
+        del schema["pattern"]
+    return schema
+
+
+@lru_cache(maxsize=256)
+def _is_usable(pattern: str) -> bool:
+    rule = _json_rule({"type": "string", "pattern": pattern})
+    return not LLMatcher.validate_grammar(_grammar(rule, spaced=False))
 
 
 def schema_text(schema: object) -> str:

@@ -1,4 +1,4 @@
-"""Calls to one server, under its concurrency limit, and their failures as users see them."""
+"""Calls to one server, under its limits, and their failures as users see them."""
 
 from __future__ import annotations
 
@@ -15,14 +15,16 @@ from typing import TYPE_CHECKING, Any
 from coficot.backends.concurrency import PerLoop, SharedSemaphore
 from coficot.backends.remote.credentials import Credentials
 from coficot.backends.remote.errors import HttpError, Moderated, PromptTooLong, ServerError
+from coficot.backends.remote.pacing import Pacer, Turn
 from coficot.backends.remote.settings import Address, ServerSettings, shown
-from coficot.backends.retry import LONGEST_RETRY_AFTER
+from coficot.backends.retry import is_patient, report_wait
 from coficot.errors import CoficotError
 
 if TYPE_CHECKING:
     from coficot.backends.remote.http import Pool, Response
 
 LONGEST_QUOTE = 400
+SILENT_SECONDS = 60.0
 
 _HEADERS = {
     "Accept": "application/json",
@@ -56,19 +58,35 @@ class Connection:
         self._headers = {**_HEADERS, **self._credentials.headers}
         self._pools = PerLoop(partial(_pool, self.root))
         self._slots = SharedSemaphore(settings.concurrency)
-        self._resume_at = 0.0
+        self._pacer = Pacer(settings)
+        self._heard_at = time.monotonic()
+        """When the server last replied, or was last reported as silent."""
 
     @asynccontextmanager
-    async def slot(self) -> AsyncIterator[None]:
-        """Wait for a place among the requests in flight, and for any `Retry-After` to pass."""
-        turn = (call := CALL_HEADERS.get()) and call.turn
-        async with turn(self, self._settings.concurrency) if turn else nullcontext(), self._slots:
-            await self.pause()
+    async def slot(self, body: Mapping[str, Any] | None = None) -> AsyncIterator[Turn]:
+        """Wait for a place among the requests in flight, and then for a turn."""
+        async with self.place(), self.turn(body or {}) as turn:
+            yield turn
+
+    @asynccontextmanager
+    async def place(self) -> AsyncIterator[None]:
+        share = (call := CALL_HEADERS.get()) and call.turn
+        async with share(self, self._settings.concurrency) if share else nullcontext(), self._slots:
             yield
 
-    async def pause(self) -> None:
-        while (seconds := self._resume_at - time.monotonic()) > 0:  # noqa: ASYNC110
-            await asyncio.sleep(seconds)
+    @asynccontextmanager
+    async def turn(self, body: Mapping[str, Any]) -> AsyncIterator[Turn]:
+        """Wait until the limits allow one call. Its `HttpError` must pass through the block."""
+        if is_patient() and (limit := self._pacer.low_limit):
+            report_wait(f"{self.name} has a limit of {limit}, so calls are spaced to keep to it.")
+        try:
+            async with self._pacer.turn(body) as turn:
+                yield turn
+        except HttpError as http:
+            if http.excused:
+                why = "its rate limit" if http.is_rate_limit else "it to come back"
+                report_wait(f"{self._what_happened(http)} Waiting for {why}.")
+            raise
 
     async def call(
         self, url: str, body: Mapping[str, Any] | None = None, seconds: float | None = None
@@ -81,25 +99,22 @@ class Connection:
     @asynccontextmanager
     async def stream(self, path: str, body: Mapping[str, Any]) -> AsyncIterator[Response]:
         """Raises `HttpError`. The time limit covers the caller's block, however slowly it reads."""
-        async with self.slot(), self.stream_in_slot(path, body) as response:
+        async with self.slot(body), self.stream_in_slot(path, body) as response:
             yield response
 
     def stream_in_slot(
         self, path: str, body: Mapping[str, Any]
     ) -> AbstractAsyncContextManager[Response]:
-        """`stream`, for a caller that holds a slot."""
+        """`stream`, for a caller that holds a slot and a turn."""
         return self._exchange(self.root + path, body, self._settings.timeout)
 
     def explain(self, http: HttpError) -> CoficotError:
         """The error that a user sees."""
-        what = "did not reply" if http.lost else "cannot be reached"
-        if http.status is not None:
-            what = f"answered {http.status}"
-        words = self.quote(http.message).rstrip(".")
-        message = f"{self.name} {what}{f' ({words})' if words else ''}. {http.advice}"
+        message = f"{self._what_happened(http)} {http.advice}"
         kind = Moderated if http.moderated else ServerError
-        error = PromptTooLong(message) if http.is_overflow else kind(message, http.status)
-        param = http.param and self.quote(http.param)
+        is_too_long = http.is_overflow or http.is_too_large
+        error = PromptTooLong(message) if is_too_long else kind(message, http.status)
+        words, param = self.quote(http.message).rstrip("."), http.param and self.quote(http.param)
         error.http = replace(http, message=words, code=self.quote(http.code), param=param)
         return error
 
@@ -117,23 +132,45 @@ class Connection:
         if pool := self._pools.pop():
             await pool.aclose()
 
+    def _what_happened(self, http: HttpError) -> str:
+        what = "did not reply" if http.lost else "cannot be reached"
+        if http.status is not None:
+            what = f"answered {http.status}"
+        words = self.quote(http.message).rstrip(".")
+        return f"{self.name} {what}{f' ({words})' if words else ''}."
+
+    def _report_silence(self, model: object, seconds: float) -> None:
+        if time.monotonic() - self._heard_at > 0.9 * SILENT_SECONDS:
+            self._heard_at = time.monotonic()
+            whose = f" from {self.quote(str(model))}" if model else ""
+            report_wait(
+                f"{self.name} has sent nothing{whose} for a minute. It may be loading, thinking "
+                f"or stuck; a call is given up after {seconds:g} s (the `timeout` setting)."
+            )
+
     @asynccontextmanager
     async def _exchange(
         self, url: str, body: Mapping[str, Any] | None, seconds: float
     ) -> AsyncIterator[Response]:
         content, call = None if body is None else json.dumps(body).encode(), CALL_HEADERS.get()
         headers = {**call.sent, **self._headers} if call else self._headers
-        async with self._pools.get().exchange(
-            url + self._query, headers, content, seconds
-        ) as reply:
-            if call:
-                call.received[self] = reply.headers
-            if not 200 <= reply.status < 300:
-                error = HttpError.from_reply(reply.status, await reply.text(), reply.headers)
-                if (wait := error.retry_after) and wait <= LONGEST_RETRY_AFTER:
-                    self._resume_at = max(self._resume_at, time.monotonic() + wait)
-                raise error
-            yield reply
+        silence = asyncio.get_running_loop().call_later(
+            SILENT_SECONDS, self._report_silence, body and body.get("model"), seconds
+        )
+        try:
+            async with self._pools.get().exchange(
+                url + self._query, headers, content, seconds
+            ) as reply:
+                silence.cancel()
+                self._heard_at = time.monotonic()
+                self._pacer.read_headers(reply.headers)
+                if call:
+                    call.received[self] = reply.headers
+                if not 200 <= reply.status < 300:
+                    raise HttpError.from_reply(reply.status, await reply.text(), reply.headers)
+                yield reply
+        finally:
+            silence.cancel()
 
 
 def _pool(root: str) -> Pool:

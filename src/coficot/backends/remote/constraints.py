@@ -11,15 +11,18 @@ from coficot.records import Constraint, Message, Request
 SCHEMA_NAME = "coficot_answer"
 MOST_ALTERNATIVES = 20
 """The largest `top_logprobs` that OpenAI and vLLM allow."""
+MOST_STRICT_ENUM_VALUES = 1000
 
+_NEVER_STRICT = {
+    *("allOf", "oneOf", "not", "if", "dependentRequired", "dependentSchemas", "patternProperties"),
+    *("propertyNames", "prefixItems", "contains", "uniqueItems"),
+}
 _DECORATION = " \n\t\"'`*"
 
 
-def response_format(constraint: Constraint) -> dict[str, Any] | None:
+def response_format(constraint: Constraint, strict: bool = True) -> dict[str, Any] | None:
     """Servers constrain only whole objects, so reasoning and a bare value each get a field."""
     schema = dict(constraint.schema or {"type": "string", "enum": constraint.labels})
-    # Strict mode refuses most users' schemas, and a server that is not strict does its best.
-    strict = "properties" not in schema and schema.get("type") != "object" and "$defs" not in schema
     if _is_wrapped(constraint):
         if '"$ref": "#"' in json.dumps(schema):
             return None
@@ -30,8 +33,33 @@ def response_format(constraint: Constraint) -> dict[str, Any] | None:
         fields["answer"] = schema
         schema = {"type": "object", "properties": fields, "required": [*fields], **definitions}
         schema["additionalProperties"] = False
-    named = {"name": SCHEMA_NAME, "schema": schema, "strict": strict}
-    return {"type": "json_schema", "json_schema": named}
+    # Anthropic refuses `strict: false`. A server that is not strict does its best.
+    mode = {"strict": True} if strict and may_be_strict(schema) else {}
+    return {"type": "json_schema", "json_schema": {"name": SCHEMA_NAME, "schema": schema, **mode}}
+
+
+def may_be_strict(schema: Mapping[str, Any]) -> bool:
+    """OpenAI's rule: at any depth, each value has a type, and each object is closed and whole."""
+    waiting: list[Any] = [schema]
+    enum_values = 0
+    for own in waiting:
+        if not isinstance(own, Mapping) or own.keys() & _NEVER_STRICT:
+            return False
+        types = given if isinstance(given := own.get("type"), list | tuple) else [given]
+        try:
+            if "object" in types or "properties" in own:
+                is_whole = set(own.get("required", ())) == set(own.get("properties", ()))
+                if not is_whole or own.get("additionalProperties") is not False:
+                    return False
+            elif not own.keys() & {"type", "anyOf", "$ref"}:
+                return False
+            enum_values += len(own.get("enum", ()))
+            waiting += [own.get("items")] * ("array" in types) + [*own.get("anyOf", ())]
+            for name in ("properties", "$defs", "definitions"):
+                waiting += own.get(name, {}).values()
+        except (TypeError, AttributeError):  # A caller of the endpoint may send anything.
+            return False
+    return enum_values <= MOST_STRICT_ENUM_VALUES
 
 
 def reworded(messages: Sequence[Message], request: Request) -> Sequence[Message]:

@@ -10,20 +10,28 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from coficot.backends.remote.limits import duration
 from coficot.errors import BackendError, Filtered, InputError, PicklableError
 
 _TRANSIENT = (408, 409, 429)
 _OUT_OF_QUOTA = re.compile(
     r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded"
+    r"|credit balance is too low|reached your specified (workspace )?API usage limits"
 )
+_BAD_KEY = re.compile(r"API key (not valid|expired)")
+"""Google says so with a 400."""
+_OVER_A_WHOLE_LIMIT = re.compile(r"Request too large for")
+_FILTERED = re.compile(r"content_filter|content_policy_violation|invalid_prompt")
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long"
     r"|(exceeds|longer than) the \S* ?(context|maximum (model|allowed) length)",
     re.IGNORECASE,
 )
 _OUT_OF_TOKENS = re.compile(r"max_tokens or model output limit was reached")
-_RETRY_DELAY = re.compile(r'"retryDelay": ?"(\d{1,9}(?:\.\d+)?)s"')
-"""Google gives its wait in the error's body."""
+_WAIT_IN_BODY = re.compile(
+    r'(?:"retryDelay": ?"|(?:try again|retry) (?:in|after) )((?:[\d.]{1,20} ?[hms][a-z]* ?){1,3})',
+    re.IGNORECASE,
+)
 _WEB_PAGE = re.compile(r"\s*<(?:!doctype html|html)", re.IGNORECASE)
 _TITLE = re.compile(r"<title>([^<]{1,200})<", re.IGNORECASE)
 
@@ -39,12 +47,16 @@ class HttpError(PicklableError):
     """The error's `type` and `code`."""
     param: str | None = None
     wait: float = 0.0
-    """The seconds that the reply's `Retry-After` asks for."""
+    """The seconds that the reply asks for, in `Retry-After` or in its text."""
     lost: bool = False
     """The request may have arrived, and been billed."""
     timed_out: bool = False
     moderated: bool = False
     """The request was refused for what it says."""
+    excused: bool = False
+    """As in a `Failure`."""
+    is_final: bool = False
+    """A batch has waited for the server as long as it may."""
 
     @classmethod
     def from_reply(cls, status: int, text: str, headers: Mapping[str, str]) -> "HttpError":
@@ -56,14 +68,15 @@ class HttpError(PicklableError):
         if raw := metadata.get("raw"):
             inner = _error_fields(raw if isinstance(raw, str) else json.dumps(raw))
             fields, message = {**fields, **inner}, _message(inner) or message
-        delay = _RETRY_DELAY.search(text)
+        delay, code = _WAIT_IN_BODY.search(text), f"{fields.get('type')} {fields.get('code')}"
+        flagged = status == 403 and bool({"reasons", "flagged_input"} & metadata.keys())
         return cls(
             message,
             status,
-            code=f"{fields.get('type')} {fields.get('code')}",
+            code=code,
             param=str(fields.get("param") or "") or None,
-            wait=_requested_wait(headers) or (float(delay[1]) if delay else 0.0),
-            moderated=status == 403 and bool({"reasons", "flagged_input"} & metadata.keys()),
+            wait=_requested_wait(headers) or (duration(delay[1]) if delay else 0.0),
+            moderated=flagged or (status == 400 and bool(_FILTERED.search(code))),
         )
 
     @property
@@ -81,32 +94,55 @@ class HttpError(PicklableError):
 
     @property
     def is_out_of_quota(self) -> bool:
-        return self.status == 402 or bool(_OUT_OF_QUOTA.search(self.code))
+        return self.status == 402 or bool(_OUT_OF_QUOTA.search(f"{self.code} {self.message}"))
+
+    @property
+    def is_bad_key(self) -> bool:
+        return self.status == 401 or (self.status == 400 and bool(_BAD_KEY.search(self.message)))
+
+    @property
+    def is_too_large(self) -> bool:
+        """The request alone is more than a minute's limit, so no wait lets it through."""
+        return self.status in (413, 429) and bool(_OVER_A_WHOLE_LIMIT.search(self.message))
+
+    @property
+    def is_rate_limit(self) -> bool:
+        """The server, or the account, takes fewer calls than it is sent."""
+        return self.status in (429, 529)
+
+    @property
+    def stops_run(self) -> bool:
+        return self.is_out_of_quota or self.is_bad_key or self.is_final
 
     @property
     def retry_after(self) -> float | None:
         """`None` if trying again cannot help; else the least wait in seconds."""
         transient = self.status is None or self.status in _TRANSIENT or self.status >= 500
-        return self.wait if transient and not (self.is_out_of_quota or self.is_overflow) else None
+        lasting = self.stops_run or self.is_overflow or self.is_too_large
+        return self.wait if transient and not lasting else None
 
     @property
     def advice(self) -> str:
+        if self.is_final:
+            return "That outlasts the `patience` setting; try again later."
         if self.status is None:
             if self.lost:
                 return "Check the server, or raise the `timeout` setting if it is only slow."
             return "Check that it is running, and that --base-url is right."
         if self.is_overflow:
             return "Shorten the question, lower --max-tokens or give the server a longer context."
+        if self.is_too_large:
+            return "Shorten the question, lower --max-tokens or raise the account's limit."
         if self.is_out_of_quota:
             return "The account's quota is spent: add credit or raise its limit."
         if self.moderated:
             return "Its moderation refused the prompt; rephrase it."
-        if self.status in (401, 403):
+        if self.is_bad_key or self.status == 403:
             return "Set OPENAI_API_KEY or the `api_key` setting to a key that it accepts."
         if self.status in (404, 405) or 300 <= self.status < 400:
             return "Check --model, and --base-url, which usually ends in /v1."
         if self.status == 429:
-            return "Lower --concurrency, or try again later."
+            return "It limits the rate of calls; try again later."
         if self.retry_after is not None:
             return "Check the server's log, or try again later."
         return "Change the setting that it objects to."
@@ -116,6 +152,10 @@ class ServerError(BackendError):
     """An `HttpError` as users see it. `http` holds no key, so the endpoint can pass it on."""
 
     http: HttpError
+
+    @property
+    def stops_run(self) -> bool:
+        return self.http.stops_run
 
 
 class PromptTooLong(InputError):

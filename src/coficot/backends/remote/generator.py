@@ -11,11 +11,11 @@ from coficot.backends.remote.connection import Connection
 from coficot.backends.remote.discovery import discover
 from coficot.backends.remote.errors import HttpError
 from coficot.backends.remote.quirks import Body, FirstRequestGate, ServerQuirks
-from coficot.backends.remote.response_handler import ResponseHandler, cut_off, fail_all
+from coficot.backends.remote.response_handler import ResponseHandler
 from coficot.backends.remote.settings import CHAT_PATH, ServerSettings, shown
 from coficot.backends.remote.streaming import StreamedReply
-from coficot.errors import BackendError, CoficotError, InputError
-from coficot.records import FREE, LOST, Completion, Failure, Request
+from coficot.errors import CoficotError, InputError
+from coficot.records import Completion, Failure, Request
 
 SeedGroup = Sequence[Request]
 """Requests that differ only in their consecutive seeds, and so can share a call."""
@@ -129,30 +129,28 @@ class RemoteGenerator:
         def build_body() -> Any:
             return quirks.body(group[: quirks.choices(group[0])])
 
-        async with connection.slot():
+        async with connection.place():
             # Built only now, as a lower limit on `n` may have been learned during the wait.
             body = build_body() if quirks.server.software else await gate.admit(build_body)
             size, adapted = body.get("n", 1), False
             if group[size:]:
                 start(group[size:])
             try:
-                await connection.pause()
-                report = await before_call(group[:size])
-                if body.get("stream"):
-                    text = await self._stream(quirks, body, report)
-                else:
-                    text = await connection.call(connection.root + CHAT_PATH, body)
-                replies = await handler.read(text, body, group[:size])
+                async with connection.turn(body) as turn:
+                    report = await before_call(group[:size])
+                    if body.get("stream"):
+                        text = await self._stream(quirks, body, report)
+                    else:
+                        text = await connection.call(connection.root + CHAT_PATH, body)
+                    replies = await handler.read(text, body, group[:size])
+                    turn.tokens = sum(reply.paid.total_tokens for reply in replies)
                 if group[0].streamed:  # Its race may end before this reply is taken.
                     report(replies[0].paid)
-                return _with_room(replies, body, quirks)
+                return replies
             except HttpError as http:
-                if http.is_out_of_tokens:
-                    return _with_room(cut_off(group[:size]), body, quirks)
-                adapted = quirks.learn(http, body)
-                paid = LOST if http.lost else FREE
-                error = connection.explain(http)
-                return fail_all(group[:size], error, http.retry_after, paid, adapted)
+                replies = handler.read_error(http, body, group[:size])
+                adapted = isinstance(replies[0], Failure) and replies[0].adapted
+                return replies
             finally:
                 gate.report(body, refused=adapted)
 
@@ -166,20 +164,6 @@ class RemoteGenerator:
             # A host may write on, and bill it all. A self-hosted server stops.
             report(reply.usage_so_far(server_stops=quirks.server.software is not None))
             raise
-
-
-def _with_room(replies: Replies, body: Body, quirks: ServerQuirks) -> Replies:
-    """A reply that only `enough_tokens` cut off is asked for again, and the limit is dropped."""
-
-    def retried(reply: Completion | Failure) -> Completion | Failure:
-        if isinstance(reply, Failure) or not reply.truncated or reply.request.sampling.max_tokens:
-            return reply
-        quirks.needs_room = True
-        error = BackendError("The reply was cut off before its value; set max_tokens.", 200)
-        return Failure(reply.request, error, 0.0, adapted=True, paid=reply.paid)
-
-    is_limited = replies[0].request.enough_tokens and quirks.limit_field in body
-    return list(map(retried, replies)) if is_limited else replies
 
 
 def _seed_groups(requests: Sequence[Request]) -> Iterator[SeedGroup]:

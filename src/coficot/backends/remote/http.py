@@ -2,10 +2,13 @@
 
 import asyncio
 import os
+import re
 import ssl
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cache
+from ipaddress import ip_address, ip_network
+from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -13,6 +16,7 @@ import truststore
 from yarl import URL
 
 from coficot.backends.remote.errors import HttpError
+from coficot.errors import needs_extra
 
 CONNECT_SECONDS = 10.0
 # uvicorn and llama-server close an idle connection after 5 s, and a request sent just then is lost.
@@ -61,9 +65,13 @@ class Pool:
     def __init__(self, root: str) -> None:
         url = URL(root)
         tls = _tls() if url.scheme == "https" else True
-        self._connector = _Connector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, ssl=tls)
+        options: dict[str, Any] = {"limit": 0, "keepalive_timeout": KEEP_ALIVE_SECONDS, "ssl": tls}
         self._no_cookies = aiohttp.DummyCookieJar()
         self._proxy = _proxy_for(url)
+        if self._proxy and self._proxy.startswith("socks"):
+            self._connector, self._proxy = _socks_connector(self._proxy, **options), None
+        else:
+            self._connector = _Connector(**options)
 
     @asynccontextmanager
     async def exchange(
@@ -114,7 +122,37 @@ def _proxy_for(url: URL) -> str | None:
     proxy = proxies.get(url.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(f"{url.host}:{url.port}"):
         return None
+    # The standard library matches names alone, and not ranges such as 10.0.0.0/8.
+    for entry in proxies.get("no", "").split(","):
+        with suppress(ValueError):
+            if ip_address(url.host or "") in ip_network(entry.strip(), strict=False):
+                return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _socks_connector(proxy: str, **options: Any) -> aiohttp.TCPConnector:
+    with needs_extra("socks", "The environment's SOCKS proxy"):
+        from aiohttp_socks import (
+            ProxyConnectionError,
+            ProxyConnector,
+            ProxyError,
+            ProxyTimeoutError,
+        )
+
+    class Connector(ProxyConnector, _Connector):
+        async def connect(self, *arguments: Any, **named: Any) -> Any:
+            try:
+                return await super().connect(*arguments, **named)
+            except (ProxyError, ProxyConnectionError, ProxyTimeoutError, EOFError):
+                raise HttpError("the proxy made no connection") from None
+
+    # `socks5h` and `socks4a` have the proxy look up names, which this always does.
+    address = re.sub(r"^socks(?:5h|(4)a|)://", lambda m: f"socks{m[1] or 5}://", proxy)
+    try:
+        connector: aiohttp.TCPConnector = Connector.from_url(address, rdns=True, **options)
+    except ValueError:
+        raise HttpError("the proxy's URL is not valid") from None
+    return connector
 
 
 def _explained(error: Exception, seconds: float) -> HttpError:

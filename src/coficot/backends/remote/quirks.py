@@ -13,7 +13,7 @@ from coficot.backends.remote.discovery import PREFILL_FIELDS, ServerInfo
 from coficot.backends.remote.errors import HttpError
 from coficot.backends.remote.settings import RESERVED_FIELDS, ServerSettings
 from coficot.method.prompts import GREEDY
-from coficot.records import Request
+from coficot.records import Constraint, Request
 
 Body = Mapping[str, Any]
 
@@ -24,6 +24,7 @@ THINKING_SWITCHES = (
 )
 """A model may refuse a field only while it thinks, so refusals are kept by these fields."""
 MOST_THINKING_SETTINGS = 256
+MOST_REFUSED_SCHEMAS = 1024
 # OpenAI's and SGLang's limit, and far above any wave.
 MOST_CHOICES = 128
 FIRST_RECHECK_CALLS = 256
@@ -39,6 +40,13 @@ _UNSUPPORTED = re.compile(
 )
 _TOO_MANY = re.compile(r"greater|exceed|above|maximum|too (large|many|high)", re.IGNORECASE)
 _ABOUT_SCHEMA = re.compile(r"response.?format|schema|grammar|guided|structured", re.IGNORECASE)
+_ABOUT_ONE_SCHEMA = re.compile(
+    r"invalid (json )?schema|in context=|strict|keyword|too (complex|large|many)", re.IGNORECASE
+)
+_ABOUT_THE_FIELD = re.compile(r"response.?format|json_schema|structured output", re.IGNORECASE)
+_ABOUT_ONE_REPLY = re.compile(
+    r"json_validate_failed|generated json|failed to (generate|validate) json", re.IGNORECASE
+)
 _STREAM_FIELD = re.compile(r"\bstream(_options)?", re.IGNORECASE)
 _NAMES = {
     **{field: field for field in (*DROPPABLE, "max_tokens", "n")},
@@ -85,6 +93,9 @@ class ServerQuirks:
         self._n_limit = MOST_CHOICES
         self._n_limited, self._no_prefill = _Restriction(), _Restriction()
         self._no_schema, self._no_alternatives = _Restriction(), _Restriction()
+        self._refused_schemas: set[int] = set()
+        """Hashes of each `response_format` that was refused, and of prompts that one failed on."""
+        self._most_alternatives = constraints.MOST_ALTERNATIVES
         self._stream_fields = {"stream": True, "stream_options": {"include_usage": True}}
         self._short_reply = 0
         """The choices in the last reply that had too few, unless a larger reply has come since."""
@@ -132,12 +143,12 @@ class ServerQuirks:
             body[self.limit_field] = request.sampling.max_tokens
         elif request.enough_tokens and not self.needs_room:
             body[self.limit_field] = request.enough_tokens
-        if request.candidates and self.gives_alternatives:
-            body |= {"logprobs": True, "top_logprobs": constraints.MOST_ALTERNATIVES}
-        wanted = request.constraint and constraints.response_format(request.constraint)
-        if wanted and not self._no_schema.holds:
-            body.setdefault("response_format", wanted)
-            body["messages"] = constraints.reworded(body["messages"], request)
+        if request.candidates and self.gives_alternatives and "logprobs" not in self.refused(body):
+            body |= {"logprobs": True, "top_logprobs": self._most_alternatives}
+        if request.constraint and "response_format" not in body and not self._no_schema.holds:
+            messages = constraints.reworded(body["messages"], request)
+            if wanted := self._response_format(request.constraint, messages):
+                body |= {"messages": messages, "response_format": wanted}
         if len(requests) > 1:
             body["n"] = len(requests)
         if request.streamed:
@@ -146,16 +157,19 @@ class ServerQuirks:
 
     def learn(self, error: HttpError, body: Body) -> bool:
         """Learn from a refusal. Returns whether later calls will differ from `body`."""
-        if error.status not in (400, 422, 500, 501) or error.is_overflow:
+        if error.status == 403 and "logprobs" in body and "logprobs" in error.message:
+            self._refuse("logprobs", body)
+            return True
+        about_the_prompt = error.is_overflow or error.moderated
+        if error.status not in (400, 422, 500, 501) or about_the_prompt or error.stops_run:
             return False
         # Validation errors end by quoting the request, and so name every field.
         message = re.split(r"""['"]input['"]:""", error.message)[0]
-        if constraints.is_ours(body) and _ABOUT_SCHEMA.search(f"{error.param} {message}"):
-            self._no_schema.impose()
-            self.note("The server refuses to enforce the answer's type, so the prompt alone asks.")
+        words = f"{error.code} {error.param} {message}"
+        if constraints.is_ours(body) and self._learn_of_schema(words, body):
             return True
-        if body.get("top_logprobs") == constraints.MOST_ALTERNATIVES and "logprobs" in message:
-            self.saw_no_alternatives()
+        if self._asks_for_alternatives(body) and "logprobs" in words:
+            self._learn_of_alternatives(message, body["top_logprobs"])
             return True
         if body.get("stream") and (about := _STREAM_FIELD.search(f"{error.param} {message}")):
             self._refuse_streaming(about[0].lower())
@@ -211,6 +225,42 @@ class ServerQuirks:
     def note(self, note: str) -> None:
         if note not in self.notes:
             self.notes += (note,)
+
+    def _response_format(self, constraint: Constraint, messages: object) -> Body | None:
+        """Strict if it can be, else lenient, unless the server has refused that too."""
+        for strict in (True, False):
+            wanted = constraints.response_format(constraint, strict)
+            if not self._refused_schemas:
+                return wanted
+            if _hash(messages) in self._refused_schemas:
+                return None
+            if _hash(wanted) not in self._refused_schemas:
+                return wanted
+        return None
+
+    def _learn_of_schema(self, words: str, body: Body) -> bool:
+        """A refusal may concern one reply, one schema, or every schema."""
+        if len(self._refused_schemas) >= MOST_REFUSED_SCHEMAS:
+            self._refused_schemas.clear()
+        if _ABOUT_ONE_REPLY.search(words):
+            self._refused_schemas.add(_hash(body["messages"]))
+        elif not _ABOUT_SCHEMA.search(words):
+            return False
+        elif _ABOUT_THE_FIELD.search(words) and not _ABOUT_ONE_SCHEMA.search(words):
+            self._no_schema.impose()
+        else:
+            self._refused_schemas.add(_hash(body["response_format"]))
+        return True
+
+    def _asks_for_alternatives(self, body: Body) -> bool:
+        own = body.get("top_logprobs")
+        return own in (constraints.MOST_ALTERNATIVES, self._most_alternatives)
+
+    def _learn_of_alternatives(self, message: str, asked: int) -> None:
+        if (most := _stated_limit(message, asked)) > 1:
+            self._most_alternatives = most
+        else:
+            self.saw_no_alternatives()
 
     def _refuse(self, field: str, body: Body) -> None:
         thinking, refused = self._thinking(body), self.refused(body)
@@ -290,6 +340,10 @@ class FirstRequestGate:
             self._accepted_n = max(self._accepted_n, body.get("n", 1))
         self._canary = None
         self._returned.set()
+
+
+def _hash(value: object) -> int:
+    return hash(json.dumps(value, default=dict))
 
 
 def _stated_limit(message: str, asked: int) -> int:

@@ -84,6 +84,8 @@ class ResponseHandler:
         samples = samples[: len(requests)]
         self._learn(reply, body, samples, usage)
         notes = tuple(self._notes(body, samples, usage, ollama))
+        if requests[0].constraint and "response_format" not in body:
+            notes += ("The server does not enforce the answer's type, so the prompt alone asks.",)
         replies = [
             self._outcome(request, sample, share, usage.prompt_tokens, notes)
             for request, sample, share in zip(
@@ -96,6 +98,30 @@ class ResponseHandler:
             replies[0] = self._with_probabilities(first, choices[0])
         if unanswered:
             replies += fail_all(unanswered, self._unusable("too few choices"), None, adapted=True)
+        return self._with_room(replies, body)
+
+    def read_error(
+        self, http: HttpError, body: Body, requests: Sequence[Request]
+    ) -> list[Completion | Failure]:
+        if http.is_out_of_tokens:
+            return self._with_room(_cut_off(requests), body)
+        adapted, paid = self.quirks.learn(http, body), LOST if http.lost else FREE
+        error = self._connection.explain(http)
+        return fail_all(requests, error, http.retry_after, paid, adapted, http.excused)
+
+    def _with_room(
+        self, replies: list[Completion | Failure], body: Body
+    ) -> list[Completion | Failure]:
+        """A reply that only `enough_tokens` cut off is asked for again, without that limit."""
+        request = replies[0].request
+        is_limited = body.keys() & {"max_tokens", "max_completion_tokens"}
+        if request.sampling.max_tokens or not (request.enough_tokens and is_limited):
+            return replies
+        error = BackendError("The reply was cut off before its value; set max_tokens.", 200)
+        for index, reply in enumerate(replies):
+            if isinstance(reply, Completion) and reply.truncated:
+                self.quirks.needs_room = True
+                replies[index] = Failure(reply.request, error, 0.0, adapted=True, paid=reply.paid)
         return replies
 
     def _outcome(
@@ -131,6 +157,8 @@ class ResponseHandler:
 
     def _with_probabilities(self, reply: Completion, choice: Choice) -> Completion:
         written = choice.logprobs.content if choice.logprobs else []
+        if not (reply.text or reply.thinking_tokens):
+            return reply  # One empty reply says nothing of the server.
         # After a thought, the label's probability only says that the thought has been copied.
         if reply.thinking_tokens or not any(token.top_logprobs for token in written):
             self.quirks.saw_no_alternatives()
@@ -196,7 +224,7 @@ class ResponseHandler:
         return BackendError(f"{name} sent {what}. Check the server's log, and --base-url.", 200)
 
 
-def cut_off(requests: Sequence[Request]) -> list[Completion | Failure]:
+def _cut_off(requests: Sequence[Request]) -> list[Completion | Failure]:
     """For a call that ran out of tokens before any text, and did not say how many it used."""
     return [
         Completion(request, "", truncated=True, share=FREE if index else LOST)
@@ -217,9 +245,10 @@ def fail_all(
     retry_after: float | None,
     paid: Usage = FREE,
     adapted: bool = False,
+    excused: bool = False,
 ) -> list[Completion | Failure]:
     """The failures of one call, the first of which carries its cost."""
     return [
-        Failure(request, error, retry_after, adapted, FREE if index else paid)
+        Failure(request, error, retry_after, adapted, FREE if index else paid, excused)
         for index, request in enumerate(requests)
     ]

@@ -91,6 +91,13 @@ class ServerSettings(SettingsGroup):
     """Seconds that one request may take, not counting its wait for a turn."""
     retries: int = Field(default=4, ge=0, le=100)
     """Further attempts after a rate limit, a server error or a lost reply."""
+    patience: float = Field(default=900.0, ge=0)
+    """Seconds that a table or an evaluation waits for a server that is down or takes no calls.
+    These waits use up no `retries`. With `retries = 0` there are none."""
+    requests_per_minute: float | None = Field(default=None, gt=0)
+    """Stay under this, to leave room for other work. The server's own limit is learned."""
+    tokens_per_minute: float | None = Field(default=None, gt=0)
+    """The same, for prompt and completion tokens."""
     reasoning_effort: str | None = None
     """For reasoning models, such as `low` or `high`."""
     extra_body: dict[str, JsonValue] = Field(default_factory=dict)

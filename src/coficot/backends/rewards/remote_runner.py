@@ -38,7 +38,9 @@ class RewardClient:
         self._retries = limits.retries
         # Only the limits carry over: the generator's key and headers belong to another server.
         settings = ServerSettings(
-            base_url=url, api_key=key, concurrency=limits.concurrency, timeout=limits.timeout
+            base_url=url,
+            api_key=key,
+            **limits.model_dump(include={"concurrency", "timeout", "retries", "patience"}),
         )
         self._connection = Connection(settings, url)
 
@@ -47,7 +49,7 @@ class RewardClient:
         lost = 0
 
         async def attempt() -> str:
-            async with self._connection.slot():
+            async with self._connection.slot(body):
                 return await self._connection.call(self.url + path, body)
 
         def retry_after(error: Exception) -> float | None:

@@ -7,7 +7,7 @@ from typing import Self
 from rich.console import Console
 from rich.text import Text
 
-from coficot.records import ChainWritten, Event, Paid, Retrying, RoundFinished, WaveStarted
+from coficot.records import ChainWritten, Event, Paid, Retrying, RoundFinished, Waiting, WaveStarted
 from coficot.report.display_names import ROLES
 from coficot.report.explanations import answer_of, retry_text
 from coficot.report.sanitize import sanitize
@@ -51,6 +51,8 @@ class LiveProgress:
                 self._say(f"round {finished.number}: {finished.triage.label}")
             case Retrying():  # Even when quiet: nothing else explains the wait.
                 self._console.print(Text(sanitize(retry_text(event)), "yellow"), soft_wrap=True)
+            case Waiting(reason):
+                self._console.print(Text(sanitize(reason), "yellow"), soft_wrap=True)
 
     def _say(self, line: str) -> None:
         if not self._quiet:
