@@ -4,6 +4,7 @@ import asyncio
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 from coficot.batch.work import digest
@@ -21,7 +22,10 @@ from coficot.tables.rows import UnreadableCell
 
 DRAW = "coficot_draw"
 """The column in which a draw numbers its rows."""
-MARKS = (DRAW,)
+DRAWN_FROM = "coficot_drawn_from"
+"""The column in which a draw records every row that it could have picked."""
+SUGGEST = "coficot_suggest"
+MARKS = (DRAW, DRAWN_FROM, SUGGEST)
 """The columns that an earlier command may have added, to mark rows for labelling."""
 
 
@@ -72,12 +76,31 @@ class JobTable:
     gold: int = 0
     drawn: int = 0
     notes: list[str] = field(default_factory=list)
+    takes_gold_as_random: bool = False
+    """Unless there is a draw."""
 
     def __getitem__(self, index: int) -> JobRow:
         return self.rows[index]
 
     def askable_rows(self) -> Iterator[JobRow]:
         return map(self.rows.__getitem__, self.askable)
+
+    def audits(self, row: JobRow) -> bool:
+        """Whether its gold answer, now or later, is the audit's."""
+        if self.drawn or not self.takes_gold_as_random:
+            return DRAW in row.marks
+        return row.gold is not None and SUGGEST not in row.marks
+
+    def teaches(self, row: JobRow) -> bool:
+        """Not if its gold answer may have been copied from an audited row that equals it."""
+        if row.gold is None or self.audits(row):
+            return False
+        return DRAWN_FROM not in row.marks or row.content_id not in self.held_out
+
+    @cached_property
+    def held_out(self) -> frozenset[str]:
+        """The audit's `content_id`s. No correction or example with one of them may teach."""
+        return frozenset(row.content_id for row in self.askable_rows() if self.audits(row))
 
 
 @dataclass(frozen=True)
@@ -130,6 +153,7 @@ async def read_rows(
 ) -> JobTable:
     reader = RowReader(RowPrompt.of(job, settings), settings, job.gold, with_gold)
     table, unlabelled, outside, partly_empty = JobTable(), 0, 0, 0
+    table.takes_gold_as_random = job.max_error is not None
     first_error = first_partly_empty = None
     for index, cells in enumerate(source.read(reader.needed, settings.reads_rows)):
         if index % 1000 == 999:
