@@ -12,12 +12,12 @@ import math
 from pathlib import Path
 
 import numpy as np
+from coficot.solver.table_promise import DIGITS
 
 from coficot.evaluation.data import read_pool
 from coficot.evaluation.replay import ReplaySettings, read_question, replay
 from coficot.method.error_promise import cuts_of, widest
 from coficot.solver import Settings
-from coficot.solver.table_promise import DIGITS
 
 HEADER = (
     *("Pool", "Rows", "Gold", "Wrong", "Limit", "Promised", "Broken", "Broken on the others"),

@@ -21,6 +21,7 @@ from stopping_ideas import giving_up_as_tokens_grow
 
 from coficot import strategies
 from coficot.evaluation.replay import RecordedQuestion
+from coficot.solver.named_strategies import ChosenStrategy
 
 TUNING, UNSEEN = ("gpqa", "aime2024", "math500"), "date"
 EFFORTS = (4, 7, 12, 20, 40)
@@ -77,7 +78,8 @@ async def play_panel(pool: Sequence[RecordedQuestion], orders: int, ideas: bool)
         "effort 7, longest first": panel(effort=7, panel=briefest[::-1]),
     }
     for effort in (20, 40):
-        strategy = partial(strategies.adaptive, rule=giving_up_as_tokens_grow(effort))
+        rule = giving_up_as_tokens_grow(effort)
+        strategy = ChosenStrategy(partial(strategies.sample_until, rule=rule), {})
         name = f"effort {effort}, giving up sooner"
         compared[name] = replace(panel(), strategy=strategy)
         for member, played in alone.items():

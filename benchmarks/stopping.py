@@ -29,8 +29,9 @@ from coficot.evaluation.replay import (
     replay,
 )
 from coficot.evaluation.statistics import accuracy, paired_difference
+from coficot.method.stopping import EFFORTS
 from coficot.solver import Settings
-from coficot.solver.method_settings import EFFORTS
+from coficot.solver.named_strategies import ChosenStrategy
 
 TUNING = ("gsm8k-gpt-4o-mini", "math500-phi-4-reasoning", "math100-llama-3.1-8b")
 UNSEEN = "date-gpt-3.5"
@@ -103,7 +104,9 @@ async def play_counts(pool: Sequence[RecordedQuestion], orders: int) -> dict[str
     compared |= {f"prompt {size}": replace(adaptive, prompt_tokens=size) for size in PROMPTS}
     tried = ideas(fmean(chain.tokens for question in pool for chain in question.chains))
     compared |= {
-        name: replace(adaptive, strategy=partial(strategies.adaptive, rule=rule))
+        name: replace(
+            adaptive, strategy=ChosenStrategy(partial(strategies.sample_until, rule=rule), {})
+        )
         for name, rule in tried.items()
     }
     played = {name: await play(pool, how, orders) for name, how in compared.items()}

@@ -6,7 +6,7 @@ python tools/settings_doc.py
 import ast
 import inspect
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from textwrap import dedent
@@ -14,8 +14,9 @@ from textwrap import dedent
 from coficot.config import SettingsGroup
 from coficot.jobs.settings import JobSettings
 from coficot.method.prompts import Prompts
-from coficot.solver.presets import DEFAULT_STRATEGY, STRATEGIES
+from coficot.solver.named_strategies import STRATEGIES, ChosenStrategy
 from coficot.solver.settings import GROUPS
+from coficot.solver.strategy_settings import StrategySettings
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 MARKER = "<!-- The rest of this page is written by tools/settings_doc.py. -->\n"
@@ -26,12 +27,11 @@ _TITLES = {
     "JobSettings": "Tables",
     "CheckSettings": "Checks",
     "MethodSettings": "Method",
+    "StrategySettings": "Strategies",
     "ServerSettings": "Server",
     "LocalSettings": "Embedded model",
     "RewardSettings": "Reward models",
 }
-_TYPES = {"boolean": "true or false", "string": "text", "object": "table", "array": "list"}
-_BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 
 
 def current_page() -> str:
@@ -42,33 +42,54 @@ def current_page() -> str:
 def _reference() -> Iterator[str]:
     for group in (JobSettings, *GROUPS):
         yield f"## {_TITLES.get(group.__name__, group.__name__)}"
-        yield _table(("Setting", "Takes", "Default", "Meaning"), _rows(group))
-    yield "## Strategies"
-    yield "Each is the defaults above with these changes."
-    yield _table(
-        ("Strategy", "Sets"),
-        (
-            (f"`{name}`", ", ".join(f"`{k} = {json.dumps(v)}`" for k, v in preset.items()))
-            for name, preset in STRATEGIES.items()
-        ),
-    )
+        if group is StrategySettings:
+            yield from _strategies()
+        else:
+            yield _table(("Setting", "Default", "Meaning"), _rows(group))
     yield "## Prompts"
-    yield f"{Prompts.__doc__} One with `{{question}}` takes the question's place."
-    yield _table(
-        ("Name", "Default"),
-        ((f"`prompts.{name}`", f"`{json.dumps(text)}`") for name, text in Prompts()),
+    names = ", ".join(f"`{name}`" for name in Prompts.model_fields)
+    yield (
+        f"`prompts.NAME` replaces one of [the templates](../src/coficot/method/prompts.py): "
+        f"{names}. One with `{{question}}` takes the question's place."
     )
 
 
-def _rows(group: type[SettingsGroup]) -> Iterator[tuple[str, ...]]:
+def _strategies() -> Iterator[str]:
+    """The defaults are read from the functions. Those of `paper` are listed once."""
+    own = {name: ChosenStrategy(function, {}).parameters for name, function in STRATEGIES.items()}
+    paper = own["paper"]
+
+    def listed(name: str) -> str:
+        extends = "triage" in own[name]
+        changes = [
+            f"`{setting}`" if value is None else f"`{setting}={json.dumps(value)}`"
+            for setting, value in own[name].items()
+            if setting != "settled_confidence"
+            and not (extends and paper.get(setting, ...) == value)
+        ]
+        return ", ".join(["`paper`'s"] * extends + changes)
+
+    yield "A strategy takes only its own parameters, and says which others it ignores."
+    yield _table(
+        ("Strategy", "Parameters and defaults"),
+        ((f"`{name}`", listed(name)) for name in own if name != "paper"),
+    )
+    yield _table(("Parameter", "In `paper`", "Meaning"), _rows(StrategySettings, paper))
+
+
+def _rows(
+    group: type[SettingsGroup], defaults: Mapping[str, object] | None = None
+) -> Iterator[tuple[str, ...]]:
     schemas = group.model_json_schema()["properties"]
     docstrings = _docstrings(group)
     for name in group.model_fields:
         if name not in docstrings:
             raise SystemExit(f"The setting {name} needs a docstring.")
-        default = DEFAULT_STRATEGY if name == "strategy" else schemas[name].get("default")
+        default = (defaults or {}).get(name, schemas[name].get("default"))
         shown = "" if default is None or isinstance(default, dict) else f"`{json.dumps(default)}`"
-        yield f"`{name}`", _takes(schemas[name]), shown, " ".join(docstrings[name].split())
+        choices = ", ".join(f"`{value}`" for value in _choices(schemas[name]))
+        meaning = " ".join(docstrings[name].split())
+        yield f"`{name}`", shown, f"{meaning} ({choices})" if choices else meaning
 
 
 def _docstrings(group: type[SettingsGroup]) -> dict[str, str]:
@@ -82,16 +103,8 @@ def _docstrings(group: type[SettingsGroup]) -> dict[str, str]:
     }
 
 
-def _takes(schema: dict) -> str:
-    if "anyOf" in schema:
-        return " or ".join(_takes(one) for one in schema["anyOf"] if one.get("type") != "null")
-    if "enum" in schema:
-        return ", ".join(f"`{value}`" for value in schema["enum"])
-    if "prefixItems" in schema:
-        return f"{len(schema['prefixItems'])} {schema['prefixItems'][0]['type']}s"
-    kind = schema.get("type", "object")
-    bounds = [f"{sign} {schema[bound]:g}" for bound, sign in _BOUNDS.items() if bound in schema]
-    return f"{_TYPES.get(kind, kind)} {', '.join(bounds)}".strip()
+def _choices(schema: dict) -> list[str]:
+    return [value for one in schema.get("anyOf", [schema]) for value in one.get("enum", ())]
 
 
 def _table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:

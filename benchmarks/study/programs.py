@@ -23,8 +23,6 @@ from stored import shuffled, solve_all
 from coficot import Solver, Task, Trace
 from coficot.batch.store import open_store
 from coficot.checks.python_tests import PythonTests
-from coficot.method.check_repair import RemedyRecord
-from coficot.solver.solver import models_of
 
 CONFIG = Path(__file__).with_name("smollm3.toml")
 K = 4
@@ -38,7 +36,6 @@ ARMS = {
         "Repair, with the rejected text hidden",
         {"on_rejection": "repair", "hide_rejected": True},
     ),
-    "auto": ("The automatic choice", {}),
 }
 _DOCSTRING = re.compile(r"    '''(.*?)'''\n", re.DOTALL)
 
@@ -114,18 +111,11 @@ async def study(args: argparse.Namespace) -> None:
     with open_store(args.out) as store:
         async with Solver(config=CONFIG, tests="{test}", k=K) as solver:
 
-            async def run(at_once: int = 32, **settings: object) -> Scores:
+            async def run(**settings: object) -> Scores:
                 asked = [own.task for own in tasks]
-                return await scored(
-                    tasks, await solve_all(solver, store, asked, at_once, **settings)
-                )
+                return await scored(tasks, await solve_all(solver, store, asked, 32, **settings))
 
-            arms = {}
-            for arm in args.arms.split(","):
-                # The choice learns from the tasks before, so it starts anew and takes them in turn.
-                if arm == "auto":
-                    models_of(solver).remedies = RemedyRecord()
-                arms[ARMS[arm][0]] = await run(1 if arm == "auto" else 32, **ARMS[arm][1])
+            arms = {ARMS[arm][0]: await run(**ARMS[arm][1]) for arm in args.arms.split(",")}
             by_cap = [await run(on_rejection="resample", k=1)]
             most = max(fmean(scores.tokens) for scores in arms.values())
             while fmean(by_cap[-1].tokens) < most and len(by_cap) < 3 * K:

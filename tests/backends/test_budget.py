@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from coficot import BackendError, Completion, Failure, InputError, Solver, Usage
 from coficot.records import FREE, text_of
-from coficot.solver.presets import STRATEGIES
+from coficot.solver.named_strategies import STRATEGIES
 from tests.support.mock_server import MockServer, error
 from tests.support.scripted import Scripted, answers
 
@@ -68,7 +68,11 @@ def test_no_budget_is_exceeded_through_retries_and_lost_calls(
     model = Costly(seed, fault_rate)
     budgets = {"budget_tokens": tokens, "budget_calls": calls, "budget_money": cash}
     solver = Solver(generator=model, retries=50, price_input=1, price_output=4, **budgets)
-    trace = solver.solve(QUESTION, strategy=strategy, k=6, max_tokens=max_tokens)
+    try:
+        trace = solver.solve(QUESTION, strategy=strategy, k=6, max_tokens=max_tokens)
+    except InputError as error:
+        assert "too small for any call" in str(error) and model.billed.calls == 0
+        return
     assert model.billed.total_tokens <= (tokens or float("inf"))
     assert model.billed.calls <= (calls or float("inf"))
     assert money(model.billed, 1, 4) <= (cash or float("inf"))
@@ -169,8 +173,36 @@ def test_at_the_limit_the_chains_so_far_answer():
 
 def test_a_budget_too_small_for_one_call_makes_none():
     model = Scripted(answers(4))
-    trace = Solver(generator=model, budget_tokens=50).solve(QUESTION)
-    assert (trace.answer, trace.stop, model.waves) == (None, "budget", [])
+    with pytest.raises(InputError, match=r"too small for any call.*budget_tokens = 50"):
+        Solver(generator=model, budget_tokens=50).solve(QUESTION)
+    assert model.waves == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("solve", QUESTION),
+        ("eval", "sums.csv", "--out", "run"),
+        ("run", "sums.csv", "--prompt", "{question}", "--out", "out.csv"),
+        (
+            "run",
+            "sums.csv",
+            "--prompt",
+            "{question}",
+            "--out",
+            "out.csv",
+            "--labels",
+            "4,5",
+            "--direct",
+        ),
+    ],
+)
+def test_a_budget_too_small_for_one_call_is_bad_input(command, printed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sums.csv").write_text("question,answer\nWhat is 2 + 2?,4\n")
+    with MockServer() as server:
+        said = printed(*command, "--budget-tokens", 50, "--base-url", server.url, status=2)
+    assert "too small for any call" in " ".join(said.split()) and server.calls == []
 
 
 def test_a_deadline_cancels_the_calls_in_flight_and_lists_them_as_unconfirmed():

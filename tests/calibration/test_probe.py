@@ -235,6 +235,7 @@ def test_a_bad_file_is_refused_in_a_sentence(probe, saved, tmp_path):
 def test_maps_fitted_on_the_probe_go_off_with_it(tiny, saved):
     fitted = {"score_map": (2, 1), "confidence_map": (2, 1), "flagging": "threshold"}
     solver = Solver(**tiny, strategy="paper", orm="probe", probe=saved(), **fitted)
-    for fits, expected in {True: [*fitted.values()], False: [None, None, "weakest"]}.items():
-        method = models_of(solver).choose_scorers(settings_of(solver).method, fits).method
-        assert [getattr(method, name) for name in fitted] == expected
+    for fits, expected in {True: [*fitted.values()], False: [None, None, None]}.items():
+        choice = models_of(solver).choose_scorers(settings_of(solver), fits)
+        found = choice.method.model_dump() | choice.strategy.parameters
+        assert [found[name] for name in fitted] == expected

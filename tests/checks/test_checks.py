@@ -139,13 +139,20 @@ def test_validation_errors_are_feedback_and_the_fields_that_passed_are_kept():
 
 
 @pytest.mark.parametrize("works", ["repair", "sampling"])
-def test_a_run_spends_little_on_the_remedy_that_does_not_work(works):
+def test_feedback_that_a_repair_ignored_is_not_given_again_whatever_came_before(works):
     samples = answers(5, 5, 4) if works == "sampling" else answers(5)
     model = Scripted(samples, repair=solution(4 if works == "repair" else 5))
     solver = Solver(generator=model, check=is_four)
-    assert all(solver.solve(f"{QUESTION} ({i})").value == 4 for i in range(30))
-    needed = 30 * (2 if works == "repair" else 3)
-    assert model.ledger.calls <= needed + 3
+    traces = [solver.solve(f"{QUESTION} ({i})") for i in range(5)]
+    assert [(t.value, t.usage.calls) for t in traces] == [(4, 2 if works == "repair" else 4)] * 5
+
+
+@pytest.mark.parametrize(("shown", "repairs"), [("", 1), (" Pass: assert f() == 4", 0)])
+def test_a_failed_test_is_repaired_unless_the_question_shows_it(shown, repairs):
+    wrong, right = (f"```python\ndef f():\n    return {n}\n```" for n in (5, 4))
+    model = Scripted([wrong, right], repair=right)
+    trace = Solver(generator=model, tests="assert f() == 4").solve(f"Write f.{shown}")
+    assert (trace.stop, len(model.asked("repair"))) == ("passed", repairs)
 
 
 def test_eval_gives_a_named_check_its_row(printed, tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from coficot import Trace
-from coficot.solver.presets import STRATEGIES
+from coficot.solver.named_strategies import STRATEGIES
 from tests.support import SMALL_MODEL
 from tests.support.mock_server import Http, MockServer, by_seed, error
 

@@ -8,7 +8,7 @@ from coficot.batch.work import variants_of
 from coficot.evaluation.comparison_presets import PRESETS, preset
 from coficot.evaluation.store import open_run
 from coficot.solver import Settings
-from coficot.solver.presets import STRATEGIES
+from coficot.solver.named_strategies import STRATEGIES
 from tests.evaluation.harness import delivered, figures, model, write_quiz
 from tests.support.mock_server import MockServer
 
@@ -73,7 +73,9 @@ def test_seeds_draw_different_samples_and_add_no_questions(evaluate, server, out
 def test_each_presets_rows_are_valid_and_differ(name):
     settings = Settings.of({})
     arms = variants_of(settings, preset(name, 40), 1)
-    assert len({settings.override(arm.changes).method for arm in arms}) == len(arms) > 2
+    rows = [settings.override(arm.changes) for arm in arms]
+    assert not any(row.strategy.ignored for row in rows)
+    assert len({(row.method, str(row.strategy.parameters)) for row in rows}) == len(arms) > 2
 
 
 def test_table_1_has_the_papers_layout_over_several_data_sets(evaluate, quiz, tmp_path, out):

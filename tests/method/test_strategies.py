@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coficot import BackendError, Failure, Solver, Task, Trace
+from coficot import BackendError, Failure, Solver, Task, Trace, Verdict
 from coficot.records import FREE
-from coficot.solver.presets import STRATEGIES
+from coficot.solver.named_strategies import STRATEGIES
 from tests.support.scripted import Scripted, answers, prompt_of, solution
 
 QUESTION = "How many of the 20 are left?"
@@ -68,6 +68,61 @@ def test_every_strategy_starts_from_the_same_samples(strategy):
     shared = solve(SPLIT, "vote")[1].asked("sampling")
     own = solve(SPLIT, strategy)[1].asked("sampling")
     assert own and own == shared[: len(own)]
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+@pytest.mark.parametrize(
+    "scorers", [{}, {"orm": orm, "prm": flags_the_end}], ids=["default", "named"]
+)
+def test_a_name_its_function_and_a_call_of_it_do_the_same(name, scorers):
+    async def calling(run):
+        return await STRATEGIES[name](run)
+
+    def done(strategy):
+        verdicts = dict.fromkeys(("outcome_scoring", "step_scoring"), "Verdict: correct")
+        model = Scripted(SCATTERED, triage="4", repair=astray, **verdicts)
+        trace = Solver(generator=model, strategy=strategy, k=6, **scorers).solve(QUESTION)
+        return trace.answer, trace.stop, trace.rounds, model.waves
+
+    assert done(name) == done(STRATEGIES[name]) == done(calling)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "settings", "ignored"),
+    [
+        ("vote", {"prm": unused, "effort": "low"}, "`effort`, `prm`"),
+        (
+            "cot",
+            {"orm": unused, "judge": "big", "on_rejection": "repair"},
+            "`orm`, `judge`, `on_rejection`",
+        ),
+        ("adaptive", {"stopping": "beta", "effort": 3, "beta_confidence": 0.9}, "`effort`"),
+        ("adaptive", {"effort": 3, "max_repairs": None, "selection": "best"}, None),
+    ],
+)
+def test_a_setting_that_the_strategy_does_not_take_is_named(strategy, settings, ignored):
+    trace = Solver(generator=Scripted(answers(4)), strategy=strategy, **settings).solve(QUESTION)
+    said = [note for note in trace.notes if "ignores" in note]
+    assert said == [f"The strategy {strategy} ignores {ignored}."] * bool(ignored)
+
+
+def test_a_setting_reaches_the_parameter_of_a_users_strategy():
+    async def mine(run, hard_rounds=1):
+        await run.sample(hard_rounds)
+
+    trace = Solver(generator=Scripted(answers(4)), strategy=mine, hard_rounds=3).solve(QUESTION)
+    assert (len(trace.chains), trace.notes) == (3, ())
+
+
+@pytest.mark.parametrize("critique", ["", "That sum is off."])
+def test_adaptive_hides_a_flagged_step_unless_it_is_told_what_is_wrong(critique):
+    class Steps:
+        async def score_steps(self, task, chains):
+            return [[Verdict(0.9), Verdict(0.1, critique)] for _ in chains]
+
+    trace, model = solve(SCATTERED, "adaptive", prm=Steps())
+    assert {(c.origin.kept, c.origin.feedback) for c in trace.chains if c.origin} == {(1, critique)}
+    assert ("Work it out" in prompt_of(model.asked("repair")[0])) == bool(critique)
 
 
 def reviews(request):

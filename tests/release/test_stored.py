@@ -55,10 +55,13 @@ def forget_results(run):
 def exports(run):
     lines = Path(run, "results.jsonl").read_text().splitlines()
     manifest = read_json(f"{run}/manifest.json")
+    strategies = {
+        label: (own["strategy"], own["k"]) for label, own in manifest["strategies"].items()
+    }
     return {
         "summary": read_json(f"{run}/summary.json"),
         "results": [json.loads(line) for line in lines],
-        "manifest": {**manifest, "version": None, "started": None},
+        "manifest": {**manifest, "version": None, "started": None, "strategies": strategies},
     }
 
 

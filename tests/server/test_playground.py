@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from coficot.server.playground import ABOUT
-from coficot.solver.presets import STRATEGIES
+from coficot.solver.named_strategies import STRATEGIES
 from tests.server.support import POEM, SUM, eventually, serving
 from tests.support.llama_server import llama_server
 from tests.support.mock_server import Http, Say, by_seed, error, in_turn

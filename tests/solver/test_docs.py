@@ -19,7 +19,7 @@ import pytest
 from coficot import Run, Solver, Trace, strategies
 from coficot.cli.options import parse_assignment
 from coficot.records import StopReason
-from coficot.solver.presets import STRATEGIES
+from coficot.solver.named_strategies import STRATEGIES
 from tests.support.mock_server import MockServer
 
 ROOT = Path(__file__).parents[2]

@@ -110,8 +110,8 @@ def test_a_folder_may_be_a_path():
 def test_a_question_changes_the_method_but_not_the_backend():
     settings = Settings.of({"strategy": "vote", "prompts": {"solve": "Go."}})
     method = settings.override({"strategy": "paper", "prompts": {"feedback": "No."}}).method
-    assert (method.refine, method.prompts.solve, method.prompts.feedback) == (
-        "repair",
+    assert (method.selection, method.prompts.solve, method.prompts.feedback) == (
+        "weighted",
         "Go.",
         "No.",
     )

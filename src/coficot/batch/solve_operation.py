@@ -85,7 +85,7 @@ class SolveOperation:
         models, settings = question.models, question.settings
         panel = await models.open_panel(settings)
         model = await models.open(settings)
-        choice = models.choose_scorers(settings.method)
+        choice = models.choose_scorers(settings)
         method, scorers = choice.method, choice.names
         others = await scoring_models(question, scorers)
         prices = _prices("", settings.prices)
@@ -98,6 +98,7 @@ class SolveOperation:
             prices |= _prices("escalate.", models.stronger.prices)
         shown = {
             **method.model_dump(mode="json", exclude={"seed"}),
+            **choice.strategy.parameters,
             **settings.answer.shown,
             **settings.checks.model_dump(exclude_defaults=True),
             **settings.budget.model_dump(exclude_none=True),
@@ -106,7 +107,8 @@ class SolveOperation:
             **prices,
             **({"members": _members(settings)} if panel else {}),
         }
-        warnings = [question.probe_warning(model), *(panel.notes if panel else ())]
+        warnings = [question.probe_warning(model), question.ignored_warning(choice)]
+        warnings += panel.notes if panel else ()
         return VariantInfo(shown, model, others, " ".join(filter(None, warnings)) or None)
 
     async def run(self, question: QuestionRunner, input: Any, ledger: Ledger) -> WorkResult:

@@ -39,6 +39,7 @@ def steps(
     from coficot.batch.worker_pool import WorkerPool
     from coficot.evaluation.steps import figures, read_solutions, score_solutions
     from coficot.evaluation.steps.scoring import scorer_name
+    from coficot.method.flagging import Flagging
     from coficot.records import FREE
     from coficot.report.terminal.run_progress import RunProgress
     from coficot.report.terminal.tables import show_steps
@@ -57,6 +58,7 @@ def steps(
     scores = [[verdict.score for verdict in own] for own in verdicts]
     reasons = (v.critique for own in verdicts for v in own if v.score is None and v.critique)
     first_errors = [solution.first_error for solution in solutions]
+    threshold = chosen.strategy.given.get("step_threshold", Flagging.threshold)
     result = {
         "format": 1,
         "scorer": scorer,
@@ -64,7 +66,7 @@ def steps(
         "right": first_errors.count(None),
         "unscored": sum(all(score is None for score in own) for own in scores),
         "abstentions": [*dict.fromkeys(reasons)],
-        "rules": figures(first_errors, scores, chosen.method.step_threshold),
+        "rules": figures(first_errors, scores, threshold),
         "charged": asdict(sum((own.charged for own in scored), FREE)),
     }
     if as_json:

@@ -9,7 +9,7 @@ from coficot.cli.options import parse_assignment
 from coficot.errors import InputError
 from coficot.evaluation.comparison_presets import preset
 from coficot.solver.config_file import layered
-from coficot.solver.presets import DEFAULT_STRATEGY, STRATEGIES
+from coficot.solver.named_strategies import DEFAULT_STRATEGY, STRATEGIES
 from coficot.solver.settings import load_code, strategy_named
 from coficot.solver.user_code import names_code
 

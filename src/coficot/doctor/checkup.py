@@ -28,7 +28,7 @@ async def examine(solver: Solver) -> DoctorReport:
         finding = BackendFindings("escalate", named.escalate.model)
         findings.append(await examine_model(finding, models.stronger))
 
-    used = models.choose_scorers(settings.method).names
+    used = models.choose_scorers(settings).names
     for role in _SCORER_ROLES:
         name = used.get(role, getattr(named, role))
         if name not in ("auto", "none") and not (name in VERIFIERS and judge_is_down):

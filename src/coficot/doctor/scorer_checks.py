@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from coficot.doctor.findings import BackendFindings
+from coficot.method.flagging import Flagging
 from coficot.records import Chain, Step, Verdict
 from coficot.solver import Solver
 from coficot.solver.model_set import ScorerRole
@@ -32,7 +33,7 @@ _READS_GENERATION = ("confidence", "probe")
 
 async def examine_scorer(solver: Solver, role: ScorerRole, name: str) -> BackendFindings:
     question, finding = prepare(solver, QUESTION, {}), BackendFindings(role, name)
-    task, models, method = question.task, question.models, question.settings.method
+    task, models, given = question.task, question.models, question.settings.strategy.given
     with finding.recording() as ledger:
         scorer = await question.scorer(role, name, ledger)
         if name in _READS_GENERATION:
@@ -50,8 +51,9 @@ async def examine_scorer(solver: Solver, role: ScorerRole, name: str) -> Backend
         else:
             right, wrong = await scorer.score_steps(task, chains)
             finding.warnings += _compare(right[WRONG_STEP], wrong[WRONG_STEP], "step")
-            if not finding.warnings and method.flagging != "weakest":
-                finding.warnings += _against_threshold(right, wrong, method.step_threshold)
+            if not finding.warnings and given.get("flagging") != "weakest":
+                threshold = given.get("step_threshold", Flagging.threshold)
+                finding.warnings += _against_threshold(right, wrong, threshold)
         finding.scores = {"right": [v.score for v in right], "wrong": [v.score for v in wrong]}
     return finding
 

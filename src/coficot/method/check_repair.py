@@ -1,9 +1,9 @@
 """After a rejection: repair the chain on its feedback, or draw a fresh one."""
 
 import json
-import math
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from coficot.method import steps
@@ -15,33 +15,11 @@ from coficot.method.strategies import Strategy
 from coficot.method.voting import keep_newer
 from coficot.records import Chain, Completion, Origin, Prefill, Request, StopReason
 
-Remedy = Literal["repair", "resample"]
+Remedy = Literal["auto", "repair", "resample"]
 
 MOST_REJECTED = 8
 """Where no check can pass an answer, so many rejections alone point to a check that none meets."""
 MOST_REPAIRS_OF_A_SAMPLE = 2
-
-
-@dataclass
-class RemedyRecord:
-    """What each remedy has fixed, and for how many tokens, over all of a solver's questions."""
-
-    fixes: dict[Remedy, int] = field(default_factory=lambda: {"repair": 0, "resample": 0})
-    tokens: dict[Remedy, int] = field(default_factory=lambda: {"repair": 0, "resample": 0})
-
-    def better(self) -> Remedy:
-        """By an optimistic rate, so that neither is given up on by chance. A remedy that never
-        works gets about as many tokens in all as the other needs for one fix."""
-
-        def rate(remedy: Remedy) -> float:
-            fixes = self.fixes[remedy]
-            return (fixes + 1 + math.sqrt(fixes)) / (self.tokens[remedy] + 1)
-
-        return max(self.fixes, key=rate)
-
-    def add(self, remedy: Remedy, chains: Sequence[Chain], prompt_tokens: int) -> None:
-        self.fixes[remedy] += sum(map(_is_fixed, chains))
-        self.tokens[remedy] += prompt_tokens + sum(chain.tokens for chain in chains)
 
 
 @dataclass(frozen=True)
@@ -51,8 +29,7 @@ class RepairOrResample:
     state: RunState
     rule: StoppingRule
     otherwise: Strategy
-    record: RemedyRecord
-    remedy: Remedy | Literal["auto"]
+    remedy: Remedy
     can_pass: bool
     hides_rejected: bool = False
     spare: int = 0
@@ -65,12 +42,10 @@ class RepairOrResample:
         while not self.state.passed and run.running:  # A spare chain may still pass.
             await run.next()
         while isinstance(count := self._wanted(run), int):
-            parents = [chain for chain in run.pool if self._is_repairable(chain)][-count:]
-            remedy = self.record.better() if self.remedy == "auto" else self.remedy
-            if parents and remedy == "repair":
+            if parents := [c for c in run.pool if self._is_repairable(run, c)][-count:]:
                 await self._repair(run, parents)
             else:
-                self.record.add("resample", await run.sample(count), run.prompts.prompt_tokens)
+                await run.sample(count)
         return count
 
     async def _open(self, run: Run, count: int) -> None:
@@ -92,9 +67,13 @@ class RepairOrResample:
         # One at a time at first, as each may be the last. A hard question must not take for ever.
         return min(max(len(run.chains) // 4, 1), run.remaining)
 
-    def _is_repairable(self, chain: Chain) -> bool:
+    def _is_repairable(self, run: Run, chain: Chain) -> bool:
         state, check = self.state, chain.check
         if not (_is_rejected(chain) and check and check.feedback) or chain.id in state.repaired:
+            return False
+        if self.remedy == "resample" or (
+            self.remedy == "auto" and not _is_news(check.feedback, run)
+        ):
             return False
         sample = state.sample_of(chain)
         family = sum(state.sample_of(own) is sample for own in state.chains.values())
@@ -104,7 +83,7 @@ class RepairOrResample:
         """A repair counts toward `k`, as the fresh chain that it stands for would."""
         self.state.k -= len(parents)
         self.state.repaired.update(parent.id for parent in parents)
-        round_number, children, read = run.next_round, [], 0
+        round_number, children = run.next_round, []
         seed = run.prompts.seed("check", round_number)
         requests = [self._request(run, parent, seed + i) for i, parent in enumerate(parents)]
         for index, reply in enumerate(await run.write(requests)):
@@ -114,8 +93,6 @@ class RepairOrResample:
                 children.append(
                     await run.add_chain(f"{round_number}.{index}", parts, [reply], origin)
                 )
-                read += reply.prompt_tokens
-        self.record.add("repair", children, read)
         run.end_round()
         run.pool = keep_newer(run.pool, children)
 
@@ -161,9 +138,12 @@ def _spliced(run: Run, parent: Chain, reply: Completion) -> str:
     return text if declared.parse(text) else reply.text
 
 
+def _is_news(feedback: str, run: Run) -> bool:
+    """Not if the question shows the failed test, nor if a repair has already heard it in vain."""
+    shown = any(test in run.question for test in re.findall(r"`(assert [^`]+)`", feedback))
+    repairs = [(c.origin.feedback, c.check.feedback) for c in run.chains if c.origin and c.check]
+    return not shown and (feedback, feedback) not in repairs
+
+
 def _is_rejected(chain: Chain) -> bool:
     return chain.check is not None and chain.check.status == "rejected"
-
-
-def _is_fixed(chain: Chain) -> bool:
-    return chain.answer is not None and not (chain.check and chain.check.status == "unchecked")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from coficot.method.run import Run
 from coficot.method.voting import ranked
@@ -29,16 +30,19 @@ class Flagging:
 
     threshold: float = 0.5
     weakest_share: float | None = None
-    """If given, flag instead the weakest step of each chain in this bottom share of the pool."""
+    """Flag instead the weakest step of each chain in this bottom share of the pool."""
     limit: int | None = None
     """If given, flag at most this many chains, and only those that can change the vote."""
+    mode: Literal["threshold", "weakest"] | None = None
+    """By default `weakest` if its share is given, or if the scores only rank steps."""
 
     async def find_flaws(self, run: Run) -> list[Flaw]:
         """At most one for each chain. A clean chain has none, and so never copies itself."""
         chains = await run.score_steps(contenders(run) if self.limit else run.pool)
-        if (share := self.weakest_share) is None:
+        if not self._flags_weakest(run):
             flagged = [first_bad_step(chain, self.threshold) for chain in chains]
         else:
+            share = 0.5 if self.weakest_share is None else self.weakest_share
             low = {chain.id for chain in ranked(run.pool)[::-1][: math.ceil(len(run.pool) * share)]}
             flagged = [weakest_step(chain) if chain.id in low else None for chain in chains]
             run.note(
@@ -56,9 +60,13 @@ class Flagging:
     def flaw_at(self, run: Run, chain: Chain, index: int) -> Flaw:
         step, templates = chain.steps[index], run.prompts.templates
         # A score that only ranks steps says nothing about how likely a mistake is.
-        template = templates.feedback if self.weakest_share is None else templates.feedback_weakest
+        template = templates.feedback_weakest if self._flags_weakest(run) else templates.feedback
         feedback = step.critique or run.prompts.fill(template, score=f"{step.score:.2f}")
         return Flaw(chain, index, step, feedback)
+
+    def _flags_weakest(self, run: Run) -> bool:
+        by_default = self.weakest_share is not None or run.steps_rank_only
+        return self.mode == "weakest" if self.mode else by_default
 
 
 def first_bad_step(chain: Chain, threshold: float) -> int | None:

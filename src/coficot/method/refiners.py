@@ -42,7 +42,7 @@ class _FlawRefiner(ABC):
 
 
 class Resample(_FlawRefiner):
-    """The control that the paper lacks: a fresh chain wherever it would repair one."""
+    """A fresh chain for each flawed one."""
 
     async def treat(self, run: Run, flaws: Sequence[Flaw], round_number: int) -> list[Chain]:
         return await run.write_fresh([Origin(flaw.chain.id) for flaw in flaws], round_number)
@@ -63,9 +63,18 @@ class Repair(_FlawRefiner):
         return await repair(run, flaws, round_number, self.one_call, self.step_tokens)
 
 
+class RepairOrContinue(Repair):
+    """Repair where the scorer says what is wrong. Shown a step with only a score, a model tends to
+    write it again, so there the chain goes on from before that step."""
+
+    async def treat(self, run: Run, flaws: Sequence[Flaw], round_number: int) -> list[Chain]:
+        told = [f if f.rejected and f.rejected.critique else Flaw(f.chain, f.kept) for f in flaws]
+        return await super().treat(run, told, round_number)
+
+
 @dataclass(frozen=True)
 class Continue(_FlawRefiner):
-    """A control with no feedback: the chain just goes on from before its flagged step."""
+    """With no feedback: the chain goes on from before its flagged step."""
 
     from_random_step: bool = False
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from coficot.errors import BudgetSpent, InputError
@@ -136,6 +137,11 @@ class Run:
 
     # Sampling
 
+    def limit_to(self, k: int) -> None:
+        """Lower `k`. A pair of replies is still judged once in each order."""
+        state, orders = self._state, 2 if self.prompts.task.swapped else 1
+        state.k = min(state.k, max(k, orders, state.drawn))
+
     async def sample(self, n: int) -> list[Chain]:
         """Draw `n` more chains into the pool, or as many as `k` and the budget allow.
 
@@ -209,6 +215,31 @@ class Run:
     @property
     def can_score_steps(self) -> bool:
         return self._scorers.steps is not None
+
+    @property
+    def default_scorers(self) -> frozenset[str]:
+        """Of `orm` and `prm`, those that lead to further calls although nobody named them."""
+        return self._scorers.defaults
+
+    @property
+    def scores_agreement(self) -> bool:
+        """Whether scores are free and telling enough to check even chains that agree."""
+        return self._scorers.scores_agreement
+
+    @property
+    def steps_rank_only(self) -> bool:
+        """Whether step scores only order steps, so that no threshold means anything."""
+        return self._scorers.steps_rank_only
+
+    @contextmanager
+    def without_scorers(self, chains: bool = False, steps: bool = False) -> Iterator[None]:
+        """Within this, the run has no scorer of chains, or none of steps."""
+        scorers = self._scorers
+        self._scorers = scorers.without(chains, steps)
+        try:
+            yield
+        finally:
+            self._scorers = scorers
 
     async def score(self, chains: Iterable[Chain] | None = None) -> list[Chain]:
         """The chains, by default the pool's, with outcome scores if there is a scorer."""

@@ -31,6 +31,14 @@ class Scorers:
     from_steps: StepAggregate | None = None
     """If given, a chain's score is this function of its steps' scores (Table 9, PRM-only)."""
     score_map: tuple[float, float] | None = None
+    defaults: frozenset[str] = frozenset()
+    """Of `orm` and `prm`, those that lead to further calls although nobody named them."""
+    steps_rank_only: bool = False
+    scores_agreement: bool = False
+
+    def without(self, chains: bool, steps: bool) -> "Scorers":
+        own = replace(self, outcome=None, from_steps=None) if chains else self
+        return replace(own, steps=None) if steps else own
 
     @property
     def scores_chains(self) -> bool:

@@ -12,6 +12,7 @@ from coficot.method.confidence import chance_of_winning, sample_value, support
 from coficot.method.voting import AGREEMENT_BONUS
 from coficot.records import Chain, StopReason
 
+EFFORTS = {"low": 7.0, "medium": 20.0, "high": 100.0}
 MOST_UNANSWERED = 8
 """So many chains without one answer point to a token limit or a format that more will not cure."""
 
@@ -45,8 +46,8 @@ def decide(rule: StoppingRule, progress: Progress) -> Decision:
 class ExpectedGain:
     """Ours: sample while a sample is expected to gain more accuracy than it costs."""
 
-    effort: float = 20.0
-    """How many samples a point of accuracy is worth."""
+    effort: float | str = "medium"
+    """How many samples a point of accuracy is worth, or one of `EFFORTS`."""
     confidence: float = 0.85
     """Stopping with the leader less sure than this is giving up, not settling."""
 
@@ -58,8 +59,9 @@ class ExpectedGain:
         top, runner_up, *_ = [*sorted(votes.values(), reverse=True), 0.0, 0.0]
         leader = max(votes, key=votes.__getitem__, default=None)
         evidence = max(drawn, sum(votes.values()))
+        effort = EFFORTS[self.effort] if isinstance(self.effort, str) else self.effort
         needed = _samples_needed(
-            top, runner_up, evidence, left, _members_to_join(progress, leader), self.effort
+            top, runner_up, evidence, left, _members_to_join(progress, leader), effort
         )
         if needed:
             return _wave_size(needed, progress)
@@ -144,6 +146,14 @@ class Doubling:
         drawn = len(progress.pool)
         top, _ = _top_two(progress.pool)
         return "settled" if drawn > 1 and top >= self.agreement * drawn else max(drawn, 2)
+
+
+@dataclass(frozen=True)
+class NeverStop:
+    """All k samples in one wave."""
+
+    def __call__(self, progress: Progress) -> Decision:
+        return progress.left or "all_sampled"
 
 
 def _top_two(pool: Sequence[Chain]) -> tuple[int, int]:

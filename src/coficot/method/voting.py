@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from math import fsum
+from typing import Literal
 
 from coficot.records import Chain, Vote
 
 Aggregator = Callable[[Sequence[Chain]], tuple[Vote, ...]]
 """A pool's answers, winner first."""
+Selection = Literal["weighted", "count", "best"]
 Merge = Callable[[Sequence[Chain], Sequence[Chain]], list[Chain]]
 """From a pool and its refined children to the next pool, of the same size."""
 
@@ -69,6 +71,13 @@ def majority_vote(pool: Sequence[Chain]) -> tuple[Vote, ...]:
 def best_chain(pool: Sequence[Chain]) -> tuple[Vote, ...]:
     """Best-of-k: the answer of the chain with the highest score."""
     return _vote(pool, max)
+
+
+AGGREGATORS: dict[Selection, Aggregator] = {
+    "weighted": weighted_vote,
+    "count": majority_vote,
+    "best": best_chain,
+}
 
 
 def _vote(

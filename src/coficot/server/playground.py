@@ -23,7 +23,7 @@ from coficot.server.protocols.adapter import Json
 from coficot.server.responder import Responder
 from coficot.server.telemetry.context import RequestContext
 from coficot.server.vote import Vote
-from coficot.solver.presets import STRATEGIES
+from coficot.solver.named_strategies import STRATEGIES
 
 LONGEST_ANSWER = 40
 
@@ -78,7 +78,7 @@ class Playground(Handler):
 
     async def vote(self, vote: Vote, responder: Responder) -> None:
         progress, method = self._watched[vote.context.id], vote.settings.method
-        lacks_steps = method.refine != "none" and not vote.question.prompts.asks_for_steps
+        lacks_steps = vote.settings.strategy.refines and not vote.question.prompts.asks_for_steps
         progress.send({"vote": {"strategy": method.strategy, "lacksSteps": lacks_steps}})
         trace = await vote.run()
         view = await asyncio.to_thread(viewer.payload, trace, paid=True)
@@ -102,13 +102,14 @@ class Playground(Handler):
         """The empty name is the server's own strategy."""
         settings = self._endpoint.catalog.default.settings
         try:
-            method = settings.override({"strategy": name} if name else {}).method
+            settings = settings.override({"strategy": name} if name else {})
         except InputError:  # It does not go with the operator's settings.
             return ""
+        method = settings.method
         about = escape(ABOUT.get(method.strategy, "The operator's own strategy."))
         # The page needs no key, so it does not name the operator's file.
         label = name or f"the server's ({method.strategy if method.strategy in ABOUT else 'own'})"
-        effort = " data-has-effort" * (method.stopping == "settled")
+        effort = " data-has-effort" * ("effort" in settings.strategy.parameters)
         return f'<option value="{name}" data-about="{about}"{effort}>{label}</option>'
 
 

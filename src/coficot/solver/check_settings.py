@@ -35,8 +35,7 @@ class CheckSettings(SettingsGroup):
     check_seconds: float = Field(default=10, gt=0, le=3600)
     """The longest that one check of one answer may take."""
     on_rejection: Literal["auto", "repair", "resample"] = "auto"
-    """What `adaptive` does about a rejected chain. `auto` takes whichever has fixed more for its
-    tokens so far."""
+    """What `adaptive` does about a rejected chain. `auto` repairs while the feedback is news."""
     hide_rejected: bool = False
     """A repair sees the feedback, but not the rejected reply."""
 

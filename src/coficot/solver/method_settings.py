@@ -1,29 +1,26 @@
-"""The method's flat settings. The defaults are the paper's, and a named strategy changes a few."""
+"""The settings that every strategy shares: sampling, scoring, and what counts as settled."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from coficot.config import SettingsGroup
 from coficot.method.prompts import Prompts
+from coficot.method.voting import Selection
 from coficot.records import Kind
+from coficot.solver.strategy_settings import Share
 
-Share = Annotated[float, Field(ge=0, le=1)]
-Weight = Annotated[float, Field(ge=0)]
-Rounds = Annotated[int, Field(ge=0, le=20)]
 Line = tuple[Annotated[float, Field(ge=0, le=1000)], Annotated[float, Field(ge=-1000, le=1000)]]
 
-EFFORTS = {"low": 7.0, "medium": 20.0, "high": 100.0}
 MOST_MEMBERS = 32
 
 
 class MethodSettings(SettingsGroup):
-    strategy: str = "paper"
-    """A built-in strategy, which sets defaults for the settings below, or your own as
-    `file.py:name` or `module:name`."""
+    strategy: str = "adaptive"
+    """A built-in one, or your own as `file.py:name`."""
 
-    # Stage 0: sampling
+    # Sampling
     k: int = Field(default=40, ge=1, le=1024)
     """Chains to sample; a cap for the strategies that stop early."""
     seed: int = 0
@@ -47,73 +44,8 @@ class MethodSettings(SettingsGroup):
     """[Members](panels.md) that answer in turn: models on the server, or names from `members`. In a
     replay, values of the samples' `source`."""
 
-    # When to stop sampling
-    stopping: Literal["never", "settled", "beta", "esc", "doubling"] = "never"
-    """The rule that ends sampling before `k`."""
-    effort: Literal["low", "medium", "high"] | Annotated[float, Field(gt=0, le=100_000)] = "medium"
-    """How many samples a point of accuracy is worth: 7, 20 and 100 for the three names."""
-    spare: int = Field(default=0, ge=0, le=1024)
-    """Chains that `adaptive` and `beta` start beyond those needed, and cancel when the vote
-    settles. 0 awaits whole waves."""
-    score_agreement: bool | None = None
-    """Score chains that agree too, and sample on if they score low. Unset: only with a probe, or
-    with a pool's recorded scores, which cost nothing more."""
-    beta_confidence: float = Field(default=0.95, gt=0.5, lt=1)
-    """`beta` stops when the top answer beats the runner-up with this probability."""
-    esc_window: int = Field(default=5, ge=1)
-    """`esc` stops when a window of this many samples agrees."""
-    doubling_agreement: Share = 0.75
-    """`doubling` stops when this share of the samples agrees."""
-
-    # Stage 1: triage
-    triage: bool = True
-    """Off: every question gets `hard_rounds`, with no early exit (Table 5)."""
-    metric_weights: tuple[Weight, Weight, Weight] = (1, 1, 1)
-    """Of confidence, reliability and complexity in Eq. 9. Zero drops a metric (Table 6)."""
-    synthesis: Literal["balanced", "pessimistic", "optimistic", "democratic"] = "balanced"
-    """How three labels become one (Table 8)."""
-    label_cuts: tuple[float, float] = (1.5, 2.5)
-    """Eq. 9's score is Medium from the first and Hard from the second."""
-    alpha: float = Field(default=2.0, gt=0, le=50)
-    """Eq. 3's scale."""
-    entropy_unit: Literal["nats", "bits"] = "nats"
-    """The base of Eq. 2's logarithm."""
-    confidence_cuts: tuple[Share, Share] = (0.3, 0.6)
-    """Eq. 4: Hard up to the first, Easy above the second."""
-    delta: float = Field(default=0.5, gt=0)
-    """Eq. 6's threshold."""
-    step_cuts: tuple[int, int] = (3, 4)
-    """Eq. 8's tertiles, in steps: Easy up to the first, Hard above the second."""
-    trust_consensus: bool = False
-    """Let a majority too large ever to reach `delta` be Easy, and a majority of one be Hard."""
-    exit_on_agreement: bool = False
-    """Also leave the loop when confidence and reliability are both Easy."""
-
-    # Stage 2: refinement
-    refine: Literal["repair", "continue", "cut", "resample", "rewrite", "none"] = "repair"
-    """What a flawed chain gives way to. `continue`, `cut` and `resample` are controls for `repair`,
-    and `none` drops the fine stage (Table 5)."""
-    medium_rounds: Rounds = 2
-    """Rounds of refinement for a Medium question."""
-    hard_rounds: Rounds = 3
-    """Rounds of refinement for a Hard question."""
-    step_threshold: Share = 0.5
-    """A step that scores under this is flagged."""
-    flagging: Literal["threshold", "weakest"] | None = None
-    """Unset: `weakest` for scorers with no natural 0.5 (token confidence, a probe)."""
-    weakest_share: Share = 0.5
-    """With `weakest`, the share of the pool, from the bottom, whose weakest steps are flagged."""
-    step_tokens: int = Field(default=128, ge=1)
-    """Tokens for a replacement step, or twice the rejected step's if that is more."""
-    one_call_repair: bool = False
-    """Write the new step and its tail in one call, which leaves the rejected step in view."""
-    max_repairs: int | None = Field(default=None, ge=1)
-    """Repair at most this many chains a round, and only those that can change the vote."""
-    merge: Literal["top_k", "better", "newer"] = "top_k"
-    """Keep the top k of parents and children (Eq. 12), or one chain of each parent and child."""
-
     # Scores and the final answer
-    selection: Literal["weighted", "count", "best"] = "weighted"
+    selection: Selection = "weighted"
     """The final answer has the most score, the most chains, or the best chain."""
     self_verify: bool = True
     """Behind a server and with no scorer named, use the model as its own verifier."""
@@ -156,13 +88,6 @@ class MethodSettings(SettingsGroup):
             raise ValueError(f"a panel has at most {MOST_MEMBERS} members")
         return names
 
-    @field_validator("label_cuts", "confidence_cuts", "step_cuts")
-    @classmethod
-    def _ascending(cls, cuts: tuple[float, float]) -> tuple[float, float]:
-        if cuts[0] > cuts[1]:
-            raise ValueError("the lower cut must come first")
-        return cuts
-
     @field_validator("answer_pattern")
     @classmethod
     def _compiles(cls, pattern: str | None) -> str | None:
@@ -171,21 +96,3 @@ class MethodSettings(SettingsGroup):
         except re.error as error:
             raise ValueError(f"it is not a regular expression ({error})") from error
         return pattern
-
-    @model_validator(mode="after")
-    def _has_a_metric(self) -> Self:
-        if not any(self.metric_weights):
-            raise ValueError("metric_weights are all zero; to drop the triage, set triage to false")
-        return self
-
-    @property
-    def effort_in_samples(self) -> float:
-        return EFFORTS[self.effort] if isinstance(self.effort, str) else self.effort
-
-    @property
-    def scores_chains(self) -> bool:
-        return self.selection != "count" or self.triage or self.scores_steps
-
-    @property
-    def scores_steps(self) -> bool:
-        return self.refine not in ("rewrite", "none")

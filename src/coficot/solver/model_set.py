@@ -14,11 +14,11 @@ from coficot.backends.probe import SHIPPED, Probe, ProbedGenerator
 from coficot.backends.remote import RemoteGenerator, ServerSettings
 from coficot.backends.rewards import outcome_model, step_model
 from coficot.errors import InputError
-from coficot.method.check_repair import RemedyRecord
 from coficot.method.protocols import Generator, ScorerCapabilities
 from coficot.method.token_scorers import ProbeScorer, TokenConfidence
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_settings import OtherModel, PanelMember, SameModel
+from coficot.solver.named_strategies import ChosenStrategy
 from coficot.solver.panel import LivePanel
 from coficot.solver.settings import Settings, panel_of
 
@@ -34,6 +34,11 @@ class ScorerChoice:
     """The scorers that the strategy will use."""
     method: MethodSettings
     """With the settings that depend on the scorers filled in."""
+    strategy: ChosenStrategy
+    defaults: frozenset[str]
+    """The roles whose scorers lead to further calls although nobody named them."""
+    of_chains: ScorerCapabilities
+    of_steps: ScorerCapabilities
 
 
 class ModelSet:
@@ -59,7 +64,6 @@ class ModelSet:
         self.judge = self._other(models.judge) if models.judge else self.writer
         self.stronger = self._other(models.escalate) if models.escalate else None
 
-        self.remedies = RemedyRecord()
         self.scorers: dict[ScorerRole, ScoringBackend] = {}
         """Reward models and the user's own. The built-in ones are made for each question."""
         self._add_scorer("orm")
@@ -91,7 +95,8 @@ class ModelSet:
         panel = await self.open_panel(settings)
         return panel.identities[panel.first] if panel else await self.writer.backend.open()
 
-    def choose_scorers(self, method: MethodSettings, probe_fits: bool = True) -> ScorerChoice:
+    def choose_scorers(self, settings: Settings, probe_fits: bool = True) -> ScorerChoice:
+        method, strategy = settings.method, settings.strategy
         orm, prm = self._name("orm", method, probe_fits), self._name("prm", method, probe_fits)
         if method.step_feedback == "self":
             prm = "self"
@@ -101,34 +106,34 @@ class ModelSet:
                 "pass for confidence; leave out `outcome_from`, or choose another `prm`."
             )
         # A PRM that the user chose ranks chains better than no scorer at all.
-        can_rank = self._is_chosen("prm") and prm != "rollouts"
+        can_rank = self.is_chosen("prm") and prm != "rollouts"
         from_steps = method.outcome_from == "steps" or (orm == "none" and can_rank)
         names: dict[ScorerRole, str] = {}
-        if method.scores_chains and not from_steps:
+        if settings.scores_chains and not from_steps:
             names["orm"] = orm
-        if method.scores_steps or (method.scores_chains and from_steps):
+        if strategy.scores_steps or (settings.scores_chains and from_steps):
             names["prm"] = prm
-        ranks_only = self._capabilities("prm", prm).ranks_only
-        resolved: dict[str, Any] = {
-            "outcome_from": "steps" if from_steps else "orm",
-            "flagging": method.flagging or ("weakest" if ranks_only else "threshold"),
-        }
-        if names.get("prm") == "rollouts" and orm == "none":
-            resolved["merge"] = "newer"  # With no scores, a repair would never displace a sample.
-        if method.score_agreement is None:
-            ranking = (
-                self._capabilities("prm", prm) if from_steps else self._capabilities("orm", orm)
-            )
-            resolved["score_agreement"] = ranking.scores_agreement
+        of_steps = self._capabilities("prm", prm)
+        resolved: dict[str, Any] = {"outcome_from": "steps" if from_steps else "orm"}
         if not probe_fits:
             # What was calibrated on the probe's scores says nothing of another scorer's.
-            with_probe = self.choose_scorers(method).names
+            with_probe = self.choose_scorers(settings).names
             if with_probe.get("prm" if from_steps else "orm") == "probe":
                 resolved |= {"score_map": None, "confidence_map": None}
-            if with_probe.get("prm") == "probe" and ranks_only:
-                resolved["flagging"] = "weakest"
-        used = {role: name for role, name in names.items() if name != "none"}
-        return ScorerChoice(used, method.model_copy(update=resolved))
+            if with_probe.get("prm") == "probe" and "flagging" in strategy.parameters:
+                strategy = strategy.changed(flagging=None)
+        is_default = {
+            "orm": orm == "self" and self.judge is self.writer and not from_steps,
+            "prm": not from_steps and method.step_feedback != "self",
+        }
+        return ScorerChoice(
+            names={role: name for role, name in names.items() if name != "none"},
+            method=method.model_copy(update=resolved),
+            strategy=strategy,
+            defaults=frozenset(r for r in names if is_default[r] and not self.is_chosen(r)),
+            of_chains=of_steps if from_steps else self._capabilities("orm", orm),
+            of_steps=of_steps,
+        )
 
     @property
     def has_python_objects(self) -> bool:
@@ -159,7 +164,7 @@ class ModelSet:
             return self.scorers[role].capabilities
         return _BUILT_IN.get(name, ScorerCapabilities())
 
-    def _is_chosen(self, role: ScorerRole) -> bool:
+    def is_chosen(self, role: ScorerRole) -> bool:
         return role in self.scorers or getattr(self._settings.models, role) not in ("auto", "none")
 
     def _name(self, role: ScorerRole, method: MethodSettings, probe_fits: bool) -> str:

@@ -3,12 +3,13 @@
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 from coficot.answers import timeout_excluding_loading
 from coficot.answers.declared import Schema
 from coficot.answers.reader import Extractor
 from coficot.backends.base import Identity
+from coficot.backends.budget import BudgetUse
 from coficot.backends.ledger import Ledger
 from coficot.backends.metering import LanguageModel, MeteredScorer
 from coficot.backends.retry import retries_reported
@@ -25,17 +26,17 @@ from coficot.method.run import Run
 from coficot.method.sampling import ChainWriter, ModelSampler
 from coficot.method.scoring import STEP_AGGREGATES, Scorers
 from coficot.method.state import RunState
-from coficot.method.stopping import ExpectedGain
 from coficot.method.strategies import Strategy
 from coficot.method.token_scorers import ProbeScorer, TokenConfidence
 from coficot.method.verifier import CritiqueVerifier, LogitVerifier
+from coficot.method.voting import AGGREGATORS
 from coficot.records import Answer, StopReason, Task, Trace
 from coficot.solver.answer_format import AnswerFormat
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_set import ModelSet, ScorerChoice, ScorerRole
 from coficot.solver.model_settings import VERIFIERS
 from coficot.solver.panel import LivePanel
-from coficot.solver.presets import AGGREGATORS, build_consensus, build_prompts, build_strategy
+from coficot.solver.presets import build_consensus, build_prompts
 from coficot.solver.settings import Settings
 from coficot.solver.trace_builder import TraceBuilder
 from coficot.solver.user_code import errors_explained
@@ -62,18 +63,23 @@ class QuestionRunner:
         model = panel.models[panel.first] if panel else self.models.writer
         identity = await model.backend.open()
         probe_off = self.probe_warning(identity)
-        choice = self.models.choose_scorers(self._method, probe_fits=not probe_off)
+        choice = self.models.choose_scorers(self._settings, probe_fits=not probe_off)
         sampler = self._sampler(panel, ledger)
         state = self._state(sampler)
         state.is_steered = choice.names.get("prm") == "rollouts"
-        if probe_off:
-            state.note(probe_off)
+        for warning in filter(None, (probe_off, self.ignored_warning(choice))):
+            state.note(warning)
         scorers = await self._scorers(choice, ledger, model)
 
         started = time.monotonic()
         with errors_explained(self.settings.code.values()):
-            stop = await self._run(state, choice.method, sampler, scorers, ledger)
+            stop = await self._run(state, choice, sampler, scorers, ledger)
         seconds = time.monotonic() - started
+        if ledger.refused and ledger.spent == BudgetUse():
+            raise InputError(
+                f"The budget is too small for any call; raise it, or lower max_tokens. "
+                f"{ledger.refused}"
+            )
         result = await self._checked(self._result(state), state)
         if panel:
             ledger.failed |= bool(panel.left_out)
@@ -138,11 +144,23 @@ class QuestionRunner:
         probe, mismatch = self.models.probe, None
         if not (probe or self.settings.models.probe):
             return None
-        if "probe" in self.models.choose_scorers(self._method).names.values():
+        if "probe" in self.models.choose_scorers(self.settings).names.values():
             only_embedded = "it reads only the embedded model"
             mismatch = probe.scope.mismatch(identity, self.prompts) if probe else only_embedded
             mismatch = "it cannot score a panel's chains" if self.settings.panel else mismatch
         return mismatch and f"The probe is switched off: {mismatch}."
+
+    def ignored_warning(self, choice: ScorerChoice) -> str | None:
+        """Which of the user's settings have no effect on this strategy."""
+        settings, used = self.settings, choice.names
+        named = [role for role in get_args(ScorerRole) if self.models.is_chosen(role)]
+        ignored = [*settings.strategy.ignored, *(role for role in named if role not in used)]
+        if settings.models.judge and not set(VERIFIERS) & set(used.values()):
+            ignored.append("judge")
+        if settings.strategy.parameters.get("stopping") != "settled":
+            ignored += sorted(settings.given.keys() & {"on_rejection", "hide_rejected"})
+        names = ", ".join(f"`{name}`" for name in ignored)
+        return f"The strategy {settings.method.strategy} ignores {names}." if ignored else None
 
     def _sampler(self, panel: LivePanel | None, ledger: Ledger) -> ModelSampler:
         if panel:
@@ -159,12 +177,12 @@ class QuestionRunner:
     async def _run(
         self,
         state: RunState,
-        method: MethodSettings,
+        choice: ScorerChoice,
         sampler: ModelSampler,
         scorers: Scorers,
         ledger: Ledger,
     ) -> StopReason:
-        limit = self.settings.budget.budget_seconds
+        method, limit = choice.method, self.settings.budget.budget_seconds
         run = Run(
             state,
             self.prompts,
@@ -180,7 +198,7 @@ class QuestionRunner:
         )
         try:
             async with timeout_excluding_loading(limit) as timer:
-                stop = await execute(self._strategy(state, method, sampler, ledger), run, state)
+                stop = await execute(self._strategy(state, choice, sampler, ledger), run, state)
                 if self.models.stronger and stop != "budget" and self._escalates(state):
                     chains = max(method.escalate_k, 2 if self.task.swapped else 1)
                     await escalate(run, state, self.writer(self.models.stronger, ledger), chains)
@@ -195,26 +213,25 @@ class QuestionRunner:
         return "budget"
 
     def _strategy(
-        self, state: RunState, method: MethodSettings, sampler: ModelSampler, ledger: Ledger
+        self, state: RunState, choice: ScorerChoice, sampler: ModelSampler, ledger: Ledger
     ) -> Strategy:
         """The user's or the named one, inside the stages that the answer's settings ask for."""
         own, answer = self.settings.code.get("strategy"), self.settings.answer
         declared, checks, checker = self._format.declared, self.settings.checks, self.checker
-        strategy: Strategy = own.value if own else build_strategy(method)
+        strategy, arguments = choice.strategy.bound, choice.strategy.arguments
         if (
             checker
             and (checker.checks or isinstance(declared, Schema))
-            and method.stopping == "settled"
+            and choice.strategy.parameters.get("stopping") == "settled"
         ):
             strategy = RepairOrResample(
                 state,
-                ExpectedGain(method.effort_in_samples, method.settled_confidence),
+                arguments["rule"],
                 otherwise=strategy,
-                record=self.models.remedies,
                 remedy="resample" if self.task.swapped else checks.on_rejection,
                 can_pass=checker.can_pass,
                 hides_rejected=checks.hide_rejected,
-                spare=method.spare,
+                spare=arguments.get("spare", 0),
             )
         if (checker and checker.checks) or not (answer.direct_first or (answer.direct and not own)):
             return strategy
@@ -226,7 +243,7 @@ class QuestionRunner:
             self._consensus,
             otherwise=strategy,
             has_probabilities=bool(declared and declared.candidates and can_weigh),
-            least_confidence=method.settled_confidence if answer.direct_first else None,
+            least_confidence=choice.method.settled_confidence if answer.direct_first else None,
         )
 
     def _result(self, state: RunState) -> Result:
@@ -258,7 +275,20 @@ class QuestionRunner:
         from_steps = (
             STEP_AGGREGATES[method.step_aggregate] if method.outcome_from == "steps" else None
         )
-        return Scorers(self.task, made.get("orm"), made.get("prm"), from_steps, method.score_map)
+        return Scorers(
+            self.task,
+            made.get("orm"),
+            made.get("prm"),
+            from_steps,
+            method.score_map,
+            choice.defaults,
+            steps_rank_only=choice.of_steps.ranks_only,
+            scores_agreement=choice.of_chains.scores_agreement,
+        )
+
+    @property
+    def _settings(self) -> Settings:
+        return replace(self.settings, method=self._method)
 
     @cached_property
     def _method(self) -> MethodSettings:

@@ -25,7 +25,14 @@ from coficot.solver.check_settings import CheckSettings
 from coficot.solver.config_file import layered, read_schema, read_text
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_settings import ModelSettings, PanelMember
-from coficot.solver.presets import DEFAULT_STRATEGY, STRATEGIES, with_preset
+from coficot.solver.named_strategies import (
+    DEFAULT_STRATEGY,
+    ONE_CHAIN,
+    SHARED,
+    STRATEGIES,
+    ChosenStrategy,
+)
+from coficot.solver.strategy_settings import MAY_BE_UNSET, StrategySettings
 from coficot.solver.user_code import UserCode, names_code
 
 G = TypeVar("G", bound=SettingsGroup)
@@ -35,6 +42,7 @@ GROUPS = (
     AnswerSettings,
     CheckSettings,
     MethodSettings,
+    StrategySettings,
     Budget,
     Prices,
     ServerSettings,
@@ -47,6 +55,7 @@ PER_QUESTION = frozenset(
         *AnswerSettings.model_fields,
         *CheckSettings.model_fields,
         *MethodSettings.model_fields,
+        *StrategySettings.model_fields,
         *Budget.model_fields,
     ]
 )
@@ -55,7 +64,8 @@ _OPTIONAL = frozenset(
     name
     for group in GROUPS
     for name, field in group.model_fields.items()
-    if type(None) in get_args(field.annotation) or name in TYPES
+    if name in (*TYPES, *MAY_BE_UNSET)
+    or (group is not StrategySettings and type(None) in get_args(field.annotation))
 )
 
 
@@ -67,6 +77,7 @@ class Settings:
     answer: AnswerSettings
     checks: CheckSettings
     method: MethodSettings
+    strategy: ChosenStrategy
     budget: Budget
     prices: Prices
     server: ServerSettings
@@ -83,7 +94,7 @@ class Settings:
             ),
             _answer(given),
             _checks(given),
-            _method(given),
+            *_method_and_strategy(given),
             group_of(Budget, given),
             group_of(Prices, given),
             group_of(ServerSettings, given),
@@ -100,6 +111,17 @@ class Settings:
     def reads_rows(self) -> bool:
         """Whether a check or some code sees `Task.row`, so that equal questions may differ."""
         return bool(self.checks.kind or self.code.keys() - {"labels", "schema", "extract"})
+
+    @property
+    def strategy_settings(self) -> StrategySettings:
+        """Those that the user gave, whether or not the strategy takes them."""
+        return group_of(StrategySettings, self.given)
+
+    @property
+    def scores_chains(self) -> bool:
+        """Whether the strategy may ask for outcome scores."""
+        triage = self.strategy.parameters.get("triage", False)
+        return self.method.selection != "count" or triage or self.strategy.scores_steps
 
     @property
     def panel(self) -> dict[str, PanelMember]:
@@ -133,7 +155,8 @@ class Settings:
         retyped = any(changes.get(name) is not None for name in TYPES)
         replaced = (*TYPES, "multi_label") if retyped else ()
         given = layered({k: v for k, v in self.given.items() if k not in replaced}, changes)
-        changed = replace(self, given=given, method=_method(given), budget=group_of(Budget, given))
+        (method, strategy), budget = _method_and_strategy(given), group_of(Budget, given)
+        changed = replace(self, given=given, method=method, strategy=strategy, budget=budget)
         if changes.keys() & AnswerSettings.model_fields.keys():
             changed = replace(changed, answer=_answer(given))
         if changes.keys() & CheckSettings.model_fields.keys():
@@ -183,6 +206,8 @@ def load_code(given: Mapping[str, Any]) -> dict[str, Any]:
             value = UserCode.load(value)
         elif not isinstance(value, str | os.PathLike | UserCode | None):
             value = UserCode.of(value)
+        if name == "strategy" and isinstance(value, UserCode):
+            value = next((own for own, known in STRATEGIES.items() if known is value.value), value)
         if isinstance(value, UserCode) or (name == "extract" and value is not None):
             fits, expected = _TAKES_CODE[name]
             if not (isinstance(value, UserCode) and fits(value.value)):
@@ -263,16 +288,18 @@ def _checks(given: Mapping[str, Any]) -> CheckSettings:
     )
 
 
-def _method(given: Mapping[str, Any]) -> MethodSettings:
-    strategy = given.get("strategy", DEFAULT_STRATEGY)
-    if isinstance(strategy, UserCode):
-        # A function called `vote` must not get that preset's settings.
-        return group_of(MethodSettings, {**with_preset("", dict(given)), "strategy": strategy.name})
-    strategy = strategy_named(strategy)
-    if "k" in given and "k" in STRATEGIES[strategy]:
-        # A bad k is an error even where the preset ignores it.
-        group_of(MethodSettings, {"k": given["k"]})
-    return group_of(MethodSettings, with_preset(strategy, dict(given)))
+def _method_and_strategy(given: Mapping[str, Any]) -> tuple[MethodSettings, ChosenStrategy]:
+    named = given.get("strategy", DEFAULT_STRATEGY)
+    is_code = isinstance(named, UserCode)
+    name = named.name if is_code else strategy_named(named)
+    method = group_of(MethodSettings, {**given, "strategy": name})
+    values = group_of(StrategySettings, given).model_dump(exclude_unset=True)
+    values |= {setting: getattr(method, setting) for setting in SHARED & given.keys()}
+    strategy = ChosenStrategy(named.value if is_code else STRATEGIES[name], values)
+    own = {setting: strategy.parameters[setting] for setting in SHARED & strategy.parameters.keys()}
+    if name in ONE_CHAIN and not is_code:
+        own["k"] = 1  # Whatever is given, so that one `k` can serve a whole comparison.
+    return method.model_copy(update=own), strategy
 
 
 def group_of(group: type[G], given: Mapping[str, Any]) -> G:

@@ -42,7 +42,8 @@ class TraceBuilder:
         ]
         stop = _stop_reason(stop, state, ledger)
         # Triage is not reached where the samples settle the question, which makes it Easy.
-        label: Label | None = "easy" if method.triage and stop == "settled" else None
+        triages = self.choice.strategy.parameters.get("triage")
+        label: Label | None = "easy" if triages and stop == "settled" else None
         return Trace(
             question=asked.task.question,
             kind=asked.declared.kind if asked.declared else asked.kind,
@@ -86,6 +87,7 @@ class TraceBuilder:
             **{str(role): name for role, name in self.choice.names.items()},
             **({"extract": extract.name} if extract else {}),
             **method.model_dump(mode="json", include=given, exclude_none=True),
+            **settings.strategy_settings.model_dump(mode="json", exclude_none=True),
             **settings.answer.shown,
             **settings.checks.shown,
             **settings.budget.model_dump(exclude_none=True),
@@ -111,7 +113,8 @@ def _closing_notes(
             "Sampling is greedy, so every chain would be the same: one was drawn, and it has "
             "no confidence. Raise the temperature for a vote."
         )
-    repaired = method.refine == "repair" and any(c.origin and not c.check for c in chains)
+    repairs = choice.strategy.parameters.get("refine") in ("auto", "repair")
+    repaired = repairs and any(c.origin and not c.check for c in chains)
     prm = choice.names.get("prm")
     if repaired and not method.repair_by_default and prm in BUILT_IN_SCORERS:
         yield (

@@ -18,8 +18,8 @@ from coficot.evaluation.calibration.platt_scaling import fit_confidence_map, fit
 from coficot.evaluation.calibration.probe_fit import fit_probe
 from coficot.evaluation.calibration.step_threshold_fits import fit_step_cuts, fit_step_threshold
 from coficot.files import atomic_write
+from coficot.method.stopping import EFFORTS
 from coficot.solver import config_file
-from coficot.solver.method_settings import EFFORTS
 
 CONFIG, PROBE, REPORT = "calibrated.toml", "probe.safetensors", "calibration.json"
 

@@ -2,12 +2,12 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from coficot.backends.probe import StateRecorder
-from coficot.batch.runner import ProgressDisplay
+from coficot.batch.runner import ProgressDisplay, RunStatus
 from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.work import Strategies, variants_of
 from coficot.batch.worker_pool import WorkerPool
@@ -17,7 +17,6 @@ from coficot.evaluation.data import Dataset
 from coficot.evaluation.evaluate import evaluate
 from coficot.solver import Settings
 from coficot.solver.model_set import ModelSet, embedded_model
-from coficot.solver.user_code import names_code
 
 
 async def sample_chains(
@@ -39,15 +38,26 @@ async def sample_chains(
     variants = variants_of(settings, _strategies(settings), seeds=1)
     shuffled = _shuffled(dataset, settings.method.seed)
     check_size(len({problem.question for problem in shuffled.problems}), dataset.name, "give more")
-    return (await evaluate([shuffled], out, workers, variants, cap, progress)).error
+    return (await evaluate([shuffled], out, workers, variants, cap, _OwnStrategies(progress))).error
+
+
+@dataclass(frozen=True)
+class _OwnStrategies:
+    """What the strategies that sample here ignore is nothing to the user, who did not name them."""
+
+    progress: ProgressDisplay
+
+    def begin(self, status: RunStatus) -> None:
+        self.progress.begin(status)
+
+    def note(self, text: str) -> None:
+        if not text.startswith("The strategy "):
+            self.progress.note(text)
 
 
 def uncalibrated(given: Mapping[str, Any]) -> dict[str, Any]:
     """The settings without an earlier calibration, since a new one is fitted on raw scores."""
     dropped = {"probe", "score_map", "confidence_map", "escalate"}
-    if names_code(given.get("strategy")):
-        # It may stop early, which would bias the chains. It has the settings of `paper`.
-        given = {**given, "strategy": "paper"}
     return {
         name: "confidence" if name in ("orm", "prm") and str(value).lower() == "probe" else value
         for name, value in given.items()
@@ -57,12 +67,16 @@ def uncalibrated(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _strategies(settings: Settings) -> Strategies:
     """All k chains, with the scores that the user's strategy would ask for, and no repairs."""
-    chains = {"stopping": "never", "triage": False, "refine": "none"}
-    choice = ModelSet(settings).choose_scorers(settings.method)
-    if not (choice.method.scores_steps and "prm" in choice.names):
+    method = settings.method
+    scorers = {"self_verify": method.self_verify, "repair_by_default": method.repair_by_default}
+    chains = {"strategy": "weighted-vote" if settings.scores_chains else "vote", **scorers}
+    prm = ModelSet(settings).choose_scorers(settings).names.get("prm")
+    if not (settings.strategy.scores_steps and prm):
         return {"chains": chains}
-    unrepaired = {"stopping": "never", "medium_rounds": 0, "hard_rounds": 0}
-    return {"chains": chains, "steps": {**unrepaired, "outcome_from": "steps"}}
+    # Ranking by steps has every chain's steps scored. `rollouts` has no threshold to fit.
+    ranking = {} if prm == "rollouts" else {"outcome_from": "steps"}
+    unrepaired = {"strategy": "paper", "medium_rounds": 0, "hard_rounds": 0}
+    return {"chains": chains, "steps": {**unrepaired, **scorers, **ranking}}
 
 
 def _shuffled(dataset: Dataset, seed: int) -> Dataset:

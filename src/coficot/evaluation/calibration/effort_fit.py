@@ -9,8 +9,8 @@ from coficot.evaluation.calibration.cross_validation import CannotFit, Fit, gain
 from coficot.evaluation.calibration.labelled_questions import FEWEST_QUESTIONS, CalibrationData
 from coficot.evaluation.calibration.platt_scaling import Predictions
 from coficot.evaluation.replay import RecordedQuestion, ReplayResult, ReplaySettings, replay
-from coficot.solver.method_settings import EFFORTS, MethodSettings
-from coficot.solver.presets import with_preset
+from coficot.method.stopping import EFFORTS
+from coficot.solver import Settings
 
 GRID = sorted({1.0, 2.0, 4.0, 10.0, 20.0, 30.0, 50.0, 200.0, 500.0, *EFFORTS.values()})
 FEWEST_CHAINS = 8
@@ -48,7 +48,7 @@ def shuffles_for(questions: int) -> int:
 async def replay_curves(data: CalibrationData, fitted: Mapping[str, Any]) -> list[EffortCurve]:
     """`fitted` are the settings found so far, which `adaptive` will run with."""
     k = data.method.k
-    if data.method.stopping != "never" or k < FEWEST_CHAINS:
+    if data.stops_early or k < FEWEST_CHAINS:
         raise CannotFit(
             f"It needs all of at least {FEWEST_CHAINS} chains a question; sample again with "
             f"--k {FEWEST_CHAINS} or more, and in `coficot eval` include `weighted-vote` or `vote`."
@@ -64,20 +64,24 @@ async def replay_curves(data: CalibrationData, fitted: Mapping[str, Any]) -> lis
             f"{len(questions)}; resume the run, without a budget."
         )
     shuffles = shuffles_for(len(questions))
-    given = {"k": k, "score_map": fitted.get("score_map"), "triage": False}
+    given = {"k": k, "score_map": fitted.get("score_map")}
     # As in a live run, chains that agree are scored only if the scorer is a probe.
     by_probe = "probe" in data.outcome_scorer.values()
     given["score_agreement"] = fitted.get("score_agreement", by_probe)
 
-    async def replayed(question: RecordedQuestion, **changes: Any) -> ReplayMeans:
-        method = MethodSettings(**with_preset("adaptive", given | changes))
-        settings = ReplaySettings(method, panel=data.panel)
+    def adaptive(**changes: Any) -> ReplaySettings:
+        settings = Settings.of(given | changes)
+        return ReplaySettings(settings.method, settings.strategy, panel=data.panel)
+
+    async def replayed(question: RecordedQuestion, settings: ReplaySettings) -> ReplayMeans:
         return ReplayMeans.of(await replay(question, settings, shuffles))
 
+    full_vote = adaptive(stopping="never")
+    efforts = {effort: adaptive(effort=effort) for effort in GRID}
     return [
         EffortCurve(
-            await replayed(question, stopping="never"),
-            {effort: await replayed(question, effort=effort) for effort in GRID},
+            await replayed(question, full_vote),
+            {effort: await replayed(question, own) for effort, own in efforts.items()},
         )
         for question in questions
     ]

@@ -48,7 +48,13 @@ def sampling_settings(data: CalibrationData) -> dict[str, Any]:
 def user_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     """The user's other settings, since a command takes only one config."""
     settings = Settings.of({name: v for name, v in given.items() if name not in _THIS_RUN_ONLY})
-    groups = (settings.models, settings.method, settings.budget, settings.prices)
+    groups = (
+        settings.models,
+        settings.method,
+        settings.strategy_settings,
+        settings.budget,
+        settings.prices,
+    )
     kept: dict[str, Any] = {}
     for group in (*groups, settings.server, settings.local, settings.rewards):
         own = group.model_dump(mode="json", exclude_unset=True, exclude_none=True)

@@ -10,6 +10,7 @@ from coficot.errors import InputError
 from coficot.evaluation.data import Problem
 from coficot.evaluation.manifest import Manifest
 from coficot.evaluation.store import StoredRun, open_run
+from coficot.method.flagging import Flagging
 from coficot.method.prompts import Prompts
 from coficot.method.token_scorers import TokenConfidence
 from coficot.records import Chain, Task
@@ -51,6 +52,8 @@ class CalibrationData:
     step_scorer: str | None
     panel: Mapping[str, PanelMember] = field(default_factory=dict)
     """Each member with the prices that it had."""
+    stops_early: bool = False
+    step_threshold: float = Flagging.threshold
 
 
 def check_size(questions: int, source: str, remedy: str) -> None:
@@ -86,7 +89,15 @@ async def read_examples(directory: Path) -> CalibrationData:
     method = _method(own, manifest.prompts)
     panel = {name: PanelMember(**member) for name, member in own.get("members", {}).items()}
     found = CalibrationData(
-        directory, manifest, method, [*examples.values()], outcome_scorer, step_scorer, panel
+        directory,
+        manifest,
+        method,
+        [*examples.values()],
+        outcome_scorer,
+        step_scorer,
+        panel,
+        _stops_early(own),
+        strategies[reviewer or label].get("step_threshold", Flagging.threshold),
     )
     return await _with_token_confidence(found)
 
@@ -107,7 +118,11 @@ async def rescored(
 
 
 def _preference(settings: Mapping[str, Any]) -> tuple[bool, int, bool, bool]:
-    return settings["stopping"] == "never", settings["k"], "orm" in settings, "prm" in settings
+    return not _stops_early(settings), settings["k"], "orm" in settings, "prm" in settings
+
+
+def _stops_early(settings: Mapping[str, Any]) -> bool:
+    return bool(settings.get("stopping", "never") != "never" or settings["strategy"] == "esc")
 
 
 def _read(run: StoredRun, label: str) -> tuple[dict[str, str], dict[str, LabelledQuestion]]:

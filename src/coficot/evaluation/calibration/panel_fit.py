@@ -15,9 +15,10 @@ from coficot.evaluation.calibration.labelled_questions import (
 )
 from coficot.evaluation.replay import RecordedQuestion, ReplaySettings, replay
 from coficot.evaluation.statistics import Estimate
-from coficot.solver.method_settings import EFFORTS, MethodSettings
+from coficot.method.stopping import EFFORTS
+from coficot.solver import Settings
 from coficot.solver.model_settings import PanelMember
-from coficot.solver.presets import build_members, with_preset
+from coficot.solver.presets import build_members
 
 WEIGHTS = (1.0, 0.5, 0.0)
 """A few hundred questions cannot tell finer ones apart. 0 leaves a member out."""
@@ -105,8 +106,10 @@ class _Search:
     async def outcomes(self, weights: Weights) -> list[_Outcome]:
         """Each question's, averaged over sample orders."""
         if weights not in self._known:
-            method = MethodSettings(**with_preset("adaptive", {"k": self._data.method.k}))
-            how = ReplaySettings(method, scores="none", panel=self.panel(weights))
+            adaptive = Settings.of({"k": self._data.method.k})
+            how = ReplaySettings(
+                adaptive.method, adaptive.strategy, scores="none", panel=self.panel(weights)
+            )
             self._known[weights] = [await self._outcome(own, how) for own in self._questions]
         return self._known[weights]
 
@@ -128,7 +131,7 @@ def _neighbours(weights: Weights) -> Iterator[Weights]:
 def _complete(data: CalibrationData) -> list[LabelledQuestion]:
     """The questions on which every member gave its equal share of the chains."""
     k, members = data.method.k, len(data.panel)
-    if data.method.stopping != "never" or k < 2 * members:
+    if data.stops_early or k < 2 * members:
         raise CannotFit(
             f"It needs all of at least 2 chains a member; sample again with --k {2 * members} or "
             "more, and in `coficot eval` include `weighted-vote` or `vote`."

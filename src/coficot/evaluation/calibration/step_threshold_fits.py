@@ -55,7 +55,7 @@ def fit_step_cuts(data: CalibrationData) -> Fit:
 
 def fit_step_threshold(data: CalibrationData) -> Fit:
     """No step has a label, but a wrong chain should have a flagged step, and a right one none."""
-    scorer, before = data.step_scorer, data.method.step_threshold
+    scorer, before = data.step_scorer, data.step_threshold
     if scorer is None:
         raise CannotFit("The run scored no steps; name a --prm, or use --strategy paper.")
     questions = [own for example in data.examples if (own := _lowest_scores(example))]

@@ -128,9 +128,14 @@ class StrategyComparison:
                 yield f"{name} is left out of {counted(absent, 'question')} with no samples of it."
         if len(self._sources) > 1 and (names := labels(not own.panel for own in compared)):
             yield f"With no --panel, all sources' samples count as one model's for {names}."
-        if names := labels(own.method.refine != "none" and not own.strategy for own in compared):
+        for label, own in self.strategies.items():
+            if ignored := ", ".join(f"`{name}`" for name in own.strategy.ignored):
+                yield f"The strategy {label} ignores {ignored}."
+        if names := labels(own.strategy.refines for own in compared):
             yield f"A pool cannot refine chains or score steps, so both are off for {names}."
-        weighing = [own.method.selection != "count" and not own.strategy for own in compared]
+        weighing = [
+            own.method.selection != "count" and own.strategy.is_built_in for own in compared
+        ]
         scored = [sums.spent["scored"] > 0 for sums in self._sums.values()]
         if names := labels(w and not s for w, s in zip(weighing, scored, strict=True)):
             yield f"With no scores, every chain counts alike for {names}."

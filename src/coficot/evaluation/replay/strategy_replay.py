@@ -5,7 +5,7 @@ import random
 from array import array
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
 from coficot.answers import matches
@@ -23,17 +23,17 @@ from coficot.method.run import Run
 from coficot.method.scoring import Scorers
 from coficot.method.state import RunState
 from coficot.method.strategies import Strategy
+from coficot.method.voting import AGGREGATORS
 from coficot.records import Chain, StopReason, Usage, Verdict
 from coficot.solver import Settings
 from coficot.solver.answer_settings import AnswerSettings
 from coficot.solver.method_settings import MOST_MEMBERS, MethodSettings
 from coficot.solver.model_settings import PanelMember
+from coficot.solver.named_strategies import ChosenStrategy
 from coficot.solver.presets import (
-    AGGREGATORS,
     build_consensus,
     build_members,
     build_prompts,
-    build_strategy,
 )
 
 Scores = Literal["auto", "confidence", "none"]
@@ -41,11 +41,10 @@ Scores = Literal["auto", "confidence", "none"]
 ByMember = dict[str | None, list[Chain]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ReplaySettings:
     method: MethodSettings
-    strategy: Strategy | None = None
-    """In place of the built-in one that `method` describes."""
+    strategy: ChosenStrategy
     scores: Scores = "auto"
     prompt_tokens: int | None = None
     """Unset: estimated from the question and the instructions."""
@@ -53,6 +52,12 @@ class ReplaySettings:
     answer: AnswerSettings = field(default_factory=AnswerSettings)
     panel: Mapping[str, PanelMember] = field(default_factory=dict)
     """By `source`. Empty: all the samples count as one model's."""
+
+    @cached_property
+    def bound(self) -> Strategy:
+        """With nothing to refine, a triage would only give a label that nobody reads."""
+        own = self.strategy
+        return (own.changed(triage=False) if own.is_built_in else own).bound
 
     @classmethod
     def of(cls, settings: Settings, prompt_tokens: int | None = None) -> "ReplaySettings":
@@ -68,13 +73,14 @@ class ReplaySettings:
                 f"A replay runs no checks; unset `{checks[0]}` (--set {checks[0]}=), or use `eval`."
             )
         # Whichever reward model a config names, the pool's scores stand for it.
-        orm, own = settings.models.orm, settings.code.get("strategy")
+        orm = settings.models.orm
         scores: Scores = (
             "confidence" if orm == "confidence" else "none" if orm == "none" else "auto"
         )
+        scores = scores if settings.scores_chains else "none"
         return cls(
             settings.method,
-            own.value if own else None,
+            settings.strategy,
             scores,
             prompt_tokens,
             settings.prices,
@@ -110,15 +116,9 @@ async def replay(
     """A result for each seeded order, or with no shuffles one for the recorded order."""
     method, task, chains = settings.method, question.task, question.chains
     recorded = settings.scores == "auto" and any(chain.score is not None for chain in chains)
-    scorer = (
-        _scorer(chains, recorded) if method.scores_chains and settings.scores != "none" else None
-    )
-    scorers = Scorers(task, scorer, score_map=method.score_map)
-    # With nothing to refine, a triage would only give a label that nobody reads.
-    changes = {"refine": "none", "triage": False}
-    if method.score_agreement is None:
-        changes["score_agreement"] = recorded
-    strategy = settings.strategy or build_strategy(method.model_copy(update=changes))
+    scorer = None if settings.scores == "none" else _scorer(chains, recorded)
+    scorers = Scorers(task, scorer, score_map=method.score_map, scores_agreement=recorded)
+    strategy = settings.bound
     prompts = build_prompts(method, task, task.kind or "text")
     prompt = prompts.prompt_tokens if settings.prompt_tokens is None else settings.prompt_tokens
     aggregate, prompt_cost = AGGREGATORS[method.selection], settings.prices.prompt_price * prompt
