@@ -99,6 +99,7 @@ class SolveOperation:
         shown = {
             **method.model_dump(mode="json", exclude={"seed"}),
             **choice.strategy.parameters,
+            **settings.strategy_settings.model_dump(mode="json", exclude_none=True),
             **settings.answer.shown,
             **settings.checks.model_dump(exclude_defaults=True),
             **settings.budget.model_dump(exclude_none=True),

@@ -14,8 +14,8 @@ from coficot.method.panel import Panel
 from coficot.method.prompts import PromptBuilder, extended
 from coficot.method.sampling import ChainWriter, PanelSampler
 from coficot.records import MemberSummary
+from coficot.solver.builders import build_members
 from coficot.solver.model_settings import PanelMember, SameModel
-from coficot.solver.presets import build_members
 from coficot.solver.settings import Settings
 
 OUTAGE_SECONDS = 30.0

@@ -32,11 +32,11 @@ from coficot.method.verifier import CritiqueVerifier, LogitVerifier
 from coficot.method.voting import AGGREGATORS
 from coficot.records import Answer, StopReason, Task, Trace
 from coficot.solver.answer_format import AnswerFormat
+from coficot.solver.builders import build_consensus, build_prompts
 from coficot.solver.method_settings import MethodSettings
 from coficot.solver.model_set import ModelSet, ScorerChoice, ScorerRole
 from coficot.solver.model_settings import VERIFIERS
 from coficot.solver.panel import LivePanel
-from coficot.solver.presets import build_consensus, build_prompts
 from coficot.solver.settings import Settings
 from coficot.solver.trace_builder import TraceBuilder
 from coficot.solver.user_code import errors_explained

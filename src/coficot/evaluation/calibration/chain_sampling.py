@@ -68,15 +68,18 @@ def uncalibrated(given: Mapping[str, Any]) -> dict[str, Any]:
 def _strategies(settings: Settings) -> Strategies:
     """All k chains, with the scores that the user's strategy would ask for, and no repairs."""
     method = settings.method
-    scorers = {"self_verify": method.self_verify, "repair_by_default": method.repair_by_default}
-    chains = {"strategy": "weighted-vote" if settings.scores_chains else "vote", **scorers}
+    shared = {
+        "stopping": "never",
+        **method.model_dump(include={"self_verify", "repair_by_default"}),
+    }
+    chains = {"strategy": "weighted-vote" if settings.scores_chains else "vote", **shared}
     prm = ModelSet(settings).choose_scorers(settings).names.get("prm")
     if not (settings.strategy.scores_steps and prm):
         return {"chains": chains}
     # Ranking by steps has every chain's steps scored. `rollouts` has no threshold to fit.
     ranking = {} if prm == "rollouts" else {"outcome_from": "steps"}
     unrepaired = {"strategy": "paper", "medium_rounds": 0, "hard_rounds": 0}
-    return {"chains": chains, "steps": {**unrepaired, **scorers, **ranking}}
+    return {"chains": chains, "steps": {**unrepaired, **shared, **ranking}}
 
 
 def _shuffled(dataset: Dataset, seed: int) -> Dataset:

@@ -17,8 +17,8 @@ from coficot.evaluation.replay import RecordedQuestion, ReplaySettings, replay
 from coficot.evaluation.statistics import Estimate
 from coficot.method.stopping import EFFORTS
 from coficot.solver import Settings
+from coficot.solver.builders import build_members
 from coficot.solver.model_settings import PanelMember
-from coficot.solver.presets import build_members
 
 WEIGHTS = (1.0, 0.5, 0.0)
 """A few hundred questions cannot tell finer ones apart. 0 leaves a member out."""

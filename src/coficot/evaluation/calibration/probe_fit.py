@@ -28,7 +28,7 @@ from coficot.evaluation.statistics import Estimate
 from coficot.method.token_scorers import ProbeScorer, TokenConfidence
 from coficot.method.voting import majority_vote
 from coficot.records import Chain
-from coficot.solver.presets import build_prompts
+from coficot.solver.builders import build_prompts
 
 C = 3e-4
 """The inverse of the ridge's strength. There are far more features than chains."""

@@ -27,14 +27,14 @@ from coficot.method.voting import AGGREGATORS
 from coficot.records import Chain, StopReason, Usage, Verdict
 from coficot.solver import Settings
 from coficot.solver.answer_settings import AnswerSettings
-from coficot.solver.method_settings import MOST_MEMBERS, MethodSettings
-from coficot.solver.model_settings import PanelMember
-from coficot.solver.named_strategies import ChosenStrategy
-from coficot.solver.presets import (
+from coficot.solver.builders import (
     build_consensus,
     build_members,
     build_prompts,
 )
+from coficot.solver.method_settings import MOST_MEMBERS, MethodSettings
+from coficot.solver.model_settings import PanelMember
+from coficot.solver.named_strategies import ChosenStrategy
 
 Scores = Literal["auto", "confidence", "none"]
 """`auto` is the recorded scores, or token confidence on a question that has none."""
