@@ -158,3 +158,20 @@ def test_a_row_of_totals_is_kept_and_pointed_out(run, server, tmp_path):
     (table := tmp_path / "in.csv").write_text("text,amount\nA fee,3\n,3\n")
     ran = run(table, "--prompt", "{text}: {amount}")
     assert len(ran.rows) == 2 and "in.csv, row 3. Remove any" in ran.summary["notes"][0]
+
+
+def test_a_placeholder_may_hold_a_line_break_and_quotes(run, tmp_path):
+    name = 'How was\nthe "Pro"?'
+    table = write_csv(tmp_path / "in.csv", [{name: "Ticket #0."}])
+    assert run(table, "--prompt", f"{{{name}}}").rows[0]["coficot_answer"] == "billing"
+
+
+def test_a_folders_file_that_cannot_be_read_fails_its_row(run, tmp_path):
+    (folder := tmp_path / "mail").mkdir()
+    (folder / "a.txt").write_text("Ticket #0, café.", "cp1252")
+    (folder / "b.pdf").write_text("No PDF")
+    rows = run(folder, "--encoding", "cp1252", status=1).rows
+    assert [(row["file"], row["text"], row["coficot_status"]) for row in rows] == [
+        ("a.txt", "Ticket #0, café.", "answered"),
+        ("b.pdf", "", "failed"),
+    ]

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,9 @@ Cells = Iterable[Mapping[str, object]]
 class FileSource:
     def __init__(self, path: Path, job: JobSettings, out: Path) -> None:
         self.path, self.name, self._job, self._out = path, path.name, job, out
-        self._saved: Spool[dict[Column, object]] = Spool()
-        self._columns: dict[Column, None] = {}
+        # By each column's number, as pickling the columns themselves would take most of the time.
+        self._saved: Spool[dict[int, object]] = Spool()
+        self._columns: dict[Column, int] = {}
         self._layout = Layout()
 
     @property
@@ -40,19 +42,33 @@ class FileSource:
         rows = read_columns(self.path, needed, sheet=self._job.sheet, encoding=self._job.encoding)
         for number, row in enumerate(rows, 1):
             check_fits(self._out, number, row)
-            self._saved.append(saved := dict(row.saved))
-            self._columns |= dict.fromkeys(saved)
+            self._saved.append({_number(self._columns, c): own for c, own in row.saved.items()})
             self._layout = row.layout
             yield row
 
     def with_cells(self, types: Types, cells: Cells) -> Table:
-        new = {name: Column(name) for name in types}
+        numbers = dict(self._columns)
+        new = {name: _number(numbers, Column(name)) for name in types}
         rows = Spool(
             saved | {new[name]: Untrusted(value) for name, value in own.items() if name in new}
             for saved, own in zip(self._saved, cells, strict=True)
         )
-        stated = {new[name]: own for name, own in types.items() if own}
-        return Table([*(self._columns | dict.fromkeys(new.values()))], rows, self._layout, stated)
+        stated = {Column(name): own for name, own in types.items() if own}
+        columns = list(numbers)
+        return Table(columns, _NamedRows(columns, rows), self._layout, stated)
+
+
+def _number(numbers: dict[Column, int], column: Column) -> int:
+    return numbers.setdefault(column, len(numbers))
+
+
+@dataclass(frozen=True)
+class _NamedRows:
+    columns: Sequence[Column]
+    rows: Iterable[Mapping[int, object]]
+
+    def __iter__(self) -> Iterator[dict[Column, object]]:
+        return ({self.columns[number]: own for number, own in row.items()} for row in self.rows)
 
 
 class DictsSource:

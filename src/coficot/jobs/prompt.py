@@ -13,7 +13,8 @@ from coficot.solver.settings import Settings
 from coficot.tables import Row, as_text, column_key, quote
 from coficot.tables.rows import DUPLICATE_COLUMN, encodable
 
-_PART = re.compile(r'\{\{|\}\}|\{([^{}"\n]+)\}|[{}]')
+# What starts with a quote is an example in JSON, and no column's name.
+_PART = re.compile(r'\{\{|\}\}|\{(?!\s*")([^{}]+)\}|[{}]')
 
 
 @dataclass(frozen=True)

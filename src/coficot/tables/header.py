@@ -61,7 +61,7 @@ class Header:
             return Row(own, self._label(cells), layout.separator == ";", layout, by_column)
 
         notes = (*layout.notes, *self._notes())
-        layout = replace(layout, notes=notes, rows_above=max(self.row - 1, 0))
+        layout = replace(layout, notes=notes)
         is_list = sum(map(bool, self.names)) == 1
         last, left_out = self.row, 0
         for number, cells, saved in records:

@@ -43,8 +43,6 @@ class Layout:
     """Whether it was CSV or TSV, in which nothing tells a text from a formula."""
     sheet: str | None = None
     arrow_schema: Any = None
-    rows_above: int = 0
-    """Titles and notes before the header."""
     notes: tuple[str, ...] = ()
     """What the user should be told of the reading. The last row's layout has them all."""
 

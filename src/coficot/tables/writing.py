@@ -105,8 +105,9 @@ def _write_tsv(file: BinaryIO, table: Table) -> None:
 def _write_delimited(file: BinaryIO, table: Table, separator: str) -> None:
     def text(value: object) -> str:
         """A text of a workbook or of JSON was no formula there, and must not become one."""
-        is_as_it_was = table.layout.delimited and not isinstance(value, Untrusted)
-        return _as_text(_plain(value) if is_as_it_was else defused(_plain(value)))
+        if table.layout.delimited and isinstance(value, str):
+            return value
+        return _as_text(defused(_plain(value)))
 
     line = io.StringIO()
     # The writer quotes a cell for the characters of its own line ending only, so it gets both.
