@@ -114,7 +114,7 @@ def test_a_workbook_keeps_its_values_and_number_formats(run, tmp_path):
         cell.number_format = number_format
     book.save(table := tmp_path / "in.xlsx")
 
-    written = load_workbook(run(table, out="out.xlsx").path).active
+    written = load_workbook(run(table, out="out.xlsx", status=1).path).active
     assert [cell.value for cell in written[2][:6]] == [
         7,
         0.12345,
@@ -124,7 +124,7 @@ def test_a_workbook_keeps_its_values_and_number_formats(run, tmp_path):
         "a note",
     ]
     assert [cell.number_format for cell in written[2][:3]] == ["000", "0%", "yyyy-mm-dd"]
-    first, second = run(table).rows
+    first, second = run(table, status=1).rows
     assert [first[name] for name in ("zip", "share", "day")] == ["007", "0.12345", "2026-03-01"]
     assert "spreadsheet error" in second["coficot_error"]
 
