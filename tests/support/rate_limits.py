@@ -48,11 +48,6 @@ class RateLimit:
             f"x-ratelimit-reset-{self.unit}": f"{self._seconds_until(0):.3f}s",
         }
 
-    def least_seconds(self, amount):
-        """How soon a client that knew the limit could have sent this much, evenly after the first
-        period's allowance."""
-        return (amount - self.limit) / self.limit * self.period
-
     def _advance(self, now):
         if self._first is None:
             self._first = self._now = now

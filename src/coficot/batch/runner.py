@@ -1,6 +1,7 @@
 """The batch runner: it hands inputs to workers, saves what they send, and decides when to stop."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -23,7 +24,7 @@ from coficot.batch.worker import (
 )
 from coficot.batch.worker_pool import WorkerPool
 from coficot.errors import BackendError, BudgetSpent, CoficotError, InputError
-from coficot.records import Call, Paid
+from coficot.records import Call, Paid, Waiting
 from coficot.solver.settings import Settings, load_code
 
 MOST_FAILURES = 10
@@ -49,6 +50,8 @@ class RunStatus:
     errors: int = 0
     rates: Mapping[str, float] = field(default_factory=dict)
     """Fractions that the caller wants shown, by name."""
+    waiting: str | None = None
+    """Why, if the batch is being held up."""
 
 
 class ProgressDisplay(Protocol):
@@ -120,6 +123,7 @@ class BatchRunner:
         """For each item under way, the part of the cap that reading its prompt can take."""
         self._most_readings = 0.0
         """The most that one item has cost, in readings of its prompt."""
+        self._noted: set[str] = set()
         self.infos = infos
         """One for each worker. They differ only in the servers' addresses."""
         self.stopped: CoficotError | None = None
@@ -222,13 +226,16 @@ class BatchRunner:
                     self._enforce_cap()
                 case ReplyReceived(key, reply):
                     store.save_reply(question, key, reply)
-                    state.failures = 0
+                    state.failures, batch.status.waiting = 0, None
+                case Waiting(reason):
+                    batch.status.waiting = reason
+                    self._note_once(reason)
                 case VariantFinished(variant, result):
                     key = self.infos[0].keys[variant.label, variant.seed]
                     store.save_result(input.key, key, result)
                     left.remove(variant)
                     if result.backend_error:
-                        self._count_failure(state, result.backend_error)
+                        self._count_failure(state, result.backend_error, result.is_fatal)
 
         for _ in range(MOST_LOSSES):
             try:
@@ -263,16 +270,22 @@ class BatchRunner:
         state.items -= 1
         self._item_ended.set()
 
-    def _count_failure(self, state: _WorkerState, error: str) -> None:
+    def _note_once(self, reason: str) -> None:
+        """A server's words on one limit differ from call to call in their numbers."""
+        if (kind := re.sub(r"\w*\d[\w.]*", "", reason)) not in self._noted:
+            self._noted.add(kind)
+            self._progress.note(reason)
+
+    def _count_failure(self, state: _WorkerState, error: str, is_fatal: bool) -> None:
         state.failures += 1
-        if state.failures < MOST_FAILURES or state.dropped:
+        if state.dropped or not (is_fatal or state.failures >= MOST_FAILURES):
             return
         state.dropped = True
         state.worker.halt()
         if all(other.dropped for other in self._workers):
+            when = "" if is_fatal else f" after {MOST_FAILURES} failures in a row"
             self.stopped = BackendError(
-                f"The run stopped after {MOST_FAILURES} failures in a row; the same command "
-                f"resumes it. {error}"
+                f"The run stopped{when}; the same command resumes it. {error}"
             )
         else:
             self._progress.note(f"One worker gets no more questions, as it keeps failing. {error}")

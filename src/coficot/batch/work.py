@@ -69,6 +69,8 @@ class WorkResult:
     error: str | None = None
     backend_error: str | None = None
     """A failure that the next input will probably meet too. It is not stored."""
+    is_fatal: bool = False
+    """Every input will meet the `backend_error`."""
 
 
 @dataclass(frozen=True, slots=True)

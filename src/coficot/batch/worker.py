@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Protocol
 
 from coficot.backends.base import Identity
 from coficot.backends.ledger import Ledger
+from coficot.backends.retry import patiently
 from coficot.batch.database import StoreError
 from coficot.batch.provenance import Provenance
 from coficot.batch.work import Input, Operation, Variant, VariantInfo, WorkItem, WorkResult
 from coficot.errors import BackendError, CoficotError, ProtocolError
-from coficot.records import Call, Event, Listener, Paid
+from coficot.records import Call, Event, Listener, Paid, Waiting
 from coficot.solver.model_set import ModelSet
 from coficot.solver.question_runner import QuestionRunner
 from coficot.solver.settings import Settings, load_code
@@ -32,7 +33,7 @@ class VariantFinished:
     result: WorkResult
 
 
-Message = Call | ReplyReceived | Paid | VariantFinished
+Message = Call | ReplyReceived | Paid | Waiting | VariantFinished
 Send = Callable[[Message], None]
 
 
@@ -98,7 +99,7 @@ class _ItemCallStore:
         return Ledger(question.settings.budget, self._listen, self)
 
     def _listen(self, event: Event) -> None:
-        if isinstance(event, Paid):
+        if isinstance(event, Paid | Waiting):
             self.send(event)
         if self.listener:
             self.listener(event)
@@ -130,7 +131,7 @@ class LocalWorker:
 
     async def work(self, item: WorkItem, send: Send) -> None:
         """The variants run one after another, so that no two pay for the same missing call."""
-        with suppress(_Halted):
+        with suppress(_Halted), patiently():
             for variant in item.variants:
                 store = _ItemCallStore(item.replies, send, lambda: not self._halted, self._listener)
                 send(VariantFinished(variant, await self._run(item.input, variant, store)))
@@ -145,12 +146,18 @@ class LocalWorker:
     async def _run(self, input: Input, variant: Variant, store: _ItemCallStore) -> WorkResult:
         try:
             question = self._question(input, variant)
-            return await self._operation.run(question, input, store.ledger(question))
+            ledger = store.ledger(question)
+            result = await self._operation.run(question, input, ledger)
+            if ledger.fatal:
+                return replace(result, backend_error=str(ledger.fatal), is_fatal=True)
+            return result
         except (StoreError, ProtocolError, _Halted):
             raise
+        except BackendError as error:
+            general = None if error.blames_request else str(error)
+            return WorkResult(error=str(error), backend_error=general, is_fatal=error.stops_run)
         except CoficotError as error:
-            general = isinstance(error, BackendError) and not error.blames_request
-            return WorkResult(error=str(error), backend_error=str(error) if general else None)
+            return WorkResult(error=str(error))
         except Exception as error:
             if self._listener or self._models.has_python_objects:
                 raise  # It may be the caller's own, who needs its traceback.

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from coficot.backends.remote import ServerSettings
 from coficot.batch.work import Operation
 from coficot.batch.worker import LocalWorker, Worker
 from coficot.errors import InputError, needs_extra
@@ -19,7 +20,7 @@ MOST_WORKERS = 256
 @dataclass(frozen=True, repr=False)
 class WorkerPool:
     settings: Sequence[Settings]
-    """Each worker's. They differ only in the server, and in their share of `concurrency`."""
+    """Each worker's. They differ only in the server, and in their share of the limits."""
     ray_address: str | None = None
     make_generator: Callable[[Settings], Awaitable[Generator]] | None = None
     """Builds a worker's main model, in place of the usual one. It does not work on Ray."""
@@ -52,7 +53,9 @@ class WorkerPool:
                 f"raise --concurrency to {size} or more."
             )
         shares = [len(range(index, concurrency, size)) for index in range(size)]
-        own = [_for_worker(servers[i % len(servers)], share) for i, share in enumerate(shares)]
+        own = [
+            _for_worker(servers[i % len(servers)], n, n / concurrency) for i, n in enumerate(shares)
+        ]
         return cls(own, ray_address)
 
     def with_settings(self, changes: Mapping[str, Any]) -> Self:
@@ -79,8 +82,25 @@ class WorkerPool:
             yield workers
 
 
-def _for_worker(settings: Settings, concurrency: int) -> Settings:
+def _for_worker(settings: Settings, concurrency: int, share: float) -> Settings:
     """The address and the key may have come from an environment that the worker lacks."""
     server = settings.server
     own = {"base_url": server.base_url, "api_key": server.api_key, "concurrency": concurrency}
-    return Settings.of({**settings.given, **own})
+    return Settings.of({**settings.given, **own, **(_limits(settings, share) if share < 1 else {})})
+
+
+def _limits(settings: Settings, share: float) -> dict[str, Any]:
+    """The settings that give a worker its share of each model's limits a minute."""
+
+    def shared(server: ServerSettings) -> dict[str, float]:
+        limits = server.model_dump(include={"requests_per_minute", "tokens_per_minute"})
+        return {name: limit * share for name, limit in limits.items() if limit}
+
+    models, changes = settings.models, dict[str, Any](shared(settings.server))
+    for role, other in (("judge", models.judge), ("escalate", models.escalate)):
+        if other and shared(other):
+            changes[role] = other.model_copy(update=shared(other))
+    if any(map(shared, models.members.values())):
+        members = models.members.items()
+        changes["members"] = {name: own.model_copy(update=shared(own)) for name, own in members}
+    return changes

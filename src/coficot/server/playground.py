@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, Response
 
 from coficot.backends.retry import retries_reported
 from coficot.errors import InputError
-from coficot.records import ChainWritten, Event, Paid, Retrying, RoundFinished, WaveStarted
+from coficot.records import ChainWritten, Event, Paid, Retrying, RoundFinished, Waiting, WaveStarted
 from coficot.report.display_names import ROLES
 from coficot.report.explanations import answer_of, retry_text
 from coficot.report.html import viewer
@@ -164,5 +164,7 @@ class _Progress:
                 self.send({"round": {"number": finished.number, "label": finished.triage.label}})
             case Retrying():
                 self.send({"retry": sanitize(for_clients(retry_text(event)))})
+            case Waiting(reason):
+                self.send({"retry": sanitize(for_clients(reason))})
             case Paid():
                 self.send({"paid": self.context.summary()})

@@ -93,4 +93,6 @@ class RunProgress:
             parts.append(f"up to {unconfirmed:,} more in lost calls")
         if status.errors:
             parts.append(f"{status.errors:,} failed")
+        if status.waiting and not self._ended.is_set():
+            parts.append(status.waiting)
         return " · ".join(parts)
