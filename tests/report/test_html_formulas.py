@@ -36,6 +36,13 @@ def test_tex_is_found_between_prices(source):
         "She pays $5 and he pays $10.",
         "From $5-$10, or $2+$3=$<<2+3=5>>5, which is 5$.",
         "It is 5$ here and 6$ there.",
+        "Шляпа стоит 90 $, а шарф — 20 $. Сколько всего?",
+        "A pen costs 5$, and a book costs 10$",
+        "R$ 50 - R$ 20, US$5+US$x, 90 $ + 10 $ = 100 $ and 5$-10$",
+        "$ 50 - $ 20",
+        "السعر 5$ والكتاب 10$ فقط",
+        "它是$5，书是$十",
+        r"\boxed{оплата_карты} \(الجواب هو\) \[see the notes\] $$ or even $$",
         r"Escaped: \$x\$.",
         "```\necho $a$b\n```",
         "=SUM($A$1:$B$2) or =SUM($A1:$B2), =$A1*$B1 and =SUM($A:$A)",
@@ -58,7 +65,7 @@ def test_a_percent_sign_starts_no_comment():
 
 
 @pytest.mark.parametrize(
-    "answer", [r"\frac{1}{2}", "x^2y", "4210_5", r"\log_2 x", r"5\text{ square feet}", r"\{a_1\}"]
+    "answer", [r"\frac{1}{2}", "x^2y", "4210_{5}", r"\log_2 x", r"5\text{ square feet}", r"\{a_1\}"]
 )
 def test_an_answer_needs_no_delimiters(answer):
     assert drawn(split_answer(answer)) == [answer]
@@ -66,7 +73,20 @@ def test_an_answer_needs_no_delimiters(answer):
 
 @pytest.mark.parametrize(
     "answer",
-    ["New York", "user_name", "id_2", '{"a_b": 1}', "{a_1}", "2^10", "e^(x+1)", "area is x^2"],
+    [
+        "P_1",
+        "оплата_карты",
+        "^_^",
+        "=SUM($A$1:$A$10)",
+        "New York",
+        "user_name",
+        "id_2",
+        '{"a_b": 1}',
+        "{a_1}",
+        "2^10",
+        "e^(x+1)",
+        "area is x^2",
+    ],
 )
 def test_an_answer_that_tex_would_garble_stays_text(answer):
     assert list(split_answer(answer)) == [answer]

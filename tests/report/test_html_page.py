@@ -1,14 +1,15 @@
 """The report, clicked through in a browser."""
 
+import json
 import re
 
 import pytest
 from playwright.sync_api import expect
 
 from coficot.evaluation.store import open_run
-from tests.report.html_pages import cells, listed
+from tests.report.html_pages import cell, cells, listed
 from tests.report.html_runs import coficot, gold, pupil, question
-from tests.support.mock_server import MockServer, error
+from tests.support.mock_server import MockServer, by_seed, error
 
 
 @pytest.fixture(scope="module")
@@ -221,3 +222,61 @@ def test_a_file_that_was_cut_short_says_so(page, report, tmp_path):
     expect(page.locator("#question")).to_contain_text("cut short")
     page.keyboard.press("k")
     expect(page.locator("#question h2")).to_have_text("Question q18")
+
+
+@pytest.mark.parametrize(
+    ("declared", "replies", "right"),
+    [
+        (
+            ("--labels", "a,b,c,d,e", "--multi-label"),
+            ['["a", "b", "c"]', '["a", "b", "d"]', '["a", "b", "e"]'],
+            '["a", "b"]',
+        ),
+        (
+            ("--schema", '{"type": "object"}'),
+            [json.dumps({name: int(name != odd) for name in "xyz"}) for odd in "xyz"],
+            '{"x": 1, "y": 1, "z": 1}',
+        ),
+    ],
+)
+def test_a_right_merge_of_wrong_samples_is_right_everywhere(
+    page, reported, declared, replies, right
+):
+    reply = by_seed(*(f"Answer: {reply}" for reply in replies))
+    rows = [{"id": "q", "question": "Which?", "answer": right}]
+    report = reported(rows, "--strategy", "vote", "--k", 3, *declared, reply=reply)
+    assert report.figures["vote"]["ceiling"] == report.figures["vote"]["accuracy"] == 1
+    page.goto(f"{report.url}#questions?question=q")
+    for place in ("#list", ".tabs", ".result", ".clusters tbody tr:first-child"):
+        expect(page.locator(place).get_by_role("img")).to_have_attribute("aria-label", "right")
+
+
+def test_a_capped_run_names_its_cap_and_a_failed_one_does_not(page, capped, uneven):
+    page.goto(capped.url)
+    expect(page.locator(".warning")).to_contain_text("reached --cap-tokens 6000")
+    expect(page.locator(".warning")).not_to_contain_text("the same")
+    page.goto(uneven.url)
+    expect(page.locator(".warning")).to_contain_text("Run the same coficot eval")
+
+
+def test_with_no_gold_the_repairs_that_changed_an_answer_can_be_listed(page, reported):
+    rows = [{"id": f"q{n}", "question": question(n)} for n in range(10, 20)]
+    page.goto(reported(rows, "--strategy", "paper", "--k", 8).url)
+    changed = cell(page, "chains", "paper", "Answer changed")
+    assert int(changed.inner_text()) > 0
+    changed.get_by_role("link").click()
+    assert 0 < listed(page).count() < len(rows)
+    listed(page).first.click()
+    before, after = page.locator(".repair[open] summary").first.locator(".answer").all()
+    assert before.inner_text() != after.inner_text()
+
+
+def test_a_link_to_a_chain_opens_the_same_round(page, report):
+    page.goto(f"{report.url}#questions?strategy=paper&event=repaired")
+    listed(page).first.click()
+    stayed = page.locator(".round").last.locator(".chip input[value^='0.']").first.input_value()
+    page.locator(".round").first.get_by_label(stayed).check()
+    page.reload()
+    expect(page.locator(".round").first.locator(".chain strong")).to_have_text(f"Chain {stayed}")
+    page.keyboard.press("j")
+    assert "round=" not in page.url

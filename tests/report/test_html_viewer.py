@@ -20,16 +20,23 @@ from coficot.records import (
     Vote,
 )
 from coficot.report.html import viewer
+from tests.support.browser import overflows
 
 A4_WIDTH = 718
 """In CSS pixels, inside margins of 1 cm."""
 
 
 def trace(chains, *rounds, **fields):
-    fields = {"answer": None, "stop": "budget", "usage": Bill(), "charged": Bill(), **fields}
+    fields = {
+        "kind": "text",
+        "answer": None,
+        "stop": "budget",
+        "usage": Bill(),
+        "charged": Bill(),
+        **fields,
+    }
     return Trace(
         question="Why?",
-        kind="text",
         strategy="paper",
         rounds=rounds,
         chains=tuple(chains),
@@ -127,20 +134,74 @@ def voted(*answers, **fields):
 @pytest.mark.parametrize(
     ("answers", "reason"),
     [
-        ("aaaaabcdefg", "one answer led clearly, with 5 of 11 chains against 1 for the next"),
+        ("aaaaabcdefg", "the answers were scattered, with 5 of 11 chains for the leader and 1"),
         ("aaaaabbbb", "the samples that were left would hardly have helped"),
     ],
 )
 def test_the_reason_for_giving_up_fits_the_vote(page, answers, reason):
     mount(page, voted(*answers, stop="hopeless"))
-    expect(page.locator(".result")).to_contain_text(f"Stopped: {reason}")
+    expect(page.locator(".result")).to_contain_text(f"It ended because {reason}")
 
 
-@pytest.mark.parametrize("text", [r"\(20% of 50 = 10\)", "user_name", "=SUM($A$1:$B$2)"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(r"\(20% of 50 = 10\)", "user_name", "=SUM($A$1:$A$10)", "оплата_карты", "P_1"),
+        *("90 $, а не 20 $", "5$, and a book costs 10$", "R$ 50 - R$ 20", "السعر 5$ والكتاب 10$"),
+        *("\u202bשלום!\u202c", "call \u2066+1 555\u2069 \u200fnow"),
+    ],
+)
 def test_text_that_looks_like_tex_is_shown_whole(page, text):
     mount(page, voted(text))
     expect(page.locator(".result .answer")).to_have_text(text, use_inner_text=True)
     expect(page.locator(".steps .prose")).to_have_text(f"It is {text}.", use_inner_text=True)
+
+
+@pytest.mark.parametrize("kind", ["label", "object", "sql"])
+@pytest.mark.parametrize("text", ["x^2", "$a$"])
+def test_a_declared_value_is_never_typeset(page, kind, text):
+    mount(page, voted(text, kind=kind))
+    expect(page.locator(".result .answer")).to_have_text(text, use_inner_text=True)
+    expect(page.locator("math")).to_have_count(0)
+
+
+def test_a_direction_mark_ends_with_its_text_and_reverses_no_letters(page):
+    mount(page, voted("\u202eabc\u202c \u2067d"))
+    assert page.locator(".result .answer").text_content() == "abc \u2067d\u2069"
+
+
+TERMS = " + ".join(f"{n}x^{{{n}}}" for n in range(1, 40))
+
+
+@pytest.mark.chromium_only
+@pytest.mark.parametrize(
+    ("opened", "media", "width"), [(360, "screen", 360), (1280, "print", A4_WIDTH)]
+)
+def test_a_long_formula_is_whole_on_a_phone_and_on_paper(page, opened, media, width):
+    sources = [
+        f"${TERMS}$",
+        f"$${TERMS}$$",
+        r"\[\frac{a+b+c+d+e+f+g+h+i+j+k+l+m}{2}\]",
+        rf"$\sqrt{{{TERMS}}}$",
+    ]
+    chain = Chain("0.0", tuple(map(Step, sources)), Answer(TERMS, "k"))
+    page.set_viewport_size({"width": opened, "height": 900})
+    mount(page, trace([chain], counted(0, [chain]), answer=TERMS))
+    page.set_viewport_size({"width": width, "height": 900})
+    page.emulate_media(media=media)
+    expect(page.locator(".steps li:has(math)")).to_have_count(3)
+    expect(page.locator(".steps li").last).to_contain_text(sources[-1], use_inner_text=True)
+    clipped = page.locator(".prose, .answer .rich").evaluate_all(
+        "(all) => all.filter((own) => own.scrollWidth > own.clientWidth + 1).length"
+    )
+    assert not clipped and not overflows(page)
+
+
+def test_direct_replies_that_did_not_decide_can_be_read(page):
+    pool = [answering("0.0", "late")]
+    mount(page, trace([answering("d.0", "lost"), *pool], counted(0, pool)))
+    page.locator("tr", has_text="direct replies").get_by_label("d.0").check()
+    expect(page.locator(".chain")).to_contain_text("It is lost.")
 
 
 @pytest.mark.parametrize("text", ["الجواب هو أربعة.", "Step 1: התשובה היא ארבע."])

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import httpx2
@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from coficot.server.playground import ABOUT
 from coficot.solver.named_strategies import STRATEGIES
-from tests.server.support import POEM, SUM, eventually, serving
+from tests.server.support import POEM, SUM, eventually, serving, user
 from tests.support.llama_server import llama_server
 from tests.support.mock_server import Http, Say, by_seed, error, in_turn
 
@@ -212,11 +212,19 @@ def test_the_headline_says_that_the_stronger_model_overruled_the_vote(proxy, pag
 def test_a_clear_lead_among_scattered_answers_gets_a_reason_that_fits(proxy, page):
     page.goto(proxy(answers(11, 12, 13, 14, 15, 16, 4)).url)
     ask(page, SUM)
-    expect(page.locator(".result")).to_contain_text("led clearly, with 5 of 11 chains against 1")
+    expect(page.locator(".result")).to_contain_text("scattered, with 5 of 11 chains for the leader")
+    expect(page.locator(".result")).not_to_contain_text(re.compile("Stopped|clearly"))
+
+
+def test_a_tie_of_scores_says_how_it_was_broken(proxy, page):
+    settings = {"strategy": "best-of-k", "k": 3, "orm": lambda question, chain: 0.5}
+    page.goto(proxy(answers(5, 4, 4), settings=settings).url)
+    ask(page, SUM)
+    expect(page.locator(".result")).to_contain_text("“4” was taken because it has more chains")
 
 
 def test_text_that_looks_like_tex_is_shown_whole(proxy, page):
-    text = r"So \(20% of 50 = 10\), user_name and =SUM($A$1:$B$2)."
+    text = r"So \(20% of 50 = 10\), 90 $, а не 20 $, user_name and =SUM($A$1:$B$2)."
     page.goto(proxy(by_seed(f"{text}\nThe answer is user_name")).url)
     page.get_by_label("Route").select_option("vote")
     ask(page, f"Which column? {text}")
@@ -363,8 +371,10 @@ def test_a_link_opens_a_stored_request_in_the_viewer(proxy, page, tmp_path):
     voted, passed = server.ask(), server.ask(f"{POEM} {MARKUP}")
     page.goto(f"{server.url}/?trace={voted.id}")
     page.get_by_label("API key").fill("open-sesame")
-    page.get_by_role("button", name="Open").click()
+    page.get_by_label("Question").fill(SUM)
+    page.get_by_label("API key").press("Enter")
     expect(page.locator("#trace")).to_contain_text("The answer is 4.")
+    assert f"{server.url}/playground" not in page.requested
     expect(page.locator(".result")).to_contain_text(f"Tokens{voted.usage.total_tokens}")
     page.get_by_label("stored request").fill(passed.coficot["id"])
     page.get_by_role("button", name="Open").click()
@@ -373,6 +383,90 @@ def test_a_link_opens_a_stored_request_in_the_viewer(proxy, page, tmp_path):
     expect(page.locator("#reply")).to_contain_text(MARKUP)
     assert page.locator("img").count() == 0
     forgive_failed_requests(page)
+
+
+def held(page, pattern):
+    """Requests to it wait, as on a slow link, until the test lets them go on."""
+    routes = []
+    page.route(pattern, lambda route: routes.append(route))
+
+    def release():
+        while not routes:
+            page.wait_for_timeout(20)
+        routes.pop().continue_()
+
+    return release
+
+
+def test_the_address_follows_the_result(proxy, page, tmp_path):
+    server = proxy(rules={"trace_store": tmp_path / "traces.db"})
+    page.goto(f"{server.url}/?trace={server.ask('What is 1 + 3?').id}")
+    status(page).to_contain_text("Voted on")
+    ask(page, SUM)
+    status(page).to_contain_text("Voted on")
+    assert (
+        "?trace=chatcmpl-" in page.url
+        and page.locator("#link a").evaluate("a => a.href") == page.url
+    )
+    page.reload()
+    expect(page.locator("#asked")).to_have_text(SUM)
+
+
+def test_with_no_store_there_is_no_link_and_an_old_one_is_dropped(proxy, page):
+    page.goto(f"{proxy().url}/?trace=old")
+    ask(page, SUM)
+    status(page).to_contain_text("Voted on")
+    assert "trace" not in page.url and page.locator("#link").is_hidden()
+    forgive_failed_requests(page)
+
+
+@pytest.mark.parametrize(
+    ("fault", "reply", "words"),
+    [
+        (None, CUT, "cut off by the token limit"),
+        (None, FILTERED, "filtered by the server"),
+        (error(500, "Out of memory"), FOUR, "It failed. The upstream server answered 500: Out of"),
+        ("cut", FOUR, "It failed. The upstream server did not finish its reply"),
+        ("hang", FOUR, "It was stopped, or its client left"),
+    ],
+)
+def test_a_stored_reply_that_is_not_whole_says_so(proxy, page, tmp_path, fault, reply, words):
+    server = proxy(by_seed(reply), faults=[fault], rules={"trace_store": tmp_path / "traces.db"})
+    with suppress(httpx2.ReadTimeout):
+        server.http.post(
+            "/v1/chat/completions",
+            json={"messages": user(POEM), "stream": fault == "cut"},
+            headers={"x-request-id": "mine"},
+            timeout=1 if fault == "hang" else PATIENCE,
+        )
+    eventually(lambda: server.http.get("/traces/mine").is_success)
+    page.goto(f"{server.url}/?trace=mine")
+    status(page).to_contain_text(words)
+
+
+def test_stop_before_the_server_has_answered_still_gets_the_bill(proxy, page):
+    page.goto(proxy(faults=["hang"]).url)
+    release = held(page, "**/playground")
+    ask(page, SUM)
+    page.get_by_role("button", name="Stop").click()
+    status(page).to_have_text("Stopping…")
+    release()
+    status(page).to_contain_text(re.compile("Stopped. (Paid: |Nothing was paid)"))
+
+
+def test_a_slow_open_does_not_join_a_later_answer(proxy, page, tmp_path):
+    server = proxy(rules={"trace_store": tmp_path / "traces.db"})
+    page.goto(server.url)
+    release = held(page, "**/traces/*")
+    page.get_by_label("stored request").fill(server.ask(POEM).coficot["id"])
+    page.get_by_role("button", name="Open").click()
+    ask(page, SUM)
+    status(page).to_contain_text("Voted on")
+    with page.expect_request_finished():
+        release()
+    page.wait_for_timeout(200)
+    expect(page.locator("#asked")).to_have_text(SUM)
+    expect(page.locator("#reply")).to_be_empty()
 
 
 def test_before_a_real_llama_server_the_bill_is_its_own_and_stop_frees_the_slots(page, tmp_path):

@@ -15,13 +15,13 @@ from coficot.batch.store import Store, open_store
 from coficot.batch.work import Variant
 from coficot.batch.worker import VariantFinished
 from coficot.batch.worker_pool import WorkerPool
-from coficot.errors import CoficotError
+from coficot.errors import BudgetSpent, CoficotError
 from coficot.evaluation.data import Dataset
 from coficot.evaluation.exports import export
 from coficot.evaluation.grading import EvalQuestion, graded_by_results, questions_of
 from coficot.evaluation.manifest import Manifest
 from coficot.evaluation.run_directories import directories_for
-from coficot.evaluation.store import read_manifest, save_gold_key, save_run
+from coficot.evaluation.store import read_manifest, save_cap, save_gold_key, save_run
 from coficot.evaluation.summary import Summary
 from coficot.solver import Settings
 
@@ -73,6 +73,8 @@ async def evaluate(
                 await runner.run(dataset.name, store, own, _RunningResults(progress).add)
                 if settings.checks.database or settings.checks.compare:
                     await _grade_by_results(store, own, settings)
+        for store in stores if isinstance(runner.stopped, BudgetSpent) else ():
+            save_cap(store, str(cap))
         summaries = [export(directory, pool=export_pool) for directory in directories]
     return EvalResult(directories, summaries, runner.stopped or _failures(summaries))
 

@@ -87,6 +87,7 @@ class Outcome:
             *(("chains", *refinement) for refinement in trace.refinements),
         ]
         for what, before, after, number in changes:
+            counts[f"{what}_changed"] += number * (before != after)
             if matches(before, gold_key) != (is_right := matches(after, gold_key)):
                 counts[f"{what}_{'fixed' if is_right else 'broken'}"] += number
         return +counts

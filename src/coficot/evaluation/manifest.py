@@ -35,6 +35,8 @@ class Manifest:
     setting `strategy` names the strategy behind the label."""
     prompts: Mapping[str, str] = field(default_factory=dict)
     """A strategy with prompts of its own has them among its settings."""
+    stopped_by_cap: str | None = None
+    """The cap as it was given, if the command ended by reaching it."""
 
     @classmethod
     def of(

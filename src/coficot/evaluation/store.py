@@ -4,7 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coficot.answers.gold import shown_matches
@@ -138,6 +138,14 @@ def save_run(
             "INSERT INTO arms VALUES (?, ?, ?, ?)",
             ((i, key, label, seed) for i, ((label, seed), key) in enumerate(variant_keys.items())),
         )
+
+
+def save_cap(store: Store, cap: str) -> None:
+    """Say that it stopped the run."""
+    if manifest := read_manifest(store):
+        with store.transaction() as connection:
+            blob = pack(replace(manifest, stopped_by_cap=cap))
+            connection.execute("REPLACE INTO meta VALUES ('manifest', ?)", [blob])
 
 
 def save_gold_key(store: Store, position: int, key: str) -> None:

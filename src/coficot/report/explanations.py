@@ -15,7 +15,7 @@ _FILTERED = re.compile(r"content filter|moderation refused")
 
 
 def stop_reason(trace: Trace) -> str:
-    """`hopeless` covers a close race, a clear lead among scattered answers, and no answer."""
+    """`hopeless` covers a close race, a lead among scattered answers, and no answer."""
     if trace.stop == "hopeless":
         first = trace.rounds[0]
         if not first.votes:
@@ -24,9 +24,11 @@ def stop_reason(trace: Trace) -> str:
         runner_up = max((len(vote.chains) for vote in first.votes[1:]), default=0)
         if top > 2 * max(runner_up, 1) and not trace.fields:
             return (
-                f"one answer led clearly, with {top} of {len(first.pool)} chains against "
-                f"{runner_up} for the next, so more samples were unlikely to change it"
+                f"the answers were scattered, with {top} of {len(first.pool)} chains for the "
+                f"leader and {runner_up} for the next, and more would hardly have changed that"
             )
+    if trace.stop == "settled" and trace.unsettled and not trace.escalated:
+        return STOP_REASONS["hopeless"]
     return STOP_REASONS[trace.stop]
 
 
@@ -36,7 +38,9 @@ def caveats(trace: Trace) -> Iterator[tuple[str, str]]:
         yield _escalation(trace)
     if _is_tie(trace):
         one, other = (_quoted(vote.answer) for vote in trace.votes[:2])
-        yield "Tie", f"{one} and {other} have equal weight, and the first was taken."
+        more, fewer = (len(vote.chains) for vote in trace.votes[:2])
+        why = f"it has more chains, {more} against {fewer}" if more > fewer else "it came first"
+        yield "Tie", f"{one} and {other} have equal weight; {one} was taken because {why}."
     elif trace.unsettled and trace.answer is not None and not trace.escalated:
         if trace.confidence is None:
             yield "Unsettled", "no confidence can be given for this answer."
@@ -82,7 +86,7 @@ def _is_tie(trace: Trace) -> bool:
     if len(trace.votes) < 2 or merged or trace.confidence_of == "passed_check":
         return False
     first, second, *_ = trace.votes
-    return math.isclose(first.weight, second.weight) and len(first.chains) == len(second.chains)
+    return math.isclose(first.weight, second.weight)
 
 
 def _quoted(answer: str) -> str:

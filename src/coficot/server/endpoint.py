@@ -84,6 +84,7 @@ class Endpoint:
             self.recorder.end(context, CLIENT_LEFT, "client_left")
         except (Exception, asyncio.CancelledError) as cause:
             error = _api_error(cause, context)
+            context.error = error.message
             self.recorder.end(context, error.status, error.code or "invalid_request")
             await responder.send_error(error)
         else:

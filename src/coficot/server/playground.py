@@ -1,6 +1,7 @@
 """The page at `/`, and the stream that lets it watch a request. Neither is a public interface."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cached_property
@@ -47,6 +48,7 @@ class Playground(Handler):
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._watched: dict[str, _Progress] = {}
+        self._ended: deque[str] = deque(maxlen=1000)
 
     def page(self, request: Request) -> HTMLResponse:
         html, policy = self._page
@@ -56,6 +58,8 @@ class Playground(Handler):
         """Hanging up stops a request too, but then the page cannot be told what it cost."""
         caller = self._endpoint.admission.authenticate(request.headers)
         progress = self._watched.get(request.path_params["id"])
+        if request.path_params["id"] in self._ended:  # Its result is on its way to the page.
+            return Response(status_code=204)
         if progress is None or progress.context.caller != caller:
             raise ApiError("None of your running requests has this id.", 404)
         if not progress.deadline.expired():
@@ -65,12 +69,14 @@ class Playground(Handler):
     @asynccontextmanager
     async def around(self, context: RequestContext, responder: Responder) -> AsyncIterator[None]:
         progress = self._watched[context.id] = _Progress(context, responder)
+        progress.send({"started": context.id, "isKept": bool(self._endpoint.recorder.store)})
         try:
             async with progress.streaming():
                 try:
                     yield
                 finally:
                     del self._watched[context.id]
+                    self._ended.append(context.id)
         except TimeoutError:
             if not progress.deadline.expired():
                 raise
@@ -125,7 +131,6 @@ class _Progress:
     @asynccontextmanager
     async def streaming(self) -> AsyncIterator[None]:
         self.context.listener = self._hear
-        self.send({"started": self.context.id})
         sender = asyncio.create_task(self._send_waiting())
         try:
             with retries_reported(self._hear):

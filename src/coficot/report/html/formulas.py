@@ -26,7 +26,6 @@ _OPENING = re.compile(
 _CLOSING = {"$": "$", "$$": "$$", "\\(": "\\)", "\\[": "\\]"}
 _DOLLAR = re.compile(r"(?<!\\)\$")
 _BRACE = re.compile(r"\\.|[{}]")
-_MARKUP = re.compile(r"[\\^_]")
 _PRICE = re.compile(r"\.?\d|<<")
 _PROSE = re.compile(r"[ /][A-Za-z]{2}|[-+*/=(]$")
 """What lies between two prices holds a word, or ends in a dangling sign."""
@@ -35,8 +34,15 @@ _LEADS_ON = re.compile(r"(?:[-+*/=(:,;&|.\s]|(?<![\\A-Za-z])[A-Za-z]{3,40})\Z")
 _COMMANDS = re.compile(
     r"\\(?:text\w{0,6}|mbox|math\w{2,4}|operatorname|begin|end)\{[^{}]*\}|\\(?:[a-zA-Z]+|.)"
 )
-_GARBLED = re.compile(r"%\s*[A-Za-z]{2}|[A-Za-z]{2}_[A-Za-z]{2}")
-"""TeX would drop the words after a `%`, and make a subscript of a name such as `user_name`."""
+_GARBLED = re.compile(
+    r"%\s*[A-Za-z]{2}|[A-Za-z]{2}_[A-Za-z]{2}|[a-z]{3}[.,;:?]? +\w|\w[.,;:?]? +[A-Za-z][a-z]{2}"
+    r"|[^\W\d\x00-\xbf\u0370-\u03ff\u2070-\u214f\u3040-\u9fff]|[\u0370-\u03ff]{3}"
+)
+"""TeX would drop the words after a `%` and the spaces between words, make a subscript of a name
+such as `user_name`, and set other scripts' letters one by one, from the left."""
+_CJK = re.compile(r"[\u3000-\u9fff]")
+_AFTER_AMOUNT = re.compile(r"\d[^\S\n]?\Z")
+_SURELY_TEX = re.compile(r"\\[A-Za-z{]|[\w)}]\^[\w{]|_\{")
 _NOT_BARE_TEX = re.compile(
     r"""\A\{|["`$#]|[A-Za-z]{4}|[A-Za-z]{2} [A-Za-z]|[A-Za-z]{2}_|_[A-Za-z]{2}|[_^](?:\d\d|[-(])"""
 )
@@ -66,7 +72,7 @@ def split(text: str) -> Iterator[str | Formula]:
         start, at = opening.span()
         if opening[0] == "```":
             at = max(text.find("```", at) + 3, at)
-        elif found := _formula_at(text[start : start + LONGEST_FORMULA], opening[0]):
+        elif found := _formula_at(text, start, opening[0]):
             source, tex, block = found
             at = start + len(source)
             if mathml := _convert(tex, block):
@@ -79,8 +85,8 @@ def split(text: str) -> Iterator[str | Formula]:
 
 
 def split_answer(text: str) -> Iterator[str | Formula]:
-    """An extracted answer has lost its delimiters."""
-    bare = _MARKUP.search(text) and len(text) <= LONGEST_FORMULA
+    """An extracted answer has lost its delimiters. With only a `_`, it may be a name like `P_1`."""
+    bare = _SURELY_TEX.search(text) and len(text) <= LONGEST_FORMULA
     if (
         bare
         and not _NOT_BARE_TEX.search(_without_commands(text))
@@ -90,8 +96,9 @@ def split_answer(text: str) -> Iterator[str | Formula]:
     return split(text)
 
 
-def _formula_at(text: str, opening: str) -> tuple[str, str, bool] | None:
-    """The source that `text` starts with, its TeX, and whether it stands on a line of its own."""
+def _formula_at(whole: str, start: int, opening: str) -> tuple[str, str, bool] | None:
+    """The source that starts there, its TeX, and whether it stands on a line of its own."""
+    before, text = whole[max(start - 2, 0) : start], whole[start : start + LONGEST_FORMULA]
     if opening == "\\boxed{":
         source = text[: _end_of_group(text[:LONGEST_BARE_BOX])]
         return (source, source, False) if source else None
@@ -100,7 +107,7 @@ def _formula_at(text: str, opening: str) -> tuple[str, str, bool] | None:
         return (body + closing, body + closing, True) if closing else None
     if opening == "$":
         dollar = _DOLLAR.search(text, 1)
-        if dollar and _is_mathematics(text[1 : dollar.start()], text[dollar.end() :][:1]):
+        if dollar and _is_mathematics(before, text[1 : dollar.start()], text[dollar.end() :][:2]):
             return text[: dollar.end()], text[1 : dollar.start()], False
     elif opening in _CLOSING:
         tex, closing, _ = text[len(opening) :].partition(_CLOSING[opening])
@@ -109,18 +116,27 @@ def _formula_at(text: str, opening: str) -> tuple[str, str, bool] | None:
     return None
 
 
-def _is_mathematics(inside: str, following: str) -> bool:
+def _is_mathematics(before: str, inside: str, after: str) -> bool:
     """Prices, cells and variables have dollars too, so a pair must earn its reading as TeX."""
+    following = after[:1]
     if not inside.strip() or "\n\n" in inside or following.isdigit():
         return False
     if (following.isalpha() or following in ("{", "_")) and _LEADS_ON.search(inside):
         return False
     if _PRICE.match(inside) and inside[-1].isspace():
         return False
-    if _MARKUP.search(inside):
+    if _SURELY_TEX.search(inside) or inside.startswith("^"):
         return True
-    padded = inside != inside.strip()
-    return not ((padded or _PRICE.match(inside)) and _PROSE.search(inside.rstrip()))
+    is_currency = before[-1:].isascii() and before[-1:].isalnum()  # As in `R$` and `5$`.
+    if is_currency or "\n" in inside or _CJK.search(inside):
+        return False
+    if inside != inside.strip():
+        is_even = inside[0].isspace() and inside[-1].isspace()
+        by_amount = _AFTER_AMOUNT.search(before) or after.strip().isdigit()
+        return is_even and not by_amount and not _PROSE.search(inside.rstrip())
+    if _AFTER_AMOUNT.search(before) and not inside[0].isalnum():
+        return False
+    return not (_PRICE.match(inside) and _PROSE.search(inside))
 
 
 def _without_commands(tex: str) -> str:

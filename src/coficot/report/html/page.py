@@ -1,6 +1,7 @@
 """A run or a trace as one HTML file. A run's figures are plain markup, and need no script."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -42,6 +43,7 @@ def write(run: StoredRun, path: Path) -> None:
         charts=dict(_charts(summary, families)),
         baseline=_baseline(summary, manifest),
         routes=difficulty_breakdown.routes(run.rows()),
+        changes=_counts(run),
         index=index,
         parcels=questions.parcels(run),
     )
@@ -73,6 +75,15 @@ def write_page(
         # The policy holds hashes of the script and the style, so no line ending may change.
         with partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
             file.writelines(_templates().get_template(template).generate(values))
+
+
+def _counts(run: StoredRun) -> dict[str, Counter[str]]:
+    """By strategy. The summary has only those that need a gold answer."""
+    counts = {name: Counter[str]() for name in run.manifest.strategies}
+    for row in run.rows():
+        for outcome in row.outcomes:
+            counts[outcome.strategy].update(outcome.counts(row.gold_key))
+    return counts
 
 
 def _baseline(summary: Summary, manifest: Manifest) -> str | None:

@@ -12,7 +12,7 @@ from itertools import groupby, product
 
 from coficot.answers import matches
 from coficot.evaluation.store import QuestionOutcomes, Result, StoredRun
-from coficot.report.html.viewer import Json, Payload
+from coficot.report.html.viewer import Json, Payload, is_declared
 from coficot.report.sanitize import sanitize
 
 
@@ -51,7 +51,9 @@ def index(run: StoredRun) -> Json:
 def parcels(run: StoredRun) -> Iterator[str]:
     """Of each question that was tried, as base64 of gzip of JSON, which browsers can unpack."""
     for problem, group in groupby(run.results(), key=lambda result: result.problem):
-        results, payload = list(group), Payload()
+        results = list(group)
+        traces = [result.trace for result in results if result.trace]
+        payload = Payload(typesets=bool(traces) and not any(map(is_declared, traces)))
         parcel = {
             "question": payload.text(problem.question),
             "gold": payload.answer(problem.answer),
@@ -59,7 +61,7 @@ def parcels(run: StoredRun) -> Iterator[str]:
             "errors": [
                 None if result.trace else sanitize(result.error or "") for result in results
             ],
-            **payload.of(result.trace for result in results if result.trace),
+            **payload.of(traces),
         }
         packed = gzip.compress(json.dumps(parcel, separators=(",", ":")).encode(), 6, mtime=0)
         yield base64.b64encode(packed).decode()
@@ -68,8 +70,10 @@ def parcels(run: StoredRun) -> Iterator[str]:
 def _right_keys(results: list[Result]) -> list[str] | None:
     if (gold_key := results[0].gold_key) is None:
         return None
-    chains = (chain for result in results if result.trace for chain in result.trace.chains)
-    keys = {chain.answer.key for chain in chains if chain.answer}
+    traces = [result.trace for result in results if result.trace]
+    keys = {chain.answer.key for trace in traces for chain in trace.chains if chain.answer}
+    # A merged object or list may be no chain's own.
+    keys |= {vote.key for trace in traces for own in trace.rounds for vote in own.votes}
     return sorted(key for key in keys if matches(key, gold_key))
 
 

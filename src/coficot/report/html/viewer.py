@@ -5,8 +5,9 @@ Put `style()` and `script()` in the page, inline or as files; `policy()` allows 
     coficot.draw(element, payload)    // `payload(trace)`, sent as JSON; replaces the children
 
 A third argument may give `index` (which of the payload's traces, 0 by default), `rightKeys` (the
-answer keys to mark as right), `question: false` (the page shows the question itself), `chain` (the
-id of the chain to open, in place of the best) and `onChain` (told the id when a person opens one).
+answer keys to mark as right), `isRight` (the result's own grade), `question: false` (the page shows
+the question itself), `chain` (the id of the chain to open, in place of the best), `round` (where,
+if not in the last that has it) and `onChain` (told those two when a person opens one).
 
 The script defines one global, `coficot`, makes no request and never treats text as markup. Pages
 may also use `coficot.h(tag, attributes, ...children)` to build elements, and the colours and the
@@ -19,12 +20,12 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from importlib.resources import files
-from typing import Any
+from typing import Any, get_args
 
-from coficot.records import FREE, Chain, Round, Trace
+from coficot.records import FREE, Chain, DeclaredKind, Round, Trace
 from coficot.report.display_names import CONFIDENCE_OF, ROLES
 from coficot.report.explanations import caveats, stop_reason
 from coficot.report.html import formulas
@@ -51,7 +52,12 @@ def payload(*traces: Trace, paid: bool = False) -> Json:
 
     With `paid`, the usage is what was paid. Without, it is what each strategy would use alone.
     """
-    return Payload(paid).of(traces)
+    return Payload(paid, typesets=not any(map(is_declared, traces))).of(traces)
+
+
+def is_declared(trace: Trace) -> bool:
+    """Labels, objects and code are exact to the character, and so are the rows they come from."""
+    return trace.kind in get_args(DeclaredKind)
 
 
 def policy(scripts: Iterable[str], styles: Iterable[str]) -> str:
@@ -81,8 +87,8 @@ def bundle(*names: str, exports: str = "") -> str:
 class Payload:
     """Traces refer to chains, chains to texts and texts to formulas, each by its index."""
 
-    def __init__(self, paid: bool = False) -> None:
-        self._paid = paid
+    def __init__(self, paid: bool = False, typesets: bool = True) -> None:
+        self._paid, self._typesets = paid, typesets
         self._formulas: dict[formulas.Formula, int] = {}
         self._texts: dict[tuple[str | int, ...], int] = {}
         self._seen: dict[str, int] = {}
@@ -99,14 +105,14 @@ class Payload:
     def text(self, text: str) -> int:
         if text not in self._seen:
             shown = _STEP_IN_ARABIC_OR_HEBREW.sub("\N{RIGHT-TO-LEFT MARK}", sanitize(text.strip()))
-            self._seen[text] = self._add(formulas.split(shown))
+            self._seen[text] = self._add(shown, formulas.split)
         return self._seen[text]
 
     def answer(self, text: str | None) -> int | None:
-        return None if text is None else self._add(formulas.split_answer(sanitize(text)))
+        return None if text is None else self._add(sanitize(text), formulas.split_answer)
 
-    def _add(self, pieces: Iterator[str | formulas.Formula]) -> int:
-        known = self._formulas
+    def _add(self, whole: str, split: Callable[[str], Iterable[str | formulas.Formula]]) -> int:
+        known, pieces = self._formulas, split(whole) if self._typesets else [whole]
         text = tuple(p if isinstance(p, str) else known.setdefault(p, len(known)) for p in pieces)
         return self._texts.setdefault(text, len(self._texts))
 

@@ -1,8 +1,8 @@
 (() => {
 "use strict";
 const { h, draw, counted } = coficot;
-const [form, lookup, result, asked, status, waiting, clock, stop, notes, reply, trace, log, waves] =
-  "form lookup result asked status waiting clock stop notes reply trace log waves"
+const [form, lookup, result, asked, status, link, waiting, clock, stop, notes, reply, trace, log, waves] =
+  "form lookup result asked status link waiting clock stop notes reply trace log waves"
     .split(" ").map((id) => document.getElementById(id));
 const { question, route, strategy, effort, steps, key, ask } = form.elements;
 
@@ -79,15 +79,28 @@ function totals({ usage_by_role: roles, cost }) {
 function flawOf(finish) {
   if (/^(length|max_tokens|model_length)/i.test(finish)) return "cut off by the token limit";
   if (/^(content_filter|safety|refusal)/i.test(finish)) return "filtered by the server";
-  return finish && finish !== "stop" ? `ended by “${finish}”` : !reply.textContent && "with no text";
+  return finish && !["stop", "tool_calls"].includes(finish) ? `ended by “${finish}”` : !reply.textContent && "with no text";
 }
 
 // The result.
 
-function begin(text) {
+/** Counts the results begun, so that a late reply cannot join a newer one. */
+let results = 0;
+
+function begin(text, id) {
+  results += 1;
+  showLink(id);
   for (const part of [status, notes, reply, trace, waves]) part.replaceChildren();
   asked.textContent = text;
   log.hidden = true;
+}
+
+/** The address follows the result, so that a reload never brings back another. */
+function showLink(id) {
+  const address = id ? `?trace=${encodeURIComponent(id)}` : location.pathname;
+  history.replaceState(null, "", address);
+  Object.assign(link.firstElementChild, { href: address, textContent: id ?? "" });
+  link.hidden = !id;
 }
 
 function tell(text, tone = "quiet") {
@@ -131,12 +144,15 @@ function showPassed(reason, usage, flaw) {
 // One question, from Ask to its end.
 
 let running = null;
+/** What Enter in the key's field does: again, whatever was last tried. */
+let tryAgain = () => form.requestSubmit();
 
 class Run {
-  id = null;
   paid = null;
+  #id = Promise.withResolvers();
   #hangUp = new AbortController();
   #started = performance.now();
+  #hasBegun = false;
   #arrivals = null;
   #finish = null;
 
@@ -162,8 +178,11 @@ class Run {
 
   /** The server ends the stream itself, with the whole bill. Hanging up is the last resort. */
   async stop() {
-    const signal = AbortSignal.timeout(10_000);
-    const told = this.id && await call(`playground/${this.id}/stop`, { method: "POST", signal }).catch(() => null);
+    tell("Stopping…");
+    const signal = AbortSignal.timeout(20_000);
+    signal.addEventListener("abort", () => this.#id.resolve(null));
+    const id = await this.#id.promise;
+    const told = id && await call(`playground/${id}/stop`, { method: "POST", signal }).catch(() => null);
     if (!told) this.#hangUp.abort();
   }
 
@@ -173,8 +192,10 @@ class Run {
     clock.textContent = this.paid ? `${time} · ${spending(this.paid)} so far` : time;
   }
 
-  #show({ started, vote, wave, chain, round, retry, paid, choices }) {
-    this.id ??= started;
+  #show({ started, isKept, vote, wave, chain, round, retry, paid, choices }) {
+    if (started) this.#id.resolve(started);
+    this.#hasBegun = true;
+    if (isKept) showLink(started);
     if (paid && totals(paid).calls) this.paid = totals(paid);
     if (vote) tell(`Voting with ${vote.strategy}…`);
     if (vote?.lacksSteps) {
@@ -210,13 +231,14 @@ class Run {
   /** Unless the server itself ended the stream, more may have been paid than the page has heard. */
   #fail(message, stopped, billIsWhole) {
     const paid = this.paid ? `Paid: ${billIsWhole ? "" : "at least "}${spending(this.paid)}.`
-      : billIsWhole ? "Nothing was paid." : this.id ? "The calls under way may be billed." : "";
+      : billIsWhole ? "Nothing was paid." : stopped || this.#hasBegun ? "The calls under way may be billed." : "";
     tell(`${stopped ? "Stopped." : message} ${paid}`.trim(), stopped ? "quiet" : "wrong");
   }
 }
 
 async function askAbout(text) {
   running = new Run();
+  tryAgain = () => form.requestSubmit();
   begin(text);
   tell("Waiting for the model…");
   showRunning(true);
@@ -234,7 +256,7 @@ async function askAbout(text) {
 }
 
 function showRunning(is) {
-  ask.setAttribute("aria-disabled", is);
+  for (const button of [ask, lookup.querySelector("button")]) button.setAttribute("aria-disabled", is);
   waiting.hidden = !is;
 }
 
@@ -245,27 +267,45 @@ function textOf({ content }) {
 }
 
 async function openStored() {
-  begin("");
+  const id = lookup.elements.request.value.trim();
+  tryAgain = () => lookup.requestSubmit();
+  begin("", id);
+  tell("Opening…");
+  const own = results;
   try {
-    const response = await call(`traces/${encodeURIComponent(lookup.elements.request.value.trim())}?view`);
-    showStored(await response.json().catch(brokenOff));
+    const response = await call(`traces/${encodeURIComponent(id)}?view`);
+    const kept = await response.json().catch(brokenOff);
+    if (own !== results) return;
+    showStored(kept);
     result.focus();
   } catch (error) {
+    if (own !== results) return;
+    link.hidden = true;
     tell(error.message, "wrong");
   }
 }
 
 function showStored(kept) {
   const messages = kept.messages ?? [];
-  begin(textOf(messages.findLast(({ role }) => role === "user") ?? {}));
+  begin(textOf(messages.findLast(({ role }) => role === "user") ?? {}), kept.id);
   for (const message of messages) logRow(message.role, h("span.message", { dir: "auto" }, textOf(message)));
   logRow("time", kept.time);
   log.open = false;
   reply.append(kept.reply ?? "", kept.tool_calls?.length ? JSON.stringify(kept.tool_calls) : "");
+  const isWhole = "reply" in kept;
   if (kept.view) showVote(kept.view, kept);
-  else if (kept.route === "pass") note(showPassed(kept.reason, kept));
-  else tell(`Voted on, for ${spending(kept)}. Its trace was too large to keep.`);
-  if (kept.error) tell(`Failed with ${kept.status} (${kept.error}). Paid: ${spending(kept)}.`, "wrong");
+  else if (kept.error) showFailed(kept);
+  else if (kept.route === "pass") note(showPassed(kept.reason, kept, isWhole && flawOf(kept.finish_reasons?.[0])));
+  else tell(`Voted on, for ${spending(kept)}.`);
+  if (kept.view && kept.error) showFailed(kept);
+  if (!isWhole) note("Its text was too large to keep.");
+}
+
+function showFailed(kept) {
+  const what = kept.error === "client_left" ? "It was stopped, or its client left, before it ended."
+    : `It failed. ${kept.message ?? `The cause was: ${kept.error.replaceAll("_", " ")}.`}`;
+  tell(`${what} ${kept.calls ? `Paid: ${spending(kept)}.` : "Nothing was paid."}`, "wrong");
+  if (reply.textContent) note("The reply below is only the part that had been sent.");
 }
 
 // The controls.
@@ -297,6 +337,11 @@ form.addEventListener("submit", (event) => {
 question.addEventListener("input", () => question.setCustomValidity(""));
 question.addEventListener("keydown", ({ key, ctrlKey, metaKey, repeat }) => {
   if (key === "Enter" && (ctrlKey || metaKey) && !repeat) form.requestSubmit();
+});
+key.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter") return;
+  event.preventDefault();
+  tryAgain();
 });
 stop.addEventListener("click", () => running?.stop());
 lookup.addEventListener("submit", (event) => {

@@ -55,6 +55,8 @@ class RequestContext:
         """Some of its models have prices, and some that may be paid for have none."""
         self.trace: Trace | None = None
         self.finish_reasons: list[str] = []
+        self.error: str | None = None
+        """What the client was told, if the request failed."""
         self.reply: list[Json] | None = None
         """The choices, or a stream's pieces of them, if they are to be stored."""
         self.span: Any = None

@@ -117,5 +117,7 @@ def _record(context: RequestContext, line: Json) -> Json:
         "messages": context.request and context.request.messages,
         "reply": "".join(text for text in texts if isinstance(text, str)),
         "tool_calls": [call for message in messages for call in message.get("tool_calls") or ()],
+        "finish_reasons": context.finish_reasons,
+        "message": context.error,
         "trace": context.trace and json.loads(context.trace.to_json()),
     }

@@ -1,8 +1,7 @@
 // One chain, and a refined chain beside its parent. `view` is made by `draw`.
 
-function answerOf(view, { answer, key, check }) {
+function answerOf(view, { answer, key, check }, right = view.rightKeys?.includes(key)) {
   if (answer === null) return h("span.quiet", {}, check === "rejected" ? "rejected" : "no answer");
-  const right = view.rightKeys?.includes(key);
   return h("span.answer", {}, rich(view.payload, answer), view.rightKeys &&
     h(right ? "span.right" : "span.wrong", { role: "img", "aria-label": right ? "right" : "wrong" },
       right ? "✓" : "✗"));

@@ -36,7 +36,10 @@ async function drawQuestion(question, result, rivals, linkTo, viewing) {
   linkTabs(linkTo);
   if (result.grade === "untried") body.append(h("p.warning", {}, `${result.strategy} has not tried this question.`));
   else if (result.grade === "failed") body.append(h("p.warning", {}, `Failed: ${parcel.errors[result.at]}`));
-  else draw(body, parcel, { index: traceOf(result, parcel), rightKeys: parcel.rightKeys ?? undefined, question: false, ...viewing });
+  else {
+    const grades = { rightKeys: parcel.rightKeys ?? undefined, isRight: result.grade === "right" };
+    draw(body, parcel, { index: traceOf(result, parcel), question: false, ...grades, ...viewing });
+  }
 
   if (wasOnTab) return pane.querySelector(".tabs [aria-current]").focus();
   if (wasFocused) pane.focus({ preventScroll: true });

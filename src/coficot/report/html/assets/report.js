@@ -14,7 +14,8 @@ function hashOf(view, fields) {
   return `#${view}${query && "?"}${query}`;
 }
 
-const address = (changes) => hashOf("questions", { ...state, ...changes });
+const address = (changes) =>
+  hashOf("questions", { ...state, ...("chain" in changes && { round: "" }), ...changes });
 const linkToRow = ({ question, result }) =>
   address({ question: question.id, seed: severalSeeds && result.seed, chain: "", page: "" });
 const linkToTrace = (trace) => address({ trace, chain: "" });
@@ -71,7 +72,7 @@ function showQuestions(fields, arrived) {
   showList();
   const changed = (name) => before[name] !== state[name];
   const moved = arrived || changed("question") || changed("seed");
-  if (moved || ["strategy", "trace", "chain"].some(changed)) showOpenQuestion();
+  if (moved || ["strategy", "trace", "chain", "round"].some(changed)) showOpenQuestion();
   else linkTabs(linkToTrace);
   // The trace takes the focus, so that PageDown scrolls it.
   if (state.question && (moved || wasInList)) pane.focus({ preventScroll: true });
@@ -109,12 +110,12 @@ function showOpenQuestion() {
     return drawMessage(`This report has no result for question ${state.question}${seed}.`);
   }
   const rivals = STRATEGIES.map((name) => resultOf(name, ({ seed }) => seed === result.seed));
-  drawQuestion(question, result, rivals, linkToTrace, { chain: state.chain, onChain });
+  drawQuestion(question, result, rivals, linkToTrace, { chain: state.chain, round: state.round, onChain });
 }
 
 /** The viewer has opened the chain already, so the state changes first and nothing is redrawn. */
-function onChain(chain) {
-  state.chain = chain;
+function onChain(chain, round) {
+  Object.assign(state, { chain, round: round || undefined });
   go(address({}), { replace: true });
 }
 

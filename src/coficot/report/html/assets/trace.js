@@ -3,12 +3,12 @@
 const MOST_ROWS = 6;
 let tracesDrawn = 0;
 
-function draw(element, payload, { index = 0, rightKeys, question = true, chain, onChain } = {}) {
+function draw(element, payload, { index = 0, rightKeys, isRight, question = true, chain, round, onChain } = {}) {
   const trace = payload.traces[index];
   const chains = trace.chains.map((at) => payload.chains[at]);
   const flagged = chains.filter((chain) => chain.origin?.rejected);
   const view = {
-    payload, trace, rightKeys, onChain,
+    payload, trace, rightKeys, isRight, onChain,
     radioGroup: `chains-${tracesDrawn++}`,
     chains: new Map(chains.map((chain) => [chain.id, chain])),
     rejected: new Set(flagged.map(({ origin }) => `${origin.parent}/${origin.kept}`)),
@@ -20,11 +20,15 @@ function draw(element, payload, { index = 0, rightKeys, question = true, chain, 
     trace.members.length > 0 && members(view),
     usage(trace)));
   const last = trace.rounds.at(-1);
-  const pickers = [...element.querySelectorAll(".chip input")];
-  const pickerOf = (id) => pickers.findLast((picker) => picker.value === id);
-  const first = pickerOf(chain) ?? pickerOf(last?.votes[0]?.chains[0] ?? last?.pool[0]);
+  view.pickers = [...element.querySelectorAll(".chip input")];
+  const first = pickerOf(view, chain, round) ?? pickerOf(view, chain)
+    ?? pickerOf(view, last?.votes[0]?.chains[0] ?? last?.pool[0]);
   if (first) openChain(view, first);
 }
+
+/** A chain that stays in the pool has a button in each round. */
+const pickerOf = (view, id, round) =>
+  view.pickers.findLast((picker) => picker.value === id && (!round || picker.dataset.round === round));
 
 /** One chain is open at a time, under the round whose button was chosen. */
 function openChain(view, picker) {
@@ -43,13 +47,13 @@ function result(view) {
   const key = trace.rounds.at(-1)?.votes[0]?.key;
   return h("section.result", {},
     h("dl.facts", {},
-      fact("Answer", answerOf(view, { answer: trace.answer, key })),
+      fact("Answer", answerOf(view, { answer: trace.answer, key }, view.isRight)),
       trace.confidence !== null && fact("Confidence", percent(chance), trace.confidenceOf),
       trace.label && fact("Routed as", badge(trace.label)),
       fact("Chains", count(trace.chains.length), trace.failedChains > 0 && `${trace.failedChains} more failed`),
       fact("Tokens", count(trace.tokens), spent.filter(Boolean).join(" · "))),
     trace.caveats.map(([label, text]) => h("p.caveat", {}, h("strong", {}, `${label}: `), text)),
-    h("p", {}, `Stopped: ${trace.stop}.`),
+    h("p", {}, `It ended because ${trace.stop}.`),
     trace.notes.map((note) => h("p.quiet", {}, note)));
 }
 
@@ -61,10 +65,11 @@ function roundView(view, round) {
   const children = written.filter((chain) => chain.origin);
   const joined = (chain) => round.pool.includes(chain.id);
   const leftOut = written.filter((chain) => !chain.origin && !joined(chain));
+  const direct = [...view.chains.values()].filter((chain) => !round.number && chain.id.startsWith("d.") && !joined(chain));
   return h("section.round", {},
     h("h3", {}, title),
     children.length > 0 && repairs(view, children, joined),
-    clusters(view, round, leftOut));
+    clusters(view, round, leftOut, direct));
 }
 
 /** Those that turned a chain right or wrong come first, then those that changed its answer. */
@@ -80,15 +85,15 @@ function repairs(view, children, joined) {
 }
 
 /** The chains are radio buttons, so that the arrow keys walk through them. */
-function clusters(view, round, leftOut) {
+function clusters(view, round, leftOut, direct) {
   const onclick = ({ target }) => {
     openChain(view, target);
     // The arrow keys click too, and then it is the focus that must stay in view.
     if (!target.matches(":focus-visible")) view.open.scrollIntoView({ block: "nearest" });
-    view.onChain?.(target.value);
+    view.onChain?.(target.value, target === pickerOf(view, target.value) ? "" : target.dataset.round);
   };
   const picker = (id) =>
-    h("label.chip", {}, h("input", { type: "radio", name: view.radioGroup, value: id, onclick }), id);
+    h("label.chip", {}, h("input", { type: "radio", name: view.radioGroup, value: id, "data-round": round.number, onclick }), id);
   const row = (answer, ids, weight) => [
     answer, count(ids.length),
     weight !== undefined && [weight.toFixed(2), meter(weight / (round.votes[0].weight || 1))],
@@ -104,6 +109,7 @@ function clusters(view, round, leftOut) {
     ["rejected", silent.filter(wasRejected)],
     ["no answer", silent.filter((id) => !wasRejected(id))],
     ["not counted", leftOut.map((chain) => chain.id)],
+    ["direct replies, not counted", direct.map((chain) => chain.id)],
   ];
   return h(".clusters", {},
     table(["Answer", "Chains", "Weight", "Read a chain"], [

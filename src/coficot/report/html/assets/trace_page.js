@@ -4,8 +4,9 @@ const payload = JSON.parse(document.getElementById("payload").textContent);
 const main = document.querySelector("main");
 
 function follow() {
-  const chain = new URLSearchParams(location.hash.slice(1)).get("chain");
-  draw(main, payload, { chain, onChain: (id) => history.replaceState(null, "", `#chain=${id}`) });
+  const { chain, round } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const onChain = (id, number) => history.replaceState(null, "", `#chain=${id}${number && `&round=${number}`}`);
+  draw(main, payload, { chain, round, onChain });
   if (chain) main.querySelector(".chain")?.scrollIntoView({ block: "nearest" });
 }
 
