@@ -3,6 +3,7 @@
 import asyncio
 import json
 import multiprocessing
+import os
 import re
 import socket
 import subprocess
@@ -10,6 +11,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from urllib.error import URLError
 from urllib.parse import urlsplit
@@ -22,6 +24,7 @@ from tests.support.mock_server import Http, MockProcess, MockServer
 
 CHAT = "POST /v1/chat/completions"
 LONG = "Write a very long story."
+OBJECTS = "List the 300 items."
 PATHOLOGICAL = {
     "a tower of powers": r"The answer is \boxed{9^{9^{9^{9^{9}}}}}",
     "a huge expansion": r"The answer is \boxed{(x+y+z+1)^{9999} \cdot 99999999!}",
@@ -35,11 +38,19 @@ PATHOLOGICAL = {
 def reply(body, seed):
     """Echoes the question's first number, so that a reply shows whose it is."""
     question = text_of(body["messages"][-1])
+    if question.startswith(OBJECTS):
+        return _objects(seed % 40)
     number = int(re.search(r"\d+", question)[0])
     if question.startswith("Simplify"):
         return list(PATHOLOGICAL.values())[number]
     answer = number + 1 if question.startswith("Calculate") and seed % 3 == 0 else number
     return f"Step 1: Adding nothing changes nothing.\nThe answer is {answer}."
+
+
+@cache
+def _objects(variant):
+    items = [{"name": f"item-{variant}-{n}", "n": n * variant % 97} for n in range(300)]
+    return json.dumps({"items": items}, separators=(",", ":"))
 
 
 def _long_stream(body):
@@ -69,12 +80,13 @@ def mock(latency=0.0):
 
 
 @contextmanager
-def proxy(*command):
+def proxy(*command, **environment):
     """Runs a server's command on a free port. Yields its base URL and its process id."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url, quiet = f"http://127.0.0.1:{port}/v1", subprocess.DEVNULL
-    with subprocess.Popen([*command, f"--port={port}"], stdout=quiet, stderr=quiet) as process:
+    words, environment = [*command, f"--port={port}"], os.environ | environment
+    with subprocess.Popen(words, stdout=quiet, stderr=quiet, env=environment) as process:
         try:
             while not _answers(f"{url}/models"):
                 if process.poll() is not None:
@@ -85,8 +97,9 @@ def proxy(*command):
             process.terminate()
 
 
-def coficot(upstream, *flags):
-    return proxy(sys.executable, "-m", "coficot", "serve", f"--base-url={upstream.url}", *flags)
+def coficot(upstream, *flags, **environment):
+    serve = sys.executable, "-m", "coficot", "serve", f"--base-url={upstream.url}"
+    return proxy(*serve, *flags, **environment)
 
 
 def bare_proxy(upstream):
@@ -108,8 +121,8 @@ def its_hub(program, upstream, samples):
 def _answers(url):
     try:
         urlopen(url).close()
-    except URLError:
-        return False
+    except URLError as error:
+        return getattr(error, "code", None) == 401
     return True
 
 
@@ -121,8 +134,8 @@ def _body(question, **fields):
 class Client:
     """HTTP/1.1 on one kept connection."""
 
-    def __init__(self, url):
-        self._address = urlsplit(url)
+    def __init__(self, url, key="none"):
+        self._address, self._key = urlsplit(url), key
 
     async def __aenter__(self):
         address = self._address
@@ -139,10 +152,14 @@ class Client:
         self._writer.transport.pause_reading()
         self._send(CHAT, _body(question, stream=True))
 
-    def _send(self, line, body):
+    async def half_send(self):
+        self._send(CHAT, _body("Never finished."), unsent=10)
+
+    def _send(self, line, body, unsent=0):
         head = f"host: {self._address.netloc}\r\ncontent-type: application/json"
+        head += f"\r\nx-api-key: {self._key}"
         request = f"{line} HTTP/1.1\r\n{head}\r\ncontent-length: {len(body)}\r\n\r\n{body}"
-        self._writer.write(request.encode())
+        self._writer.write(request.encode()[: -unsent or None])
 
     async def call(self, line, body=""):
         """The status, the text and the seconds that they took."""

@@ -421,3 +421,12 @@ def test_an_effort_is_sent_only_with_thinking_on(proxy, thinking, sent):
     server = proxy()
     server.http.post("/v1/messages", json={"messages": user(POEM), **fields})
     assert server.upstream.bodies[0].get("reasoning_effort") == sent
+
+
+@pytest.mark.parametrize(("required", "strict"), [(["n"], True), ([], None)])
+def test_a_messages_format_is_strict_where_its_schema_allows(proxy, required, strict):
+    schema = {**OBJECT, "properties": {"n": {"type": "integer"}}, "required": required}
+    wanted = {"type": "json_schema", "schema": {**schema, "additionalProperties": False}}
+    server, body = proxy(), {"messages": user(SUM), "output_config": {"format": wanted}}
+    server.http.post("/v1/messages", json=body)
+    assert server.upstream.bodies[0]["response_format"]["json_schema"].get("strict") == strict

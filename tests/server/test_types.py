@@ -146,7 +146,7 @@ def test_direct_is_asked_for_or_follows_from_a_small_token_limit(proxy):
         server.upstream.calls.clear()
         reply = server.ask(TICKET, model=f"mock@labels=late,lost{model}", max_tokens=limit)
         assert reply.choices[0].message.content == "late"
-        asks_to_reason = "reasoning" in str(server.upstream.bodies[0]["response_format"])
+        asks_to_reason = "reasoning" in str(server.upstream.bodies[0].get("response_format"))
         assert asks_to_reason == (not model and not limit)
 
 

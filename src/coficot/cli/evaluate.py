@@ -7,6 +7,7 @@ import typer
 
 from coficot.cli import batch_options
 from coficot.cli.options import JsonFlag, flag, takes_settings
+from coficot.errors import InputError
 
 
 @takes_settings()
@@ -65,20 +66,39 @@ def evaluate(
     from coficot.evaluation.data import Columns, load_dataset
     from coficot.evaluation.evaluate import evaluate
     from coficot.evaluation.summary import across_datasets
+    from coficot.jobs.prompt import RowPrompt
+    from coficot.jobs.settings import split_settings
     from coficot.report.terminal.run_progress import RunProgress
     from coficot.report.terminal.tables import show_summaries
 
+    given: dict[str, Any] = {"cap_tokens": cap_tokens, "cap_money": cap_money, "ray": ray}
+    given |= {
+        "workers": workers,
+        "gold": answer,
+        "sheet": sheet,
+        "encoding": encoding,
+        "redo": redo or None,
+    }
+    job, settings = split_settings(settings | {n: v for n, v in given.items() if v is not None})
     named = settings.pop("strategy", None)
-    worker_pool = WorkerPool.of(settings, ray, workers)
+    worker_pool = WorkerPool.of(settings, job.ray, job.workers)
     shared = worker_pool.settings[0]
     variants = variants_of(shared, chosen_strategies(named, preset, shared.method.k), seeds)
-    columns, seed = Columns(question, answer, row_id, choices, sheet, encoding), shared.method.seed
+    prompt = RowPrompt.of(job, shared) if job.prompt else None
+    if prompt and question:
+        raise InputError("The `prompt` names the question's columns; leave out --question-column.")
+    if prompt:  # With a type of its own, columns such as `a` and `b` are no options.
+        question, choices = prompt.columns[0], choices or ("" if shared.answer.declared else None)
+    columns = Columns(question, job.gold, row_id, choices, job.sheet, job.encoding, prompt)
+    seed = shared.method.seed
     datasets = [load_dataset(s, columns, limit=limit, sample=sample, seed=seed) for s in sources]
-    cap = SpendingCap(cap_tokens, cap_money)
+    cap = SpendingCap(job.cap_tokens, job.cap_money)
     with RunProgress(Console(stderr=True)) as progress:
+        for name in job.given_besides("prompt", *given):
+            progress.note(f"`{name}` is for `coficot run`, and does nothing here.")
         result = asyncio.run(
             evaluate(
-                datasets, out, worker_pool, variants, cap, progress, export_pool=pool, redo=redo
+                datasets, out, worker_pool, variants, cap, progress, export_pool=pool, redo=job.redo
             )
         )
 

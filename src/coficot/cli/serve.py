@@ -56,12 +56,13 @@ def serve(
     settings: dict[str, Any],
 ) -> None:
     """Serve OpenAI's and Anthropic's clients. --k and the budgets cap what a request asks for."""
-    from coficot.solver import Settings, Solver
+    from coficot.jobs.settings import split_settings
+    from coficot.solver import Solver
     from coficot.solver.config_file import read_tables
 
     if names := _listed(models):
         settings.setdefault("model", names[0])
-    Settings.of(settings)  # Or a setting called `config` would pass for the constructor's own.
+    job, settings = split_settings(settings)
     with needs_extra("server", "Serving"):
         from coficot.server.options import KEY_VARIABLE, ServeOptions, read_callers
         from coficot.server.startup import run
@@ -78,6 +79,7 @@ def serve(
         origins=tuple(origin.rstrip("/").lower() for origin in _listed(allow_origins)),
         models=names,
         profiles=read_tables(profiles) if profiles else {},
+        job=job,
         allow_fields=frozenset(_listed(allow_fields)),
         trace_store=trace_store,
         trace_store_mb=trace_store_mb,

@@ -27,7 +27,9 @@ def solve(
     from coficot.report.terminal.progress import LiveProgress
     from coficot.report.terminal.trace import show_trace
 
-    split_settings(settings)  # Or a setting called `config` would pass for the constructor's own.
+    job, _ = split_settings(settings)
+    for name in job.given_besides("prompt"):
+        print(f"note: `{name}` is for `coficot run`, and does nothing here.", file=sys.stderr)
     text = _standard_input() if question is None or question == "-" else question
     solver = Solver(**settings)
     with LiveProgress(Console(stderr=True), quiet=as_json) as progress:

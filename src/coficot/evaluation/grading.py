@@ -24,13 +24,16 @@ class EvalQuestion:
 
     @property
     def task(self) -> Task:
-        return replace(Task.ask(self.problem.question, self.problem.kind), row=self.problem.row)
+        problem = self.problem
+        swapped = Task.ask(problem.swapped).messages if problem.swapped else ()
+        return replace(Task.ask(problem.question, problem.kind), row=problem.row, swapped=swapped)
 
     @property
     def key(self) -> str:
         """It leaves out the gold answer, so that correcting one keeps the results."""
         row = [repr(self.problem.row)] if self.problem.row else []
-        return digest(self.problem.question, self.problem.kind, *row)
+        swapped = [self.problem.swapped] if self.problem.swapped else []
+        return digest(self.problem.question, self.problem.kind, *row, *swapped)
 
 
 @dataclass(frozen=True, slots=True)

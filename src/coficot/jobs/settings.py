@@ -52,6 +52,10 @@ class JobSettings(SettingsGroup):
             raise ValueError("`reference_rows` goes with `max_error`, and without `gold`")
         return self
 
+    def given_besides(self, *used: str) -> list[str]:
+        """The settings that a command with only these would drop."""
+        return sorted(self.model_dump(exclude_defaults=True).keys() - set(used))
+
 
 def split_settings(given: Mapping[str, Any]) -> tuple[JobSettings, dict[str, Any]]:
     """The job's, and its solver's."""

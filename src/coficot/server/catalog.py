@@ -13,8 +13,11 @@ from coficot.backends.metering import LanguageModel
 from coficot.backends.remote import ServerSettings
 from coficot.backends.rewards import RewardSettings
 from coficot.errors import InputError
+from coficot.jobs.prompt import RowPrompt
+from coficot.jobs.settings import split_settings
 from coficot.server.errors import ApiError
 from coficot.server.options import ServeOptions
+from coficot.server.prompting import prompt_of
 from coficot.server.protocols.adapter import ApiRequest, Options, validated
 from coficot.solver.built_in_panels import BUILT_IN_PANELS
 from coficot.solver.config_file import layered
@@ -52,6 +55,7 @@ class Profile:
     """Defaults for a request's options."""
     members: Set[str] = frozenset()
     """Further names that a request's panel may have."""
+    prompt: RowPrompt | None = None
 
     @cached_property
     def unpriced(self) -> list[str]:
@@ -98,8 +102,10 @@ class Profile:
 
 class Catalog:
     def __init__(self, solver: Solver, options: ServeOptions) -> None:
+        settings, self._job = settings_of(solver), options.job.model_dump(exclude_unset=True)
+        prompt = prompt_of(options.job, settings)
         self.default = Profile(
-            settings_of(solver), models_of(solver), members=frozenset(options.models)
+            settings, models_of(solver), members=frozenset(options.models), prompt=prompt
         )
         self._is_closed, self._profiles = bool(options.models), options.profiles
         self._named: dict[str, Profile] = {}
@@ -171,10 +177,10 @@ class Catalog:
             Options, {k: table[k] for k in table.keys() & {*_ONLY_OPTIONS, "temperature"}}
         )
         base = self.default
+        own = {setting: value for setting, value in table.items() if setting not in _ONLY_OPTIONS}
+        job, own = split_settings(self._job | own)
         changes = {
-            setting: value
-            for setting, value in table.items()
-            if setting not in _ONLY_OPTIONS and value != base.settings.given.get(setting)
+            name: value for name, value in own.items() if value != base.settings.given.get(name)
         }
         # The operator's key and headers go to the operator's address, and nowhere else.
         inherited = {
@@ -188,9 +194,8 @@ class Catalog:
         if changes.keys() - PER_QUESTION:
             models = ModelSet(settings)
             _share(models, base.models, set(changes))
-        self._named[name] = Profile(
-            settings, models, name, options.model_dump(exclude_unset=True), base.members
-        )
+        defaults, prompt = options.model_dump(exclude_unset=True), prompt_of(job, settings)
+        self._named[name] = Profile(settings, models, name, defaults, base.members, prompt)
 
 
 def seeded(settings: Settings, request: ApiRequest) -> Settings:

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
 from coficot.errors import InputError
+from coficot.jobs.settings import JobSettings
 from coficot.solver.config_file import read_tables
 
 KEY_VARIABLE = "COFICOT_API_KEY"
@@ -40,6 +41,7 @@ class ServeOptions:
     origins: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
+    job: JobSettings = field(default_factory=JobSettings)
     allow_fields: frozenset[str] = frozenset()
     trace_store: Path | None = None
     trace_store_mb: float = 100

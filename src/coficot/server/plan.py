@@ -8,6 +8,7 @@ from coficot.backends.local.settings import REQUEST_FIELDS
 from coficot.records import Request, Usage
 from coficot.server.catalog import Profile, seeded
 from coficot.server.errors import unsupported
+from coficot.server.prompting import filled
 from coficot.server.protocols.adapter import ApiRequest
 from coficot.server.protocols.fields import BOOKKEEPING
 from coficot.server.routing import Route, choose_route
@@ -32,7 +33,14 @@ class Plan:
         if writer.backend.capabilities.logits:
             request = _for_embedded(request)
         settings, chats = profile.settings_for(request), operation == "chat"
+        row = None
+        if profile.prompt and operation == "text_completion":
+            raise unsupported("prompt", "this model puts a chat's message into a prompt of its own")
+        if profile.prompt and chats:
+            request, row = filled(request, profile.prompt)
         route = choose_route(request, settings) if chats else Route(operation, settings)
+        if route.task and row:
+            route = replace(route, task=replace(route.task, swapped=row.swapped, row=row.row))
         if route.task or not writer.remote:
             settings = seeded(route.settings, request)
         call = Request("sampling", request.messages, request.sampling, 0)

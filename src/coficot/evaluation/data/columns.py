@@ -1,13 +1,24 @@
 """Which column holds the question, the gold answer, the id and the options."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
+from typing import Protocol
 
 from coficot.errors import InputError
+from coficot.records import Task
 from coficot.tables import HeaderFinder, Row, column_key, quote
 from coficot.tables.header import HEAD_ROWS, Cells, Header, cell_key, filled
+
+
+class Prompt(Protocol):
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    def texts(self, row: Row) -> dict[str, str]: ...
+
+    def task(self, texts: Mapping[str, str]) -> Task: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +32,8 @@ class Columns:
     """One column that lists the options, or one column for each, comma-separated."""
     sheet: str | None = None
     encoding: str | None = None
+    prompt: Prompt | None = None
+    """It makes the question, of the columns that it names."""
 
 
 @dataclass(frozen=True, slots=True)

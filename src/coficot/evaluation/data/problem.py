@@ -27,6 +27,8 @@ class Problem:
     """Other answers that are right too."""
     row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """The file's cells, for checks."""
+    swapped: str | None = None
+    """The question with a pair in its other order."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,7 @@ class RawProblem:
     """The gold is a typed value or comes from a program, so no local notation applies."""
     semicolons: bool
     aliases: tuple[str, ...] = ()
+    swapped: str | None = None
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.place}: the answer {quote(self.gold)} {problem}")

@@ -25,6 +25,7 @@ from coficot.evaluation.data.problem import (
     kind_at,
     spelled_out,
 )
+from coficot.records import Task
 from coficot.tables import Row, column_key, quote, text_at
 from coficot.tables.limits import MAX_DOCUMENT_BYTES
 
@@ -62,6 +63,7 @@ def read_problems(rows: Iterable[Row], columns: Columns, source: str) -> list[Pr
             raw.kind,
             raw.aliases,
             own,
+            raw.swapped,
         )
         for raw, own in zip(
             in_plain_notation(multiple_choice.with_letters(problems)), cells, strict=True
@@ -75,6 +77,7 @@ class _RowParser:
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
         self._choices = [column_key(name) for name in (columns.choices or "").split(",") if name]
+        self._placeholders = [*map(column_key, columns.prompt.columns if columns.prompt else ())]
         self._ids = UniqueIds()
         self._seen: dict[str, None] = {}
         self._answer_column: str | None = None
@@ -85,9 +88,15 @@ class _RowParser:
         self._seen.update(dict.fromkeys(row.cells))
         if self._columns.question is None:
             row = benchmark_layouts.rewrite(row)
-        row = self._with_conversation_as_text(row)
-        question, choice_columns = self._question(row), self._choice_columns(row)
+        if not self._columns.prompt:
+            row = self._with_conversation_as_text(row)
+        (question, swapped), choice_columns = self._asked(row), self._choice_columns(row)
         gold_column = ANSWER.find(row, self._columns.answer)
+        if gold_column in self._placeholders:
+            raise InputError(
+                f"The prompt shows {quote(gold_column)}, which would be the gold answer; name the "
+                "gold answers' column with --answer-column, or pass '' for none."
+            )
         if gold_column and not choice_columns and self._columns.choices is None:
             row = benchmark_layouts.with_wrong_answers_as_options(row, question, gold_column)
             choice_columns = self._choice_columns(row)
@@ -109,10 +118,11 @@ class _RowParser:
             literal=typed or isinstance(row.cells.get("samples"), list),
             semicolons=row.semicolons,
             aliases=(*accepted[1:], *accepted_answers(row, "aliases")) if gold else (),
+            swapped=swapped,
         )
 
     def check_flags(self, source: str) -> None:
-        for name in (self._columns.answer, self._columns.id, *self._choices):
+        for name in (self._columns.answer, self._columns.id, *self._choices, *self._placeholders):
             if name and column_key(name) not in self._seen:
                 raise InputError(
                     f"{source} has no column named {quote(name)}; "
@@ -156,7 +166,19 @@ class _RowParser:
         if self._columns.choices is not None:
             return self._choices
         listing = CHOICES.find(row, None)
-        return [listing] if listing else option_columns(row.cells)
+        found = [listing] if listing else option_columns(row.cells)
+        return found if set(found).isdisjoint(self._placeholders) else []
+
+    def _asked(self, row: Row) -> tuple[str, str | None]:
+        """And the same with its pair swapped."""
+        if not (prompt := self._columns.prompt):
+            return self._question(row), None
+        if not any((texts := prompt.texts(row)).values()):
+            raise row.error(
+                f"there is nothing in {_listing(texts)}; fill it in, or remove the row."
+            )
+        task = prompt.task(texts)
+        return task.question, Task(task.swapped).question if task.swapped else None
 
     def _question(self, row: Row) -> str:
         chosen = self._columns.question

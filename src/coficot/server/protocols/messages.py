@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from coficot.backends.budget import MESSAGE_TOKENS
+from coficot.backends.remote.constraints import may_be_strict
 from coficot.records import FREE, Usage, text_of
 from coficot.server.errors import ApiError, unsupported
 from coficot.server.protocols.adapter import (
@@ -131,7 +132,9 @@ class Messages(Translated):
         thinking, wanted = fields.thinking, fields.output_config.format or fields.output_format
         self.shows_thinking = thinking.type != "disabled" and thinking.display != "omitted"
         self.only_warms = fields.max_tokens == 0
-        schema = wanted and {"name": "reply", "schema": wanted.json_schema}
+        schema: Json | None = wanted and {"name": "reply", "schema": wanted.json_schema}
+        if schema and may_be_strict(schema["schema"]):
+            schema["strict"] = True
         translated = {
             "messages": _messages(fields),
             "max_tokens": 1 if self.only_warms else fields.max_tokens,

@@ -123,6 +123,8 @@ def _declared(request: ApiRequest, settings: Settings) -> str | None:
     """The type that the settings give, which coficot's own prompt then asks for."""
     kind = settings.checks.kind or request.options.kind or settings.method.kind
     names = (name for name in TYPES if getattr(settings.answer, name) is not None)
+    if settings.answer.swap:
+        return "labels"
     return next(names, kind if kind in ("code", "sql") else None)
 
 
