@@ -85,3 +85,17 @@ class Ran:
     @property
     def rows(self) -> list[dict]:
         return read_csv(self.path)
+
+
+def correct(ran, answers, to=None):
+    """Saves corrections as the review page does."""
+    page = ran.path.with_name(f"{ran.path.name}.review.html").read_text()
+    data = json.loads(page.partition('id="data">')[2].partition("</script>")[0])
+    corrections = [
+        {"id": row["id"], "row": row["row"], "answer": answers(row["row"] - 1)}
+        for row in data["rows"]
+        if row["review"]
+    ]
+    to = to or ran.path.with_name(data["file"])
+    to.write_text(json.dumps({"format": 1, "corrections": corrections}))
+    return to

@@ -1,11 +1,10 @@
 """`coficot run --max-error`: gold rows, a reference model, corrections and the draw."""
 
-import json
-
 import pytest
 
 from tests.jobs.harness import (
     accepted,
+    correct,
     expert,
     is_hard,
     is_wrong,
@@ -101,20 +100,6 @@ def test_a_reference_that_fails_confirms_nothing(run, strong):
     assert not ran.summary["promise"]["made"]
     assert "no answer on 30 of its 90" in ran.summary["notes"][0]
     assert [int(row["id"]) % 3 != 0 for row in accepted(ran.rows)] == [True] * 60
-
-
-def correct(ran, answers, to=None):
-    """Saves corrections as the review page does."""
-    page = ran.path.with_name(f"{ran.path.name}.review.html").read_text()
-    data = json.loads(page.partition('id="data">')[2].partition("</script>")[0])
-    corrections = [
-        {"id": row["id"], "row": row["row"], "answer": answers(row["row"] - 1)}
-        for row in data["rows"]
-        if row["review"]
-    ]
-    to = to or ran.path.with_name(data["file"])
-    to.write_text(json.dumps({"format": 1, "corrections": corrections}))
-    return to
 
 
 def test_corrections_replace_answers_and_never_move_the_threshold(run, tmp_path):
