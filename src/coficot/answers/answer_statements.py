@@ -104,6 +104,8 @@ class Statement:
     """More figures follow that sentence, so it may only open the working."""
     conditional: bool = False
     """As in "If it held 8, the answer would be 48"."""
+    line: str = ""
+    """`text` with the rest of its line: in a name, a full stop need not end a sentence."""
 
     @property
     def remark(self) -> bool:
@@ -179,10 +181,12 @@ def _sentences(text: str, finished: bool) -> list[Statement]:
                 continue  # Numbered steps.
         rest = _LEAD.sub("", rest, count=1)
         start -= len(rest)
+        line = ""
         if display := _DISPLAY.match(rest) or ('"' in cue[0] and _JSON_STRING.match(rest)):
             said = display[display.lastindex or 0]
         elif end := SENTENCE_END.search(rest):
             said = rest[: end.start()]
+            line = rest.partition("\n")[0] if cue.re is _CUE else ""
         elif finished or re.search(r"\b[A-Z]\.$|\([A-Z]\)$|\*\*$", rest):
             said = rest
         else:
@@ -199,6 +203,7 @@ def _sentences(text: str, finished: bool) -> list[Statement]:
                 after_colon=after_colon,
                 heading=after_colon and bool(re.search(r"\d", rest[len(said) :])),
                 conditional=is_would and bool(_CONDITION.search(text[: cue.start()][-200:])),
+                line=line,
             )
             found.append(statement)
     return found

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from coficot.answers import clock, date, formula, number, words
+from coficot.answers import clock, date, formula, number, qualifiers, words
 from coficot.answers.answer_statements import MAX_ANSWER, Statement, last_sentences
 from coficot.answers.kind_guessing import asks_quantity
 from coficot.answers.languages import ENGLISH, language_of
@@ -105,6 +105,8 @@ class CandidateFinder:
             yield phrase
 
     def in_statement(self, statement: Statement) -> str | None:
+        if self.kind == "text" and statement.in_english and not statement.boxed:
+            return words.whole(statement.line or statement.text, self.question)
         said, boxed, _ = form = statement.text, statement.boxed, statement.after_colon
         if form not in self._found:  # Most of a question's chains end alike.
             found = self._in_statement(statement)
@@ -123,6 +125,10 @@ class CandidateFinder:
         phrase = words.in_statement(said)
         if self.kind == "text" or symbols(phrase) or self._is_name(phrase):
             return phrase
+        if qualified := qualifiers.phrase_in(said, self.question) or qualifiers.phrase_in(
+            phrase, self.question
+        ):
+            return qualified
         sentence = plain(said)
         if dated := date.leading(sentence) or (self.kind == "date" and date.in_sentence(said)):
             return dated
@@ -147,6 +153,8 @@ class CandidateFinder:
             sentence = main_clause
         if dates := date.mentioned(plain(sentence)[-24:]):
             return dates[-1]
+        if qualified := qualifiers.phrase_in(sentence, self.question):
+            return qualified
         is_formula = not formula.has_words(plain(sentence))
         if value := self._leading_formula(sentence) if is_formula else formula.predicate(sentence):
             return self._result(value)

@@ -10,11 +10,14 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
+from typing import Any
 
 from coficot.answers import clock
 from coficot.answers.units import PERCENT, Quantity, QuestionUnits
+from coficot.answers.words import without_case
 
 MIN_DIGITS = 6
 """A decimal with this many places and significant digits stands for any value that it rounds."""
@@ -60,7 +63,7 @@ def between(low: float, high: float) -> str:
 
 def with_fields(fields: Iterable[tuple[Sequence[str], str]]) -> str:
     """The gold key that accepts any object with these keys, which are JSON, at these paths."""
-    return _FIELDS + json.dumps([[path, json.loads(key)] for path, key in fields])
+    return _FIELDS + json.dumps(list(fields))
 
 
 def joined(accepted: Iterable[str]) -> str | None:
@@ -125,14 +128,20 @@ def _is_between(key: str, gold: str) -> bool:
 
 
 def _has_fields(key: str, gold: str) -> bool:
-    whole = json.loads(key)
+    """A person's capitals do not count."""
+    whole = _exactly_loaded(key)
     for path, expected in json.loads(gold.removeprefix(_FIELDS)):
         value = whole
         for name in path:
             value = value.get(name) if isinstance(value, dict) else None
-        if json.dumps(value) != json.dumps(expected):  # As text, since True == 1.
+        # As text, since True == 1.
+        if without_case(repr(value)) != without_case(repr(_exactly_loaded(expected))):
             return False
     return True
+
+
+def _exactly_loaded(key: str) -> Any:
+    return json.loads(key, parse_float=Decimal)
 
 
 def _is_same_number(first: str, second: str) -> bool:

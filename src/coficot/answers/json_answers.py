@@ -49,10 +49,10 @@ def _canonical(value: object, depth: int) -> str:
         return f"{{{','.join(fields)}}}"
     if isinstance(value, list):
         return f"[{','.join(_canonical(item, depth - 1) for item in value)}]"
-    return _number(value) if isinstance(value, Decimal) else json.dumps(value)
+    return number_key(value) if isinstance(value, Decimal) else json.dumps(value)
 
 
-def _number(value: Decimal) -> str:
+def number_key(value: Decimal) -> str:
     """Exact, where a float or `Decimal.normalize` would round long identifiers together."""
     if not value:
         return "0"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import get_args
 
-from coficot.answers import choice, clock, date, gold, math_keys, number, words
+from coficot.answers import choice, clock, date, gold, math_keys, number, qualifiers, words
 from coficot.answers.answer_statements import (
     MAX_ANSWER,
     Statement,
@@ -160,6 +160,8 @@ class AnswerReader:
         if simple := number.key(answer):
             return simple
         bare = plain(answer).rstrip(".")
+        if self.kind != "text" and (meant := qualifiers.meaning(bare, self._question)):
+            return meant if re.search("[a-z] | [a-z]", meant) else await self._value_key(meant)
         simple = date.key(bare, self._day_first) or number.key(bare) or clock.key(bare)
         if simple := simple or symbols(answer):
             return simple
@@ -180,6 +182,7 @@ class AnswerReader:
     async def _accepted_for(self, answer: str) -> list[str]:
         if self._notation.asked_scale == 1 and (price := _PRICE.fullmatch(answer)):
             answer = f"{price[1]} dollars"
+        answer = qualifiers.meaning(plain(answer), self._question) or answer
         if quantity := self._quantity(answer):
             return gold.accepted_for_quantity(quantity, self._units)
         key = await self._value_key(answer)

@@ -16,6 +16,16 @@ _TAG = re.compile(
 )
 # What is left of gpt-oss's channels where a server drops special tokens.
 _BARE_OPENING, _BARE_CLOSING = re.compile(r"\s*(?:assistant)?analysis(?![a-z ])"), "assistantfinal"
+_DATA = re.compile(
+    r"""(?<=[{\[,:]) \s*+ "(?:[^"\\]|\\.)*+" (?=\s*[,:}\]])  # A string of JSON.
+      | ```\w*+\r?\n (?:[^`]|`(?!``))*+ ```(?!\w)  # A fenced block.""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def masked(text: str) -> str:
+    """As long as `text`, with JSON's strings and fenced code blanked: a marker there is data."""
+    return _DATA.sub(lambda data: "_" * len(data[0]), text)
 
 
 def is_unfinished_thinking(text: str) -> bool:
@@ -37,11 +47,11 @@ def visible(text: str) -> str:
     """
     if _BARE_CLOSING in text and (_BARE_OPENING.match(text) or text.startswith(_BARE_CLOSING)):
         return text.rpartition(_BARE_CLOSING)[2].lstrip()
-    if "<" not in text and "[" not in text and "◁" not in text:
+    if ("<" not in text and "[" not in text and "◁" not in text) or not _TAG.search(text):
         return text
     kept: list[str] = []
     start, thinking = 0, False
-    for tag in _TAG.finditer(text):
+    for tag in _TAG.finditer(masked(text)):
         if not thinking:
             kept.append(text[start : tag.start()])
             if not tag["open"]:

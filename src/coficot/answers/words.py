@@ -8,12 +8,24 @@ from coficot.answers.markup import bold, plain, symbols
 MAX_WORDS = 12
 """A longer reply that states no answer has none: free prose does not cluster."""
 
+CASED = re.compile(r"\b(?:[a-zµ][A-Z][a-z]?|[A-Z][A-Z][a-z]|[KMGT]b)\b")
+"""A symbol that means something else in another case: mW, MPa, Mb."""
+
 _EDGES = " .,;:!?\"'*_«»„「」¿¡।"
 _ARTICLE = re.compile(r"^(?:the|an|a) (?=\w)")
 _REASON = re.compile(
     r",? (?:because|since)\b|, (?:as|which|who|with|so|but|and it)\b"
     r"| [-—] |—|; | \((?=[^()]*\)\W*$)"
 )
+_SUBJECT = r"(?:it|its|he|she|they|this|that|there|we|I|you)\b"
+_COMMENT = re.compile(
+    rf",? because (?!of\b)|, (?:since|as|so|but|and) (?:{_SUBJECT}|the [a-z])|, wh(?:ich|o) [a-z]"
+    rf"|(?:(?<=[.!])|[;—]| -) (?=(?i:{_SUBJECT}|let me|hope)(?:'\w+)? [a-z]|The [a-z]+ [a-z])"
+    r"|(?<=\.)\[\d|</(?:final[_ ])?answer>|<\||(?<=[。।])| \((?:the|an?|as|it|see) [a-z]"
+)
+_ABBREVIATED = re.compile(r"(?:\b(?:Inc|Ltd|Co|Corp|Bros|Jr|Sr|etc)|\b[A-Za-z]\.[A-Za-z])\.$")
+_QUOTED = re.compile(r"[\"'“«„「`*]([^\"“”«»「」`*]+)[\"'”»“」`*]")
+_ASKS_TEXT = re.compile(r"\b(?:wh(?:at|ich|o|ere)|name|title|extract|quote)\b", re.IGNORECASE)
 _VERDICT = re.compile(r"(?:yes|no|true|false)(?=[,.:;!]|$)", re.IGNORECASE)
 _APOLOGY = re.compile(
     r"I(?:'m| am| can| do|'d need)|Sorry|Unfortunately|As an AI|Let(?:'s| me| us)"
@@ -25,10 +37,16 @@ _NAMED = re.compile(
 )
 
 
+def without_case(text: str) -> str:
+    symbols = CASED.findall(text)
+    parts = zip(CASED.split(text), [*symbols, ""], strict=True)
+    return "".join(words.casefold() + symbol for words, symbol in parts)
+
+
 def key(answer: str) -> str | None:
     if signs := symbols(answer):
         return signs
-    answer = plain(answer).casefold().strip(_EDGES).replace(", ", " ")
+    answer = without_case(plain(answer)).strip(_EDGES).replace(", ", " ")
     if answer[:1] + answer[-1:] in ("()", "[]", "{}") and not re.search(r"[(\[{]", answer[1:]):
         answer = answer[1:-1].strip(_EDGES)
     return _ARTICLE.sub("", answer) or None
@@ -44,6 +62,22 @@ def in_statement(statement: str) -> str:
     if verdict := _VERDICT.match(statement):
         return verdict[0]
     return _REASON.split(statement, maxsplit=1)[0].strip(_EDGES)
+
+
+def whole(line: str, question: str) -> str:
+    """A stated text. A name may hold any mark, so only a clause about the answer is left out."""
+    if len(stressed := bold(line)) == 1 and not re.search(
+        r"\*\* [\w&(]", line.rpartition(stressed[0])[2][:4]
+    ):
+        return stressed[0].removesuffix(".")
+    text = _COMMENT.split(line.replace("**", ""), maxsplit=1)[0].strip()
+    if not _ASKS_TEXT.search(question) and (verdict := _VERDICT.match(plain(text))):
+        return verdict[0]
+    if "\\" in text or symbols(text):
+        return in_statement(text) if symbols(text) else plain(text).strip(_EDGES)
+    text = text if _ABBREVIATED.search(text) else text.rstrip(".。। ,;")
+    quoted = _QUOTED.fullmatch(text)
+    return quoted[1].removesuffix(".") if quoted else text
 
 
 def is_short(answer: str, limit: int = MAX_WORDS) -> bool:

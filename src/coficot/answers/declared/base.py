@@ -3,32 +3,46 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from coficot.answers import gold
+from coficot.answers.answer_statements import MAX_STATEMENTS
 from coficot.answers.reader import MAX_TEXT, AnswerReader
 from coficot.answers.run_on import before_next_question
-from coficot.answers.thinking import visible
+from coficot.answers.thinking import masked, visible
 from coficot.records import Answer, CheckResult, Constraint, DeclaredKind
 
 MARKER = "Answer:"
 """The prompts ask for this between the reasoning and the value."""
 
+LONGEST_REPLY = 1 << 20
+"""Characters. A longer reply casts no vote."""
+
 _NAMES = r"labels?|categor(?:y|ies)|class(?:ification)?|intent|sentiment|verdict|rating|score"
-# The value may be on the next line, as it is under a heading.
-_SAYS = r"(?: \([^()\n]{1,20}\))?[*_]{0,3}(?: ?[:=]| (?:is|are|would be|of)\b:?|(?=\n))[\s*_]*"
-_ANSWER = re.compile(rf"\banswer{_SAYS}", re.IGNORECASE)
-_HEADING = re.compile(rf"^[ #*_>-]*(?:final |overall )?(?:{_NAMES}){_SAYS}", re.IGNORECASE | re.M)
-_MENTION = re.compile(rf"\b(?:{_NAMES}){_SAYS}", re.IGNORECASE)
-_RETRACTION = re.compile(
-    r"[.!\n—]\s*(?:but |oh,? |hmm+,? )?(?:wait|actually|correction|on second thought|no[,:])",
+# It opens a line or a sentence, so "The student's answer: 6" is none. Under a heading, the value
+# is on the next line.
+_STATEMENT = re.compile(
+    r"(?:^[ \t#*_>-]{0,12}|(?<=[.!?。])[ \"”')*]{1,6})(?:(?:my|the|final|overall) ){0,2}"
+    rf"(?:(?P<answer>answer)|{_NAMES})(?: \([^()\n]{{1,20}}\))?[*_]{{0,3}}"
+    r"(?: ?[:=：]|(?=\r?\n))[\s*_]*+",
+    re.IGNORECASE | re.MULTILINE,
+)
+_CLOSING_SENTENCE = re.compile(
+    r"(?:^|[.!?] )\**(?:(?:so|thus|therefore|hence),? )?(?:the|my) (?:final )?answer is:?\s+"
+    r"(?P<value>(?:(?![.!?] |,? but ).){1,2000}+)\s*\Z",
+    re.IGNORECASE | re.MULTILINE,
+)
+RETRACTION = re.compile(
+    r"[.!}\]\n—][ \t]*+(?:but |oh,? |hmm+,? )?"
+    r"(?:wait|actually|correction|on second thought|no[,:])",
     re.IGNORECASE,
 )
 _FIELD = re.compile(rf"(?:final_)?answer|{_NAMES}|value|result", re.IGNORECASE)
-_FENCE = re.compile(r"\A```\w*\n|\n?```\Z")
+_FENCE = re.compile(r"\A```\w*\n|\n?```\s*\Z")
+BULLET = re.compile(r"\A\s*(?:[-*•]|\d+[.)])\s+")
 
 
 class AnswerType(ABC):
@@ -81,15 +95,17 @@ class DeclaredReader:
     """The user's own pattern or function. What it finds must still be valid."""
 
     async def read(self, text: str, *, finished: bool = True) -> Answer | None:
+        if len(text) > LONGEST_REPLY:
+            return None
         if self.extractor:
             found = await self.extractor.read(text, finished=finished)
             return found and self.declared.parse(found.text)
         # In a program or an object, what looks like a next question may be part of the value.
-        kind = self.declared.kind
+        kind, shown = self.declared.kind, visible(text)
         if kind not in ("code", "sql") and (
-            own := before_next_question(visible(text), self.question)
+            own := before_next_question(masked(shown), self.question)
         ):
-            answer = self.declared.find(own, finished=True)
+            answer = self.declared.find(shown[: len(own)], finished=True)
             if answer or kind != "object":
                 return answer
         return self.declared.find(text, finished)
@@ -103,28 +119,42 @@ class DeclaredReader:
         return gold.joined(own.key for own in map(self.declared.read_gold, accepted) if own)
 
 
-def stated_values(reply: str, finished: bool) -> Iterator[tuple[str, bool]]:
-    """Where a short value may stand, best place first, and whether the reply calls it its answer.
+def stated_value(
+    reply: str,
+    finished: bool,
+    parse: Callable[[str], Answer | None],
+    leading: Callable[[str], Answer | None],
+) -> Answer | None:
+    """The short value that a reply gives as its answer. One that its prose mentions is none.
 
-    Nothing follows a place that it does call so: if that value is not valid, one that it merely
-    mentions elsewhere must not take its place.
+    `parse` reads a bare value, and `leading` the value that a text starts with.
     """
-    text = _FENCE.sub("", visible(reply)[-MAX_TEXT:].lstrip().removesuffix("```\n"))
+    text = _FENCE.sub("", visible(reply)[-MAX_TEXT:].lstrip())
     with suppress(ValueError, RecursionError):
         if isinstance(whole := json.loads(text), dict):
-            named = [value for name, value in whole.items() if _FIELD.fullmatch(name)]
-            if len(whole) == 1 or named:
-                value = (named or [*whole.values()])[-1]
-                yield value if isinstance(value, str) else json.dumps(value), True
-            return
-    for statement in (_ANSWER, _HEADING, _MENTION):
-        if starts := [match.end() for match in statement.finditer(text)]:
-            rest = text[starts[-1] :]
-            # A later "Answer:" corrects an earlier one, but two scores may be of two things.
-            said = {text[start : start + 100].partition("\n")[0].strip(" .*") for start in starts}
-            is_clear = (statement is _ANSWER or len(said) == 1) and not _RETRACTION.search(rest)
-            if is_clear and (finished or "\n" in rest):
-                yield rest, True
-            return
-    if finished and (lines := [line for line in text.splitlines() if line.strip()]):
-        yield from ((line, False) for line in dict.fromkeys((lines[-1], lines[0])))
+            fields = [own for name, own in whole.items() if _FIELD.fullmatch(name)]
+            fields = fields or [*whole.values()] * (len(whole) == 1)
+            said = [own if isinstance(own, str) else json.dumps(own) for own in fields]
+            return _the_only(map(parse, said))
+
+    if statements := [*_STATEMENT.finditer(text)][-MAX_STATEMENTS:]:
+        # The prompt asks for a closing "Answer:", which so overrules what came before it.
+        last = max((i for i, own in enumerate(statements) if own["answer"]), default=0)
+        rests = [text[own.end() :] for own in statements[last:]]
+        if RETRACTION.search(rests[0]) or not (finished or "\n" in rests[-1]):
+            return None
+        answers = list(map(leading, rests))
+        return None if statements[last]["answer"] and not answers[0] else _the_only(answers)
+
+    if not (finished and (lines := [line for line in text.splitlines() if line.strip()])):
+        return None
+    closing = _CLOSING_SENTENCE.search(text[-3000:])
+    ends = [leading(closing["value"]) if closing else parse(lines[-1])]
+    ends += [] if RETRACTION.search(text) else [parse(lines[0])]
+    # Among lines that list several values, the last is no more the answer than any.
+    return _the_only([*ends, *(parse(BULLET.sub("", own)) for own in lines)]) if any(ends) else None
+
+
+def _the_only(answers: Iterable[Answer | None]) -> Answer | None:
+    valid = set(filter(None, answers))
+    return valid.pop() if len(valid) == 1 else None

@@ -6,6 +6,7 @@ import re
 import textwrap
 import warnings
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import ClassVar
 
 from coficot.answers.declared.base import MARKER, AnswerType
@@ -14,9 +15,15 @@ from coficot.answers.thinking import visible
 from coficot.records import Answer, DeclaredKind
 
 _FENCE = re.compile(r"```([\w+#-]*)[ \t]*\r?\n?")
+_CLOSING_FENCE = re.compile(r"```(?=[ \t\r]*$)|^[ \t]*```", re.MULTILINE)
+_AFTER_MARKER = re.compile(rf"(?:^|(?<=[.!] ))(?:Final )?{MARKER}", re.MULTILINE)
 _NOT_CODE = ("text", "txt", "plaintext", "output", "console", "json", "markdown")
 _DEFINES = re.compile(r"^\s*(?:async )?(?:def|class|function|fn|func) (?!test|Test|main\b)", re.M)
 _QUERY = re.compile(r"\s*(?:--.*\n\s*)*\(*\s*(?:select|with|values|insert|update|delete)\b", re.I)
+_SENTENCE = re.compile(r"(?:[A-Z][a-z']+|I|A)\b[^=;]*[\w)`][.:!]\s*|\s*")
+_QUERY_IN_SENTENCE = re.compile(
+    r"[A-Z][a-z][^\n`:]*(?::\s*|(?=`))(?:`(?P<quoted>[^`]+)`[^`]*\Z|(?=SELECT|WITH|select ))"
+)
 _SQL_TOKEN = re.compile(r"""--.*|('[^']*'|"[^"]*")|\w+|\S""")
 
 
@@ -42,7 +49,7 @@ class Code(AnswerType):
         """The last block that is a solution, and not its output or an example of its use."""
         text = visible(reply)[-MAX_TEXT:]
         if "```" not in text:
-            bare = text.rpartition(MARKER)[2].strip().strip("`")
+            bare = self._without_prose(_AFTER_MARKER.split(text)[-1].strip()).strip("`")
             return self.parse(bare) if finished and self._is_solution(bare) else None
         blocks, is_closed = _blocks(text)
         if not (is_closed or finished):
@@ -53,6 +60,11 @@ class Code(AnswerType):
 
     def value(self, text: str) -> str:
         return text
+
+    def _without_prose(self, text: str) -> str:
+        """Without the sentences before and after code that has no fence."""
+        lines = [*dropwhile(_SENTENCE.fullmatch, text.splitlines())]
+        return "\n".join([*dropwhile(_SENTENCE.fullmatch, lines[::-1])][::-1]) or text
 
     def _is_solution(self, text: str) -> bool:
         return bool(_DEFINES.search(text))
@@ -71,6 +83,12 @@ class Sql(Code):
 
     def __init__(self, tables: str = "") -> None:
         self.description = tables and f"The SQLite database has these tables:\n{tables}"
+
+    def _without_prose(self, text: str) -> str:
+        text = super()._without_prose(text)
+        if not self._is_solution(text) and (lead := _QUERY_IN_SENTENCE.match(text)):
+            return lead["quoted"] or text[lead.end() :]
+        return text
 
     def _is_solution(self, text: str) -> bool:
         return bool(_QUERY.match(text))
@@ -96,7 +114,9 @@ def _blocks(text: str) -> tuple[list[_Block], bool]:
         # In ```SELECT 1```, the first word is no language.
         named = opening[0].endswith("\n") or opening[1].lower() in ("sql", "python")
         start = opening.end() if named else opening.start() + 3
-        end = text.find("```", start)
+        # A fence in the middle of a line is part of one of the program's strings.
+        closing = _CLOSING_FENCE.search(text, start) if opening[0].endswith("\n") else None
+        end = closing.end() - 3 if closing else text.find("```", start)
         blocks.append(_Block(opening[1].lower() * named, text[start : None if end < 0 else end]))
         if end < 0:
             return blocks, False

@@ -6,19 +6,24 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, median
+from decimal import Decimal
+from statistics import median_low
 from typing import Any
 
-MOST_ALIGNED_ITEMS = 300
-"""In a longer list, objects count as the same item only if they are equal."""
+from coficot.answers.declared.json_values import Digits, Number, Unordered
+from coficot.answers.json_answers import number_key
+
 LEAST_OVERLAP = 1 / 3
 """Two samples' objects are versions of one item if they share this much of their fields."""
+MOST_SHARING = 8
+"""A field's value that more items have than this tells none apart, and is not searched by."""
+MOST_GRADED_WORDS = 3
 
 _REASONING = re.compile(
-    r"(\w+_)?(reasoning|rationale|explanation|justification|thoughts?|thinking|steps|analysis)"
+    r"reasoning(_steps)?|rationale|explanation|justification|(chain_of_)?thoughts?|thinking"
 )
-_PROSE = re.compile(r"(\w+_)?(reason|summary|description|comments?|notes?|feedback|critique)")
-_RESULT = re.compile(r"(\w+_)?(answer|result|output|response|solution|conclusion|verdict|value)")
+_WORKING = ("steps", "analysis")
+_ANSWERS = {"answer", "final_answer"}
 _ABSENT: Any = object()
 
 Column = Mapping[int, Any]
@@ -31,6 +36,7 @@ class Ballot:
 
     keys: Mapping[int, str]
     winner: str
+    on_order: bool = False
 
 
 @dataclass
@@ -39,13 +45,13 @@ class Field:
     value: Any
     runner_up: Any = None
     ballots: list[Ballot] = field(default_factory=list)
-    """All the choices that its value rests on. Free text has none."""
+    """All the choices that its value rests on. Reasoning has none."""
 
 
 @dataclass
 class FieldMerger:
     samples: Sequence[Any]
-    """Best first: a tie goes to the earlier one, which also supplies free text."""
+    """Best first: a tie goes to the earlier one, which also supplies the reasoning."""
     weights: Sequence[float]
     always_voted: Collection[str] = ()
     keep_first: bool = False
@@ -55,9 +61,6 @@ class FieldMerger:
         return self._merge("", dict(enumerate(self.samples)), [])
 
     def _merge(self, path: str, column: Column, above: list[Ballot]) -> tuple[Any, list[Field]]:
-        if not is_under(path, self.always_voted) and _is_free_text(path, column):
-            value = column[min(column)]
-            return value, [Field(path, _present(value))]
         ballot, (value, *others) = self._vote(column, {i: _key(v) for i, v in column.items()})
         ballots = [*above, ballot]
         alike = {i: column[i] for i, key in ballot.keys.items() if key == ballot.winner}
@@ -74,28 +77,73 @@ class FieldMerger:
         merged, fields = {}, []
         for name in dict.fromkeys(name for own in column.values() for name in own):
             values = {i: own.get(name, _ABSENT) for i, own in column.items()}
-            value, inner = self._merge(f"{path}.{name}" if path else name, values, above)
+            own_path = f"{path}.{name}" if path else name
+            if is_under(own_path, self.always_voted) or not any(
+                is_reasoning(name, own) for own in column.values()
+            ):
+                value, inner = self._merge(own_path, values, above)
+            else:
+                value = values[min(values)]
+                inner = [Field(own_path, _present(value))]
             fields += inner
             if value is not _ABSENT:
                 merged[name] = value
         return merged, fields
 
     def _merge_list(self, path: str, column: Column) -> tuple[list[Any], list[Ballot]]:
-        """An item is kept if most samples have it, and stands where they put it on average."""
-        placed, ballots = [], []
-        for item in _aligned(column):
-            has_it = {i: i in item for i in column}
-            ballot, (kept, *_) = self._vote(has_it, {i: str(has) for i, has in has_it.items()})
-            ballots.append(ballot)
-            if kept:
-                versions = {i: column[i][place] for i, place in item.items()}
-                value = next(iter(versions.values()))
-                if isinstance(value, dict):
-                    value, inner = self._merge(path, versions, [])
-                    ballots += [ballot for own in inner for ballot in own.ballots]
-                places = [item[0]] if self.keep_first else item.values()
-                placed.append((fmean(places), value))
-        return [value for _, value in sorted(placed, key=lambda pair: pair[0])], ballots
+        """An item is kept if most samples have it. Unless it is a set, they vote on the order."""
+        keys = {i: list(map(whole_key, own)) for i, own in column.items()}
+        kept, presence = [], dict[frozenset[int], Ballot]()
+        for item in _aligned(column, keys):
+            if (holders := frozenset(item)) not in presence:
+                has_it = {i: str(i in item) for i in column}
+                presence[holders], _ = self._vote(has_it, has_it)
+            if presence[holders].winner == "True":
+                kept.append(item)
+        lengths = [len(own) for own in column.values()]
+        is_set = isinstance(column[min(column)], Unordered)
+        whole = {i: repr(sorted(own) if is_set else own) for i, own in keys.items()}
+        usual = median_low(lengths)
+        if 2 * len(kept) < usual or len(kept) != min(lengths) == max(lengths):
+            # Item by item, the vote would give a list that is like none of the samples'.
+            ballot, (winner, *_) = self._vote(column, whole)
+            return winner, [ballot]
+
+        order, on_order = self._order(kept, column)
+        merged, ballots = [], [*presence.values(), *[on_order] * (not is_set)]
+        if len(kept) < usual:  # Most say that an item is missing, though not which.
+            more = {i: whole[i] if len(own) > len(kept) else "all" for i, own in keys.items()}
+            ballots.append(Ballot(more, "all"))
+        for item in map(kept.__getitem__, order):
+            versions = {i: column[i][place] for i, place in item.items()}
+            value = versions[min(versions)]
+            if len({keys[i][place] for i, place in item.items()}) > 1:
+                value, inner = self._merge(path, versions, [])
+                ballots += [ballot for own in inner for ballot in own.ballots]
+            merged.append(value)
+        return Unordered(merged) if is_set else merged, ballots
+
+    def _order(
+        self, items: Sequence[Mapping[int, int]], column: Column
+    ) -> tuple[list[int], Ballot]:
+        """The commonest order. An item that it lacks follows what it follows in the next one."""
+        orders = {
+            i: tuple(n for _, n in sorted((own[i], n) for n, own in enumerate(items) if i in own))
+            for i in column
+        }
+        ranks: dict[int, tuple[int, ...]] = {}
+        _, commonest = self._vote(orders, {i: repr(own) for i, own in orders.items()})
+        for turn, order in enumerate(commonest):
+            before: tuple[int, ...] = (-1,) * bool(turn)
+            for place, item in enumerate(order):
+                if item in ranks:
+                    before = ranks[item]
+                ranks.setdefault(item, (*before, -turn, place) if turn else (place,))
+        keys = {
+            i: "kept" if [*own] == sorted(own, key=ranks.__getitem__) else repr(own)
+            for i, own in orders.items()
+        }
+        return sorted(ranks, key=ranks.__getitem__), Ballot(keys, "kept", on_order=True)
 
     def _vote(self, column: Column, keys: Mapping[int, str]) -> tuple[Ballot, list[Any]]:
         """The ballot, and each choice in its commonest spelling, winner first."""
@@ -118,44 +166,49 @@ def is_under(path: str, roots: Collection[str]) -> bool:
 
 
 def whole_key(value: Any) -> str:
-    """Equal for values that agree in every field, whatever their lists' order or reasoning."""
+    """JSON that is equal for values that agree in every field but their reasoning."""
     if isinstance(value, dict):
-        keys = {name: whole_key(v) for name, v in value.items() if v is not None}
-        kept = {n: key for n, key in keys.items() if not _is_reasoning(n, [value[n]])} or keys
-        return f"{{{','.join(f'{json.dumps(name)}:{kept[name]}' for name in sorted(kept))}}}"
+        names = sorted(name for name, own in value.items() if own is not None)
+        names = [name for name in names if not is_reasoning(name, value)] or names
+        return f"{{{','.join(f'{json.dumps(name)}:{whole_key(value[name])}' for name in names)}}}"
     if isinstance(value, list):
-        return f"[{','.join(sorted(map(_item_key, value)))}]"
+        keys = list(map(whole_key, value))
+        if isinstance(value, Unordered):
+            keys.sort(key=lambda key: (key.lower(), key))
+        return f"[{','.join(keys)}]"
     return _key(value)
 
 
 def graded_fields(
     gold: Any, vote_on: Collection[str], path: tuple[str, ...] = ()
 ) -> Iterator[tuple[tuple[str, ...], str]]:
-    """The path and key of each field of a true value, but for free text that `vote_on` omits."""
-    name = ".".join(path)
-    if path and _is_reasoning(path[-1], [gold]):
-        return  # An answer's key leaves it out.
+    """The path and key of each field of a true value, but for prose that `vote_on` leaves out."""
+    is_prose = isinstance(gold, str) and len(gold.split()) > MOST_GRADED_WORDS
     if isinstance(gold, dict) and (gold or not path):
-        for own, value in gold.items():
-            yield from graded_fields(value, vote_on, (*path, own))
-    elif is_under(name, vote_on) or not _is_free_text(name, {0: gold}):
+        for name, value in gold.items():
+            if not is_reasoning(name, gold):  # An answer's key leaves it out.
+                yield from graded_fields(value, vote_on, (*path, name))
+    elif not (is_prose and vote_on) or is_under(".".join(path), vote_on):
         yield path, whole_key(gold)
 
 
-def _item_key(item: Any) -> str:
-    """A list in a list is a row or a pair, whose order matters."""
-    return f"[{','.join(map(_item_key, item))}]" if isinstance(item, list) else whole_key(item)
+def is_reasoning(name: str, parent: Mapping[str, Any]) -> bool:
+    """By its name alone, but not a number or a one-word label that happens to have such a name."""
+    is_named = _REASONING.fullmatch(name.lower()) or (name in _WORKING and parent.keys() & _ANSWERS)
+    return bool(is_named) and any(
+        " " in text or not text.isascii() for text in _texts([parent.get(name)])
+    )
 
 
 def _key(value: Any) -> str:
     """Objects are all alike here, and so are lists: their contents have ballots of their own."""
     if value is _ABSENT or isinstance(value, dict | list):
-        return "null" if value is _ABSENT else type(value).__name__
+        return "null" if value is _ABSENT else "dict" if isinstance(value, dict) else "list"
+    if isinstance(value, Digits | float):
+        return number_key(Decimal(value.digits if isinstance(value, Number) else str(value)))
     if isinstance(value, str):
-        text = " ".join(unicodedata.normalize("NFC", value).split())
-        # Case tells codes apart, but not words.
-        return json.dumps(text if any(map(str.isdigit, text)) else text.casefold())
-    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
+        return json.dumps(" ".join(unicodedata.normalize("NFC", value).split()))
+    return json.dumps(value)
 
 
 def _commonest(spellings: list[Any]) -> Any:
@@ -176,68 +229,48 @@ def _other_lists(merged: list[Any], column: Column) -> list[Any]:
     return [by_key[key] for key, _ in counts.most_common(1)]
 
 
-def _is_reasoning(name: str, values: Collection[Any]) -> bool:
-    """Not a number or a one-word label that happens to have such a name."""
-    return bool(_REASONING.fullmatch(name.lower())) and any(
-        " " in text or not text.isascii() for text in _texts(values, nested=True)
-    )
-
-
-def _is_free_text(path: str, column: Column) -> bool:
-    """Reasoning, and any long text on which most samples differ, unless it is named the result."""
-    name = path.rpartition(".")[2].lower()
-    if _is_reasoning(name, column.values()):
-        return True
-    if not (texts := list(_texts(column.values()))) or not path or _RESULT.fullmatch(name):
-        return False
-    words = median(max(len(text.split()), len(text.encode()) // 12) for text in texts)
-    agreeing = max(Counter(map(_key, texts)).values())
-    is_long = words > (3 if _PROSE.fullmatch(name) else 12)
-    return is_long and 2 * len(texts) > len(column) and 2 * agreeing <= max(len(column), 2)
-
-
-def _texts(values: Collection[Any], nested: bool = False) -> Iterator[str]:
+def _texts(values: Collection[Any]) -> Iterator[str]:
     for value in values:
         if isinstance(value, str):
             yield value
-        elif isinstance(value, list) or (nested and isinstance(value, dict)):
-            yield from _texts(value.values() if isinstance(value, dict) else value, nested)
+        elif isinstance(value, list | dict):
+            yield from _texts(value.values() if isinstance(value, dict) else value)
 
 
-def _aligned(lists: Column) -> list[dict[int, int]]:
+def _aligned(lists: Column, keys: Mapping[int, Sequence[str]]) -> list[dict[int, int]]:
     """The different items of several lists. Each says which samples have it, and at what place."""
     items: list[dict[int, int]] = []
+    leaves_of: list[set[tuple[str, str]]] = []
     by_key: dict[str, list[int]] = defaultdict(list)
     by_leaf: dict[tuple[str, str], set[int]] = defaultdict(set)
     for sample in sorted(lists):
         own, unmatched = lists[sample], []
-        keys = list(map(_item_key, own))
-        for place, key in enumerate(keys):
-            equal = next((i for i in by_key[key] if sample not in items[i]), None)
+        equals = {key: iter(by_key[key]) for key in keys[sample]}
+        for place, key in enumerate(keys[sample]):
+            equal = next((i for i in equals[key] if sample not in items[i]), None)
             if equal is None:
                 unmatched.append(place)
             else:
                 items[equal][sample] = place
-        leaves = {
-            p: set(_leaves(own[p])) if len(own) <= MOST_ALIGNED_ITEMS else set() for p in unmatched
-        }
+        leaves = {place: set(_leaves(own[place])) for place in unmatched}
         pairs = [
-            (-shared / len(leaves[place]), abs(place - next(iter(items[i].values()))), place, i)
-            for place in unmatched
-            for i, shared in Counter(i for leaf in leaves[place] for i in by_leaf[leaf]).items()
-            if shared >= LEAST_OVERLAP * len(leaves[place])
+            (-overlap, abs(place - next(iter(items[i].values()))), place, i)
+            for place, has in leaves.items()
+            for i in set().union(*(by_leaf[n] for n in has if len(by_leaf[n]) <= MOST_SHARING))
+            if (overlap := len(has & leaves_of[i]) / len(has)) >= LEAST_OVERLAP
         ]
         matched: dict[int, int] = {}
         for *_, place, i in sorted(pairs):
             if place not in matched and sample not in items[i]:
                 matched[place], items[i][sample] = i, place
         for place in unmatched:
-            if place not in matched:
-                matched[place] = len(items)
+            if (i := matched.get(place, len(items))) == len(items):
                 items.append({sample: place})
-            by_key[keys[place]].append(matched[place])
+                leaves_of.append(set())
+            by_key[keys[sample][place]].append(i)
+            leaves_of[i] |= leaves[place]
             for leaf in leaves[place]:
-                by_leaf[leaf].add(matched[place])
+                by_leaf[leaf].add(i)
     return items
 
 

@@ -5,10 +5,11 @@ import json
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
-from coficot.answers.declared.base import AnswerType, stated_values
-from coficot.answers.thinking import visible
+from coficot.answers.declared.base import BULLET, AnswerType, stated_value
+from coficot.answers.declared.json_values import Unordered
 from coficot.errors import InputError
 from coficot.records import NONE_OF_THESE, Answer, Constraint
 
@@ -21,10 +22,8 @@ _JOINER = re.compile(r"[\s_]+|(?<=[^\W\d])-(?=\w)")
 _LEAD_IN = re.compile(r"(?:(?:the|an?|label|option|category|output|response|reply) |- |[(#>] ?)*")
 # What may follow a label without changing it: "billing, since", but not "billing dispute".
 _ENDS = re.compile(r" ?(?:$|[,;:()。，—–]|[.!](?!\w)|[-] |(?:because|since|as|label|category)\b)")
-_HEDGE = re.compile(r"\b(?:not|no|never|neither|nor|or|either|if|unless|cannot)\b|n['’]t\b|\?")
-_VERDICT = re.compile(r"\b(?:is|as|be|under|about) (?:(?:the|an?|clearly|mostly) )*")
-_SEPARATOR = re.compile(r"[,;，、|]| (?:and|&) ")
-_BULLET = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+")
+_DOUBT = re.compile(r"[ ,;:(—–-]*(?:or|and|but|maybe|perhaps|possibly|if|unless|no|not sure)\b")
+_SEPARATOR = re.compile(r"[,;，、|]|(?:^| )(?:and|&)(?: |$)")
 _NONE = ("none", "no labels", "n/a", "")
 
 
@@ -82,42 +81,27 @@ class Labels(AnswerType):
     def find(self, reply: str, finished: bool) -> Answer | None:
         if finished and len(reply) <= 2 * LONGEST_LABEL and (whole := self.parse(reply)):
             return whole
-        for place, is_stated in stated_values(reply, finished):
-            line = place.partition("\n")[0][-LONGEST_STATEMENT:]
-            find = self._at_start if is_stated else self._in_last_sentence
-            if answer := self.parse(line) or find(folded(line)):
-                # Among lines that list several labels, the last is no more the answer than any.
-                lines = () if is_stated else visible(reply)[-LONGEST_STATEMENT:].splitlines()
-                listed = {self.parse(_BULLET.sub("", own, 1)) for own in lines}
-                return answer if listed <= {answer, None} else None
-        return None
+        return stated_value(reply, finished, self.parse, self._leading)
 
     def value(self, text: str) -> Any:
         return self._values.get(text, text)
 
-    def _at_start(self, said: str) -> Answer | None:
+    def _leading(self, text: str) -> Answer | None:
         """A label and then perhaps a reason, but not a second label: "billing, refund" is none."""
-        lead_in = _LEAD_IN.match(said)
+        line, _, below = text[:LONGEST_STATEMENT].partition("\n")
+        answer = self.parse(line) or self.before_reason(line)
+        following = self.parse(BULLET.sub("", below.partition("\n")[0]))
+        return answer if following in (answer, None) else None
+
+    def before_reason(self, line: str) -> Answer | None:
+        lead_in = _LEAD_IN.match(said := folded(line))
         assert lead_in
         for start in (0, lead_in.end()):
             if found := self._label_at(said, start):
                 label, end = found
-                after = len(said) - len(said[end:].lstrip(" ,;()/"))
-                rival = self._label_at(said, after + 3 * said.startswith("or ", after))
-                hedged = said.startswith(("or ", "and "), after)
-                return None if hedged or (rival and rival[0] != label) else Answer(label, label)
-        return None
-
-    def _in_last_sentence(self, said: str) -> Answer | None:
-        """ "This ticket is about billing." Anything less plain is no answer."""
-        sentence = re.split(r"[.!] ", said.rstrip(".! "))[-1]
-        if answer := self.parse(sentence):
-            return answer
-        for verdict in _VERDICT.finditer(sentence):
-            if not _HEDGE.search(sentence[: verdict.end()]) and (
-                answer := self.parse(sentence[verdict.end() :])
-            ):
-                return answer
+                rival = self._label_at(said, len(said) - len(said[end:].lstrip(" ,;:()/—–-")))
+                in_doubt = _DOUBT.match(said, end) or (rival and rival[0] != label)
+                return None if in_doubt else Answer(label, label)
         return None
 
     def _label_at(self, said: str, start: int) -> tuple[str, int] | None:
@@ -152,14 +136,7 @@ class SeveralLabels(AnswerType):
             return None  # The list may have been cut short.
         if len(reply) <= LONGEST_STATEMENT and (whole := self.parse(reply)):
             return whole
-        for place, is_stated in stated_values(reply, finished):
-            if not is_stated and not place.startswith("["):
-                continue  # One line of several may be one item of the list.
-            place = place[:LONGEST_STATEMENT]
-            is_list = place.startswith("[") or _BULLET.match(place)
-            if answer := self.parse(place.partition("\n\n" if is_list else "\n")[0]):
-                return answer
-        return None
+        return stated_value(reply, finished, self._whole_list, self._leading)
 
     def value(self, text: str) -> list[Any]:
         return list(map(self._one.value, json.loads(text)))
@@ -168,6 +145,31 @@ class SeveralLabels(AnswerType):
         chosen = set(labels)
         text = json.dumps([own for own in self._one.labels if own in chosen], ensure_ascii=False)
         return Answer(text, text)
+
+    def loaded(self, text: str) -> Unordered:
+        return Unordered(json.loads(text))
+
+    def _whole_list(self, text: str) -> Answer | None:
+        """Not one line of several, which may be one item of the list."""
+        return self.parse(text) if text.lstrip().startswith("[") else None
+
+    def _leading(self, text: str) -> Answer | None:
+        """The list ends at its bracket, or with the last of the lines that hold only labels."""
+        lines = [line for line in text[:LONGEST_STATEMENT].splitlines() if line.strip(" `")]
+        if text.startswith(("[", "```")) and (closed := re.search(r"(?s)\[.*?\](?!\S*\")", text)):
+            return self.parse(closed[0])
+        listed = list(takewhile(self.parse, lines))
+        if not (answer := self.parse("\n".join(listed))) or len(listed) == len(lines):
+            return answer
+        # The next line may be an item too: a label that is not known, or one with a remark.
+        line = lines[len(listed)]
+        is_item = BULLET.match(line) or len(line.split()) < 3 or listed[-1].rstrip()[-1] in ",;"
+        opening = self._one.before_reason(line)
+        return (
+            None
+            if is_item or (opening and opening.text not in self.loaded(answer.text))
+            else answer
+        )
 
 
 def _key(label: str) -> str:
@@ -182,6 +184,6 @@ def _items(text: str) -> list[str]:
         listed = None
     if isinstance(listed, list):
         return list(map(str, listed))
-    lines = [_BULLET.sub("", line, 1) for line in text.splitlines()]
+    lines = [BULLET.sub("", line) for line in text.splitlines()]
     items = [item for line in lines for item in _SEPARATOR.split(line)]
     return [item for item in items if item.strip()] or [text]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from coficot.answers import gold
-from coficot.answers.declared.base import AnswerType, stated_values
+from coficot.answers.declared.base import AnswerType, stated_value
 from coficot.answers.declared.labels import folded
 from coficot.records import Answer, Constraint
 
@@ -16,9 +16,12 @@ TOLERANCE = 1 / 8
 _NUMBER = r"[-−]?\d{1,15}(?:[.,]\d{1,15})?"
 _RATING = rf"\(?({_NUMBER})\)?(?: ?(?:stars?|points?))?(?: ?(?:/|out of|of) ?({_NUMBER}))?"
 _ALONE = re.compile(rf"{_RATING}(?: stars?| points?)?[.!]?")
-# "3 or 4", "3-4" and "80%" are no single point of the scale.
-_FIRST = re.compile(rf"(?:an? )?(?>{_RATING})(?![\w%/]| ?(?:[-–~]|or|to|and) ?\d)")
-_LAST = re.compile(rf"\b(?:it|this|rate|give|as|is) (?:an? )?{_RATING}(?: stars?| points?)?[.!]?$")
+# A reason may follow, but "3 or 4", "3-4", "80%" and "2 errors" are no single point of the scale.
+_BEFORE_REASON = re.compile(
+    rf"(?:an? )?(?>{_RATING}(?: stars?| points?)?)"
+    r"(?= ?(?:$|[,;:.!(—–-]|(?:because|since|as)\b))"
+    r"(?![ ,;:(—–-]*(?:\d|(?:or|to|and|but|maybe|perhaps|possibly|if|out of|on a)\b))"
+)
 
 
 class Scale(AnswerType):
@@ -40,12 +43,7 @@ class Scale(AnswerType):
         return self._rating(_ALONE.fullmatch(folded(bare)))
 
     def find(self, reply: str, finished: bool) -> Answer | None:
-        for place, is_stated in stated_values(reply, finished):
-            line = folded(place.partition("\n")[0])
-            found = _FIRST.match(line) if is_stated else _LAST.search(line[-100:])
-            if answer := self._rating(_ALONE.fullmatch(line) or found):
-                return answer
-        return None
+        return stated_value(reply, finished, self.parse, self._leading)
 
     def value(self, text: str) -> float:
         return float(text)
@@ -59,6 +57,12 @@ class Scale(AnswerType):
 
     def grade(self, shown: str, gold_key: str) -> bool:
         return gold.matches(shown, gold_key)
+
+    def _leading(self, text: str) -> Answer | None:
+        line, _, below = text.partition("\n")
+        if re.match(r"1[.)] ", line) and re.search(r"(?m)^2[.)] ", below):
+            return None  # A numbered list.
+        return self._rating(_BEFORE_REASON.match(folded(line[:200])))
 
     def _rating(self, match: re.Match[str] | None) -> Answer | None:
         """`7/10` is 7 on a scale to 10. On any other it is none: the model used another scale."""

@@ -1,8 +1,6 @@
 """An object, or any other JSON value, that a JSON Schema or a Pydantic model accepts."""
 
 import json
-import math
-import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -10,32 +8,25 @@ from itertools import islice
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 
 from coficot.answers import gold
-from coficot.answers.declared.base import MARKER, AnswerType
+from coficot.answers.declared.base import LONGEST_REPLY, MARKER, RETRACTION, AnswerType
 from coficot.answers.declared.field_votes import graded_fields, whole_key
+from coficot.answers.declared.json_values import Misnamed, Shape, dumps, loads, values_in
 from coficot.answers.declared.schema_outline import closed, outline
 from coficot.answers.json_answers import MAX_NESTING
-from coficot.answers.thinking import visible
+from coficot.answers.thinking import masked, visible
 from coficot.errors import InputError
 from coficot.records import TOOL_CALLS, Answer, CheckResult, Constraint
 
 LARGEST_SCHEMA = 1 << 20
-LONGEST_REPLY = 1 << 20
 MOST_ERRORS = 10
-MOST_STARTS = 200
-"""Brackets that are tried as the start of the value, in a reply that has other text too."""
-
-_OPENING = re.compile(r"[{\[]")
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is not a JSON number")
-    return number
-
-
-_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, strict=False)
+class _WithDecimals(GenerateJsonSchema):
+    def decimal_schema(self, schema: Any) -> dict[str, Any]:
+        return {"type": "decimal"}
 
 
 class Schema(AnswerType):
@@ -61,6 +52,8 @@ class Schema(AnswerType):
             )
         self._validator: Any = None if self._model else _validator(text)
         self.schema = json.loads(text)
+        marked = self._model and self._model.json_schema(schema_generator=_WithDecimals)
+        self.shape = Shape.of(marked or self.schema, marked or self.schema)
         self.description = f"The answer is JSON of this shape:\n{outline(self.schema)}"
         self.constraint = Constraint(closed(self.schema))
 
@@ -69,16 +62,13 @@ class Schema(AnswerType):
 
     def parse(self, bare: str) -> Answer | None:
         try:
-            return self.of(_DECODER.decode(bare))
+            return self.of(loads(bare))
         except (ValueError, RecursionError):
             return None
 
     def find(self, reply: str, finished: bool) -> Answer | None:
-        if len(reply) > LONGEST_REPLY:
-            return None
         if reply.startswith(TOOL_CALLS):
             return self.parse(_arguments(reply))
-        # A thinking tag inside a JSON string is data, so the whole text is tried first.
         if whole := self.parse(reply):
             return whole
         if not finished:
@@ -91,8 +81,8 @@ class Schema(AnswerType):
             return None
         for value in self._stated_value(visible(reply)):
             with suppress(ValueError, RecursionError):
-                (text := json.dumps(value, ensure_ascii=False)).encode()
-                errors = self._errors(value, text)
+                (text := dumps(value)).encode()
+                errors = self._errors(value)
                 said = [
                     f"{'.'.join(map(str, at)) or 'The value'}: {why[:200]}" for at, why in errors
                 ]
@@ -105,72 +95,75 @@ class Schema(AnswerType):
         return self._model.validate_json(text) if self._model else json.loads(text)
 
     def read_gold(self, bare: str, vote_on: Collection[str] = ()) -> Answer | None:
-        """An object may leave fields out, and those are not graded. Nor is free text."""
+        """An object may leave fields out, and those are not graded. Nor is reasoning."""
         try:
-            given = _DECODER.decode(bare)
-            if _depth(given) > MAX_NESTING or self._misnamed(given):
+            if _depth(given := self._fitted(loads(bare))) > MAX_NESTING:
                 return None
         except (ValueError, RecursionError):
             return None
         valid = self.of(given)
         if not (valid or (isinstance(given, dict) and given)):
             return None
-        value = json.loads(valid.text) if valid else given
+        value = self.loaded(valid.text) if valid else given
         stated = value
         if isinstance(given, dict) and isinstance(value, dict):  # A default is nobody's answer.
             stated = {name: own for name, own in value.items() if name in given}
         fields = [*graded_fields(stated, vote_on)] or [((), whole_key(value))]
-        return Answer(json.dumps(value, ensure_ascii=False), gold.with_fields(fields))
+        return Answer(dumps(value), gold.with_fields(fields))
 
     def grade(self, shown: str, gold_key: str) -> bool:
-        return gold.matches(whole_key(json.loads(shown)), gold_key)
+        return gold.matches(whole_key(self.loaded(shown)), gold_key)
+
+    def loaded(self, text: str) -> Any:
+        """An answer's text as JSON values, with its sets and decimals marked."""
+        with suppress(Misnamed):  # A Pydantic model may write other names than it reads.
+            return self.shape.fitted(loads(text))
+        return loads(text)
 
     def of(self, value: Any) -> Answer | None:
         """`None` unless it is valid."""
         try:
-            text = json.dumps(value, ensure_ascii=False)
-            text.encode()
-            if _depth(value) > MAX_NESTING or self._misnamed(value):
+            if _depth(value) > MAX_NESTING:
                 return None
+            (text := dumps(value := self._fitted(value))).encode()
             if self._model:
-                text = self._normalised(self._model, text)
-            elif self._validator and not self._validator.is_valid(value):
+                value = self.loaded(text := self._normalised(self._model, text))
+            elif not self._validator.is_valid(json.loads(text)):
                 return None
         except (ValueError, RecursionError):
             return None
-        return Answer(text, whole_key(json.loads(text)))
+        return Answer(text, whole_key(value))
+
+    def _fitted(self, value: Any) -> Any:
+        if value == {} and self.shape.fields:
+            raise Misnamed("it has no field of the schema; write null for one that has no value")
+        return self.shape.fitted(value)
 
     def _stated_value(self, text: str) -> list[Any]:
         """A list of one, or of none."""
+        before, marker, _ = masked(text.replace("```", "   ")).rpartition(MARKER)
+        after = text[len(before + marker) :]
         with suppress(ValueError, RecursionError):
-            bare = text.rpartition(MARKER)[2].strip().strip("`").removeprefix("json")
-            return [_DECODER.decode(bare)]
-        _, marker, after = text.rpartition(MARKER)
-        values = _json_values(after)
-        if self.schema.get("type") == "object":  # So a citation such as [1] is no second value.
-            values = [value for value in values if isinstance(value, dict)]
-        # With no marker, nothing tells the answer from a draft or an example.
-        return values[:1] if marker or all(value == values[0] for value in values) else []
-
-    def _misnamed(self, value: Any) -> list[str]:
-        """Where every field is optional, an object about something else would be valid."""
-        known = self.schema.get("properties")
-        if not (isinstance(value, dict) and known) or self.schema.get("additionalProperties"):
+            return [loads(after.strip().strip("`").removeprefix("json"))]
+        found = values_in(after)
+        if self.shape.types == {"object"}:  # So a citation such as [1] is no second value.
+            found = [own for own in found if isinstance(own[0], dict)]
+        if not found or RETRACTION.search(masked(after), found[0][2] - 1):
             return []
-        unknown = [name for name in value if name not in known]
-        absent = {_letters(name) for name in known if name not in value}
-        return (
-            unknown if len(unknown) == len(value) else [n for n in unknown if _letters(n) in absent]
-        )
+        (value, _, end), others = found[0], [own for own in found if own[0] != found[0][0]]
+        # With no marker, nothing tells the answer from a draft or an example.
+        has_rival = others and not (marker and after[end : others[0][1]].strip(", \r\n"))
+        return [] if has_rival else [value]
 
-    def _errors(self, value: Any, text: str) -> list[tuple[Sequence[str | int], str]]:
-        if misnamed := self._misnamed(value):
-            return [((), f"the schema has no field {misnamed[0]!r}")]
-        if self._model is None:
-            found = islice(self._validator.iter_errors(value), 10 * MOST_ERRORS)
-            return [(error.instance_path, error.message) for error in found]
+    def _errors(self, value: Any) -> list[tuple[Sequence[str | int], str]]:
         try:
+            text = dumps(self._fitted(value))
+            if self._model is None:
+                found = islice(self._validator.iter_errors(json.loads(text)), 10 * MOST_ERRORS)
+                return [(error.instance_path, error.message) for error in found]
             self._model.validate_json(text)
+        except Misnamed as error:
+            return [((), str(error))]
         except ValidationError as error:
             return [(own["loc"], own["msg"]) for own in error.errors()]
         return []
@@ -223,41 +216,12 @@ def _validator(schema: str) -> Any:
         ) from None
 
 
-def _json_values(text: str) -> list[Any]:
-    """The outermost objects and lists after the last broken one, whose parts are none."""
-    position, values = 0, list[Any]()
-    for _ in range(MOST_STARTS):
-        if not (opening := _OPENING.search(text, position)):
-            return values
-        try:
-            value, position = _DECODER.raw_decode(text, opening.start())
-        except (ValueError, RecursionError) as error:
-            position = max(getattr(error, "pos", len(text)), opening.end())
-            if '"' in text[opening.start() : position]:
-                position, values = _end_of_brackets(text, opening.start()), []
-        else:
-            values.append(value)
-    return []
-
-
-def _end_of_brackets(text: str, start: int) -> int:
-    depth = 0
-    for bracket in re.compile(r"[{\[\]}]").finditer(text, start):
-        if (depth := depth + (1 if bracket[0] in "{[" else -1)) == 0:
-            return bracket.end()
-    return len(text)
-
-
 def _arguments(reply: str) -> str:
     """Of a reply's one tool call."""
     match json.loads(reply.removeprefix(TOOL_CALLS))["tool_calls"]:
         case [{"function": {"arguments": arguments}}]:
             return arguments or "{}" if isinstance(arguments, str) else json.dumps(arguments)
     return ""
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name)).lower()
 
 
 def _depth(value: Any) -> int:

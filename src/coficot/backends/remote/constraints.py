@@ -2,12 +2,15 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from coficot.backends.remote.chat_response import Logprob
 from coficot.records import Constraint, Message, Request
 
+NEGLIGIBLE = 0.005
+"""A probability that moves a mean rating too little to matter, whichever rating gets it."""
 SCHEMA_NAME = "coficot_answer"
 MOST_ALTERNATIVES = 20
 """The largest `top_logprobs` that OpenAI and vLLM allow."""
@@ -108,7 +111,7 @@ def candidate_probabilities(
     """From the tokens of one reply, each with the likeliest tokens that could have stood there.
 
     An alternative that begins several candidates is not followed, so they share it equally. If
-    that leaves the winner open, there are no probabilities.
+    that leaves the winner open, or the mean of some ratings, there are no probabilities.
     """
     folded = [_folded(candidate) for candidate in candidates]
     # Its first token may fit a label although the reply is "Sorry" or "billing or shipping".
@@ -118,10 +121,16 @@ def candidate_probabilities(
         return ()
     known, shared = [0.0] * len(folded), [0.0] * len(folded)
     at_most = [0.0] * len(folded)
+    forks: list[tuple[Sequence[int], float]] = []
+    # Some tokenizers split a number into digits. Where one writes 10 whole, 1 does not begin it.
+    seen = (a.token for entry in written for a in (entry, *(entry.top_logprobs or ())))
+    whole_numbers = any(re.fullmatch(r" ?[0-9]{2,}", token) for token in seen)
 
     def fitting(start: str, token: str) -> list[int]:
         text = _folded(start + token)
         going_on = [i for i, own in enumerate(folded) if own.startswith(text)]
+        if whole_numbers and re.fullmatch(r"-?[0-9]{1,2}", text):
+            going_on = [i for i in going_on if not folded[i][len(text) :][:1].isdigit()]
         if going_on and token:
             return going_on
         # A candidate is complete where a token ends the reply or its word.
@@ -133,8 +142,11 @@ def candidate_probabilities(
         ][:1]
 
     def credit(matches: Sequence[int], mass: float) -> None:
+        if len(matches) == 1:
+            known[matches[0]] += mass
+        elif matches:
+            forks.append((matches, mass))
         for index in matches:
-            (known if len(matches) == 1 else shared)[index] += mass / len(matches)
             at_most[index] += mass
 
     start, mass = "", 1.0
@@ -160,7 +172,21 @@ def candidate_probabilities(
     best = max(range(len(known)), key=known.__getitem__)
     if any(most > known[best] for index, most in enumerate(at_most) if index != best):
         return ()
+    is_scale = all(re.fullmatch(r"-?[0-9]+", own) for own in folded)
+    for matches, mass in forks:
+        if is_scale and mass > NEGLIGIBLE and not (matches := _by_neighbours(matches, known)):
+            return ()
+        for index in matches:
+            shared[index] += mass / len(matches)
     return tuple(map(sum, zip(known, shared, strict=True))) if known[best] else ()
+
+
+def _by_neighbours(ratings: Sequence[int], known: Sequence[float]) -> list[int]:
+    """Which of two ratings is meant: beside a likely 2 it is 1, and beside a likely 9 it is 10."""
+    near = {i: sum(known[max(i - 1, 0) : i + 2]) for i in ratings}
+    likeliest = max(near, key=near.__getitem__)
+    is_clear = len(near) == 2 and near[likeliest] > 20 * min(near.values())
+    return [likeliest] * is_clear
 
 
 def _ends_reply(token: str) -> bool:

@@ -3,11 +3,12 @@
 import json
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from coficot.answers.declared import Schema, SeveralLabels
 from coficot.answers.declared.field_votes import Ballot, Field, FieldMerger, is_under
+from coficot.answers.declared.json_values import dumps
 from coficot.method.confidence import chance_of_winning, support
 from coficot.method.consensus import Consensus, Result, decide_all, led_by
 from coficot.method.state import RunState
@@ -16,6 +17,8 @@ from coficot.method.voting import ranked, weights
 from coficot.records import Answer, Chain, FieldVote, Vote
 
 MOST_NAMED_FIELDS = 8
+MOST_SCATTERED = 8
+"""If so many samples all differ on a field, as they do on a summary, more will not settle it."""
 _WINNER = "0"
 
 Pattern = tuple[str | None, ...]
@@ -26,18 +29,21 @@ Pattern = tuple[str | None, ...]
 class FieldConsensus(Consensus):
     declared: Schema | SeveralLabels
     vote_on: Sequence[str] = ()
-    """The fields that matter. By default, all but free text."""
+    """The fields that matter. By default, all but the reasoning."""
     confidence: float = 0.85
     """How sure they must be together."""
     merges: bool = True
     """Off, the winner of the vote on whole answers is the result, as in best-of-k."""
+    _merged: dict[object, tuple[Any, list[Field]]] = field(default_factory=dict, compare=False)
+    """The last merge, which each decision on one pool needs again."""
 
     def decide(self, rule: StoppingRule, progress: Progress) -> Decision:
         pool = progress.pool
         if not (voters := ranked([chain for chain in pool if chain.answer])):
             return decide(rule, progress)
         _, fields = self._merge(voters)
-        if not (patterns := _patterns(self._ballots(fields), voters)):
+        every = _patterns(self._ballots(fields), voters)
+        if not (patterns := [own for own in every if not _is_scattered(own)]):
             return "hopeless"
         silent = [chain for chain in pool if not chain.answer]
         place = {chain.id: index for index, chain in enumerate(pool)}
@@ -49,7 +55,7 @@ class FieldConsensus(Consensus):
         # Many fields that are each nearly sure can leave the whole in doubt.
         if decision == "settled" and _chance(patterns, voters) < self.confidence:
             return min(1, progress.left) or "all_sampled"
-        return decision
+        return "hopeless" if decision == "settled" and patterns != every else decision
 
     def result(self, state: RunState) -> Result:
         if not (votes := state.rounds[-1].votes):
@@ -74,12 +80,17 @@ class FieldConsensus(Consensus):
         voted = [_field_vote(own, voters) for own in fields if own.path]
         patterns = _patterns(self._ballots(fields), voters)
         confidence = _chance(patterns, voters) if patterns else None
-        notes += self._notes(voted, confidence)
+        notes += [*self._notes(voted, confidence), *self._order_notes(fields, voters)]
         return Result(answer.text, confidence, led_by(winner, votes), tuple(voted), tuple(notes))
 
     def _merge(self, voters: Sequence[Chain], keep_first: bool = False) -> tuple[Any, list[Field]]:
-        values = [json.loads(chain.answer.text) for chain in voters if chain.answer]
-        return FieldMerger(values, [*weights(voters).values()], self.vote_on, keep_first).merge()
+        texts = tuple(chain.answer.text for chain in voters if chain.answer)
+        shares = tuple(weights(voters).values())
+        if (asked := (texts, shares, keep_first)) not in self._merged:
+            values = list(map(self.declared.loaded, texts))
+            self._merged.clear()
+            self._merged[asked] = FieldMerger(values, shares, self.vote_on, keep_first).merge()
+        return self._merged[asked]
 
     def _closest_first(self, voters: Sequence[Chain]) -> list[Chain]:
         ballots = self._ballots(self._merge(voters)[1])
@@ -96,7 +107,7 @@ class FieldConsensus(Consensus):
 
     def _notes(self, fields: Sequence[FieldVote], confidence: float | None) -> Iterable[str]:
         if free := [own.path for own in fields if not own.voted]:
-            yield f"Free text is the closest sample's, and was not voted on: {_listed(free)}."
+            yield f"The reasoning is the closest sample's, and was not voted on: {_listed(free)}."
         if confidence is None:
             yield "No field was voted on, so there is no confidence; name one in `vote_on`."
         doubted = [
@@ -107,10 +118,25 @@ class FieldConsensus(Consensus):
         if doubted:
             yield f"In doubt: {_listed(doubted)}. `vote_on` names the fields that must settle."
 
+    def _order_notes(self, fields: Sequence[Field], voters: Sequence[Chain]) -> Iterable[str]:
+        def is_sure(ballots: Iterable[Ballot]) -> bool:
+            return _chance(_patterns(ballots, voters), voters) >= self.confidence
 
-def _field_vote(field: Field, voters: Sequence[Chain]) -> FieldVote:
-    chance = _chance(_patterns(field.ballots, voters), voters) if field.ballots else None
-    return FieldVote(field.path, field.value, chance, field.runner_up, bool(field.ballots))
+        if disputed := [
+            own.path or "the list"
+            for own in fields
+            if not is_sure(own.ballots) and is_sure(b for b in own.ballots if not b.on_order)
+        ]:
+            yield (
+                f"Only the order is in doubt: {_listed(disputed)}. If it does not matter, declare "
+                'a `set`, or `"uniqueItems": true`.'
+            )
+
+
+def _field_vote(own: Field, voters: Sequence[Chain]) -> FieldVote:
+    chance = _chance(_patterns(own.ballots, voters), voters) if own.ballots else None
+    value, runner_up = json.loads(dumps([own.value, own.runner_up]))
+    return FieldVote(own.path, value, chance, runner_up, bool(own.ballots))
 
 
 def _patterns(ballots: Iterable[Ballot], voters: Sequence[Chain]) -> list[Pattern]:
@@ -121,6 +147,10 @@ def _patterns(ballots: Iterable[Ballot], voters: Sequence[Chain]) -> list[Patter
         pattern = tuple(key and names.setdefault(key, str(len(names))) for key in keys)
         patterns[pattern] = None
     return list(patterns)
+
+
+def _is_scattered(pattern: Pattern) -> bool:
+    return len(set(pattern) - {None}) == len(pattern) - pattern.count(None) >= MOST_SCATTERED
 
 
 def _as_pool(pattern: Pattern, voters: Sequence[Chain]) -> list[Chain]:
