@@ -2,8 +2,11 @@
 
 import json
 import random
+from decimal import Decimal
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pydantic import BaseModel, model_validator
 
 from coficot import Sampling, Solver, Task, Trace
@@ -44,7 +47,7 @@ def test_samples_that_agree_settle_at_once_however_many_fields_they_have():
 
 def test_nested_fields_have_their_own_confidence_and_runner_up():
     trace = solve(
-        {"to": {"name": "ACME  Ltd", "city": "Oslo"}, "total": 42},
+        {"to": {"name": "Acme  Ltd", "city": "Oslo"}, "total": 42},
         {"to": {"name": "Acme Ltd", "city": "Bergen"}, "total": 42.0, "tax": None},
         {"to": {"name": "Acme Ltd", "city": "Oslo"}, "total": 24, "tax": 3},
     )
@@ -73,24 +76,88 @@ def long_text(number):
     return f"This is text number {number}, and it goes on for well over a dozen words in all."
 
 
-def test_free_text_is_the_closest_samples_and_says_that_it_was_not_voted_on():
-    samples = [{"a": int(i == 0), "reasoning": f"So {i}.", "body": long_text(i)} for i in range(9)]
+def test_reasoning_is_the_closest_samples_and_says_that_it_was_not_voted_on():
+    samples = [{"a": int(i == 0), "reasoning": f"So {i}."} for i in range(9)]
     trace = solve(*samples, strategy="adaptive")
     assert trace.value == samples[1] and not trace.unsettled
-    assert [(f.voted, f.confidence is None) for f in trace.fields[1:]] == [(False, True)] * 2
-    assert any("not voted on: reasoning, body" in note for note in trace.notes)
+    assert (trace.fields[1].voted, trace.fields[1].confidence) == (False, None)
+    assert any("not voted on: reasoning" in note for note in trace.notes)
 
 
-@pytest.mark.parametrize(("name", "settings"), [("answer", {}), ("body", {"vote_on": "body"})])
-def test_a_long_result_is_voted_on_and_gives_no_false_consensus(name, settings):
-    samples = [{name: long_text(i), "language": "en"} for i in range(40)]
-    trace = solve(*samples, strategy="adaptive", **settings)
+@pytest.mark.parametrize("name", ["answer", "clause", "summary", "notes", "steps", "fee_analysis"])
+@pytest.mark.parametrize("wrap", [str, lambda text: [text], lambda text: ["Intro", {"is": text}]])
+def test_a_text_on_which_samples_differ_never_settles_and_costs_few_samples(name, wrap):
+    samples = [{name: wrap(long_text(i)), "language": "en"} for i in range(40)]
+    trace = solve(*samples, strategy="adaptive")
     assert trace.unsettled and trace.confidence < 0.5 and fields(trace)[name].voted
+    assert trace.value in samples and len(trace.chains) < 16
 
 
-def test_nothing_but_free_text_has_no_confidence():
-    trace = solve(*({"summary": long_text(i)} for i in range(40)), strategy="adaptive")
+def test_nothing_but_reasoning_has_no_confidence():
+    trace = solve(*({"reasoning": long_text(i)} for i in range(40)), strategy="adaptive")
     assert (trace.confidence, len(trace.chains)) == (None, 3)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ("mW", "MW"),
+        ("polish", "Polish"),
+        ([1, 2], [2, 1]),
+        ([[1, 2], [3, 4]], [[3, 4], [1, 2]]),
+        ([{"ok": True}, {"ok": False}], [{"ok": False}, {"ok": True}]),
+        ([1, 2], [1, 3], [2, 3]),
+        *[tuple([1, n, 3] for n in range(4, 12))],
+        *[tuple(["a", "b", *[str(n)] * (1 + n % 2)] for n in range(40))],
+        (True, 1),
+    ],
+    ids=str,
+)
+def test_values_that_differ_do_not_settle(values):
+    assert solve(*({"v": value} for value in values), strategy="adaptive").unsettled
+
+
+@given(st.lists(st.permutations([True, False, False, 1, "a"]), min_size=1, max_size=6))
+def test_a_merged_order_is_one_that_a_sample_wrote(lists):
+    assert json.dumps(solve(*({"v": own} for own in lists)).value["v"]) in map(json.dumps, lists)
+
+
+def test_order_counts_unless_the_type_is_a_set():
+    class Ranking(BaseModel):
+        v: list[str]
+
+    class Tags(BaseModel):
+        v: set[str] | None
+
+    samples = [{"v": list(order)} for order in ("abc", "cab", "bca")]
+    ranked = solve(*samples, schema=Ranking, strategy="adaptive")
+    assert ranked.unsettled and "Only the order is in doubt: v." in " ".join(ranked.notes)
+    tagged = solve(*samples, schema=Tags, strategy="adaptive")
+    assert (tagged.value.v, tagged.unsettled, len(tagged.chains)) == (set("abc"), False, 3)
+    every = {"items": {"enum": list("abc")}, "uniqueItems": True, "minItems": 3}
+    assert solve(*samples, schema={"properties": {"v": every}}, strategy="adaptive").unsettled
+
+
+def test_a_long_list_is_whole_and_in_order_though_every_sample_drops_items():
+    truth, draw = [{"id": i, "unit": "kg"} for i in range(400)], random.Random(0)
+    samples = [{"v": [own for own in truth if draw.random() > 0.02]} for _ in range(9)]
+    assert solve(*samples).value == {"v": truth}
+
+
+def test_no_digit_is_lost():
+    class Bill(BaseModel):
+        total: Decimal
+        rate: float | str
+
+    def solved(schema, *totals):
+        replies = [f'{{"total": {total}, "rate": 0.5}}' for total in totals]
+        return Solver(generator=Scripted(replies), schema=schema).solve("Extract it.")
+
+    exact = solved(Bill, "12345678901234567.80", '"12345678901234567.8"')
+    assert (str(exact.value.total), exact.value.rate) == ("12345678901234567.80", 0.5)
+    assert not exact.unsettled
+    apart = solved(ANY_OBJECT, "12345678901234567.81", "12345678901234567.82")
+    assert apart.unsettled and "12345678901234567.8" in apart.answer
 
 
 def test_only_the_fields_that_matter_must_settle():

@@ -3,6 +3,7 @@
 import json
 import math
 from enum import Enum
+from statistics import fmean
 from typing import Literal
 
 import pytest
@@ -213,6 +214,21 @@ def test_a_rating_of_1_is_not_the_start_of_10():
     assert candidate_probabilities(("1", "9", "10"), written) == pytest.approx((0.18, 0.1, 0.72))
 
 
+@pytest.mark.parametrize(
+    ("chances", "mean"),
+    [
+        ({"2": 0.55, "1": 0.40, "3": 0.05}, 1.65),
+        ({"9": 0.55, "1": 0.40, "8": 0.05}, 9.35),
+        ({"9": 0.55, "1": 0.40, "10": 0.05}, 5.85),
+        ({"5": 0.6, "1": 0.4}, None),
+    ],
+)
+def test_the_token_1_is_given_to_the_rating_that_it_means_or_else_samples_decide(chances, mean):
+    ratings = range(1, 11)
+    found = candidate_probabilities([*map(str, ratings)], [Logprob(**tokens(chances)[0])])
+    assert (fmean(ratings, found) if found else None) == pytest.approx(mean)
+
+
 def test_one_call_is_the_whole_vote():
     with MockServer(
         faults=with_logprobs(lambda _: [{"bill": 0.6, "ship": 0.2}, {"ing": 1}])
@@ -221,6 +237,12 @@ def test_one_call_is_the_whole_vote():
     assert (trace.answer, trace.runner_up, trace.usage.calls) == ("billing", "shipping", 1)
     assert (trace.confidence, trace.confidence_of) == (pytest.approx(0.6), "model_probability")
     assert (trace.stop, trace.unsettled, trace.best.text) == ("probabilities", True, "billing")
+
+
+def test_one_sample_is_not_paid_for_twice_where_a_reply_has_no_probabilities():
+    with MockServer(by_seed("billing")) as server:
+        trace = Solver(base_url=server.url, labels=Team, direct=True, k=1).solve(TICKET)
+    assert (trace.answer, len(server.calls), trace.unsettled) == ("billing", 1, True)
 
 
 def test_a_direct_rating_is_the_expected_one():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field, field_validator
 
 from coficot import InputError, Solver
-from coficot.answers.declared import Labels, Scale, Schema, SeveralLabels
+from coficot.answers.declared import Code, Labels, Scale, Schema, SeveralLabels, Sql
 from tests.support.mock_server import MockServer
 
 NAMES = ("billing", "refund", "card_arrival", "card", "P1", "P10", "not spam", "spam", "C++", "C")
@@ -39,7 +39,19 @@ def found(declared, reply, finished=True):
         ("Category: refund (they want money back)", "refund"),
         ("Answer: the label refund", "refund"),
         ('```json\n{"reason": "a refund?", "label": "billing"}\n```', "billing"),
-        ("It mentions a card. This ticket is about billing.", "billing"),
+        ("It mentions a card. This ticket is about billing.", None),
+        ("Answer: spam\nThe customer's answer: refund", "spam"),
+        ("Answer: spam\nSentiment: negative", "spam"),
+        ("Answer: spam\nLabel: refund", None),
+        ("The customer's answer is refund.\nspam", "spam"),
+        ("The answer is refund, they say. I disagree.", None),
+        ("The best label is not clear, though a category of refund comes close.", None),
+        ("Answer: refund, maybe billing", None),
+        ("Answer: refund (or billing)", None),
+        ("Answer: refund - no", None),
+        ("Answer:\n- refund\n- billing", None),
+        ("refund\nActually, it is about a card.", None),
+        ('{"label": "spam", "answer": "refund"}', None),
         ("refund\nThey want their money.", "refund"),
         ("<think>Answer: spam</think>billing", "billing"),
         ("Answer: refund\nOn second thought:\nFinal answer: billing", "billing"),
@@ -88,6 +100,13 @@ def test_labels_that_differ_by_a_sign_stay_apart():
         ("Answer: none", []),
         ("Answer: refund, shipping", None),
         ("Answer:", None),
+        ("Answer: refund\nspam\n\nbilling", ["billing", "refund", "spam"]),
+        ("Answer: refund and\nspam\nThose are all that apply.", ["refund", "spam"]),
+        ('Answer: [\n "refund",\n "spam",\n]', ["refund", "spam"]),
+        ("Answer:\n1. refund\n2. spam (it has a link)", None),
+        ("Answer: refund\nspam, since it has a link", None),
+        ("Answer: refund\nshipping", None),
+        ("refund\nspam\nThose apply.", None),
         ("- [x] billing\n- [ ] refund\n- [ ] spam", None),
     ],
 )
@@ -105,7 +124,17 @@ def test_several_labels(reply, labels):
         ("The answer is 7, as 3 facts are missing.", "7"),
         ("Answer: 7,5", "7.5"),
         ('{"score": 10}', "10"),
-        ("I would give it a 7/10.", "7"),
+        ("I would give it a 7/10.", None),
+        ("The correct answer is 4, but the student wrote 6.", None),
+        ("The answer is 4, but the student wrote 6.", None),
+        ("Correct answer: 4\nStudent's answer: 6\nScore: 1", "1"),
+        ("Answer: 4\nScore: 1", None),
+        ("Score: 2\nA score of 5 would need sources.", "2"),
+        ("Answer: 3 errors make it poor", None),
+        ("Answer: 4 (out of 5)", None),
+        ("Answer: 4, maybe 5", None),
+        ("Answer: 1,000", None),
+        ("Answer:\n1. It is clear.\n2. It is short.", None),
         ("Rating (1-10): 2\n\nClarity score: 5", "2"),
         ("Style score: 2\nClarity score: 5", None),
         ("Answer: 4/5", None),
@@ -135,8 +164,16 @@ def test_a_rating(reply, rating):
         ('{"x": 1, "y": 1e999}', None),
         ('{"x": 1, "y": "\\ud800"}', None),
         ("[" * 100_000, None),
+        ('So {"x": 1, "n": "Answer: {\\"x\\": 2}"}', {"x": 1, "n": 'Answer: {"x": 2}'}),
+        ('<think>Hm.</think>{"x": 1, "n": ["<think>"]}', {"x": 1, "n": ["<think>"]}),
+        ('Answer: {"x": 1, "n": [",]",],} That is all.', {"x": 1, "n": [",]"]}),
+        ("Answer: {'x': 1, 'n': None, 'm': 'a \"b\"'}", {"x": 1, "n": None, "m": 'a "b"'}),
+        ('{x: "1", // As it says.\n "n": "http://a"}', {"x": 1, "n": "http://a"}),
+        ('Answer: {"x": 1}\n{"x": 2}', None),
+        ('Answer: {"x": 1}\nWait, that is wrong: {"x": 2}', None),
+        ('Answer: {"x": 1, "n": "cut', None),
     ],
-    ids=range(12),
+    ids=lambda value: str(value)[:20],
 )
 def test_an_object(reply, value):
     text = found(POINT, reply)
@@ -157,12 +194,45 @@ def test_a_models_own_spelling_makes_equal_values_agree():
 
 
 @pytest.mark.parametrize(
-    "reply", ['{"error": "No."}', '{"booking": {"time": 7}}', '{"Time": 7, "n": 2}']
+    "reply",
+    [
+        "{}",
+        '{"error": "No."}',
+        '{"booking": {"time": 7}}',
+        '{"Time": 7, "n": 2}',
+        '{"n": {"A": 1}}',
+    ],
 )
 def test_optional_fields_do_not_make_any_object_valid(reply):
-    optional = Schema({"type": "object", "properties": {"time": {}, "n": {}}})
+    optional = Schema(
+        {"type": "object", "properties": {"time": {}, "n": {"properties": {"a": {}}}}}
+    )
     assert found(optional, reply) is None and "has no field" in optional.objection(reply).feedback
-    assert found(optional, "{}") == "{}"
+    assert found(optional, '{"time": null}')
+
+
+def test_a_choice_is_read_in_any_case_unless_its_case_is_its_meaning():
+    listed = {"items": {"$ref": "#/$defs/A"}, "$defs": {"A": {"enum": ["in_stock", "MW"]}}}
+    assert found(Schema(listed), '["In stock", "mw"]') == '["in_stock", "MW"]'
+    assert found(Schema(listed), '["mW"]') is None
+
+
+@pytest.mark.parametrize(
+    ("declared", "reply", "code"),
+    [
+        (Sql(), "Here it is.\nSELECT a\n\nFROM t;\nIt lists each a.", "SELECT a\n\nFROM t;"),
+        (Sql(), "You can use this: SELECT a FROM t", "SELECT a FROM t"),
+        (Sql(), "The query is `SELECT a FROM t`.", "SELECT a FROM t"),
+        (Sql(), "SELECT a FROM t WHERE b = 'Answer: 4'", "SELECT a FROM t WHERE b = 'Answer: 4'"),
+        (Sql(), "I cannot select that.", None),
+        (Code(), "Here it is:\ndef f():\n    return 1\nIt returns 1.", "def f():\n    return 1"),
+        (Code(), "```python\ndef f(): return '```<think>'\n```", "def f(): return '```<think>'"),
+        (Code(), "```python\ndef f(): return '</think>'\n```", "def f(): return '</think>'"),
+    ],
+    ids=range(8),
+)
+def test_code_is_read_whole_and_without_its_prose(declared, reply, code):
+    assert found(declared, reply) == code
 
 
 def test_a_validator_that_changes_its_value_is_applied_once():
@@ -230,6 +300,7 @@ def test_whatever_is_found_is_valid(words):
         ({"labels": ["billing", "other"]}, "Answer: refund\n\nQuestion: Hi!\nAnswer: other", None),
         ({"scale": (1, 5)}, "Answer: 4<|im_end|>\nAnswer: 1", 4),
         ({"schema": {}}, 'Answer: {"n": 1}\n\nQuestion: Hi!\nAnswer: {"n": 2}', {"n": 1}),
+        ({"schema": {}}, '{"n": "</s> [INST] <think>"}', {"n": "</s> [INST] <think>"}),
         ({"schema": {}}, 'Answer: {"n": "One. Question: two"}', {"n": "One. Question: two"}),
     ],
 )

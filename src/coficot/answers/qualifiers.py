@@ -10,7 +10,7 @@ _AMOUNT = rf"[€£¥₹]?({_N}(?: ?%| thousand| million| billion)?)"
 _FALL = "(?:loss|decrease|deficit|decline|drop|debt)"
 _ASKS_FALL = r"\b(?:los[et]|loss|decreas|deficit|declin|drop|debt|owe|f[ae]ll|reduc|less|below)"
 _ASKS_SIGN = r"\b(?:profit|gain|change|net|increase|balance|return)"
-_ASKS_BOUND = r"\b(?:least|most|m(?:in|ax)im|fewest|(?:small|larg|great)est|than|need|must)"
+_ASKS_BOUND = r"\b(?:least|most|m(?:in|ax)im|fewest|(?:small|larg|great)est|than|need|must|can\b)"
 
 
 class _Phrase(NamedTuple):
@@ -27,7 +27,11 @@ _PHRASES = (
         _REMAINDER, r"\2", r"\b(?:the|what) remainder\b(?<!and remainder)(?<!and the remainder)"
     ),
     _Phrase(_REMAINDER, r"\1 remainder \2"),
-    _Phrase(rf"({_N}),? with ({_N}) (?:left over|left|remaining)", r"\1 remainder \2", r"\A(?!.*how many)"),
+    _Phrase(
+        rf"({_N}),? with ({_N}) (?:left over|left|remaining)",
+        r"\1 remainder \2",
+        r"\A(?!.*how many)",
+    ),
     _Phrase(rf"(?:a )?(?:net )?{_FALL} of {_AMOUNT}", r"-\1", _SIGNED),
     _Phrase(
         rf"(?:an? )?{_AMOUNT}(?: dollars?)? \(?(?:a |in )?(?:net )?{_FALL}\b\)?", r"-\1", _SIGNED

@@ -25,6 +25,8 @@ from coficot.answers.units import Quantity, QuestionUnits
 from coficot.errors import InputError
 from coficot.records import Answer, Kind
 
+LONGEST_REPLY = 1 << 20
+"""Characters. A longer reply casts no vote."""
 MAX_TEXT = 100_000
 """Characters searched, from the end of the visible text."""
 
@@ -85,6 +87,8 @@ class AnswerReader:
 
     async def read(self, text: str, *, finished: bool = True) -> Answer | None:
         """In a text that is not `finished`, only a complete and firm statement counts."""
+        if len(text) > LONGEST_REPLY:
+            return None
         text = visible(text)
         if self._extract:
             found = _extracted(self._extract, text, finished)

@@ -18,8 +18,8 @@ _TAG = re.compile(
 _BARE_OPENING, _BARE_CLOSING = re.compile(r"\s*(?:assistant)?analysis(?![a-z ])"), "assistantfinal"
 _DATA = re.compile(
     r"""(?<=[{\[,:]) \s*+ "(?:[^"\\]|\\.)*+" (?=\s*[,:}\]])  # A string of JSON.
-      | ```\w*+\r?\n (?:[^`]|`(?!``))*+ ```(?!\w)  # A fenced block.""",
-    re.VERBOSE | re.DOTALL,
+      | ```\w*+\r?\n (?:(?!```\w*+\r?$).)*+ ```(?!\w)  # A fenced block.""",
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
 
 

@@ -45,6 +45,8 @@ class DirectStage:
         run.pool = direct = run.chains
         if self._decides(run):
             return "probabilities" if state.probabilities else "settled"
+        if self.least_confidence is None and sum(bool(c.answer) for c in direct) >= state.k:
+            return "all_sampled"  # The reply came without probabilities, and is the one sample.
         run.pool, probabilities, state.probabilities = [], state.probabilities, []
         try:
             return await self.otherwise(run)

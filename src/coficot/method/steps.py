@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean
 
+from coficot.answers.reader import LONGEST_REPLY
 from coficot.records import Completion, Step, Token
 
 MOST_STEPS = 64
@@ -27,8 +28,8 @@ _BLOCK_START = re.compile(r"\$\$|\\(?<!\\\\)\[|```|\\begin\{([a-zA-Z*]{1,20})\}"
 
 def split(text: str) -> list[str]:
     """By numbered steps; failing that by paragraphs, lines or sentences. Never inside maths."""
-    if not text:
-        return []
+    if not 0 < len(text) <= LONGEST_REPLY:
+        return [text] if text else []
     edges = _block_edges(text)
 
     def outside_blocks(positions: list[int]) -> list[int]:

@@ -1,6 +1,5 @@
 """What every declared type can do, and where in a reply its value is looked for."""
 
-import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
@@ -10,7 +9,8 @@ from typing import Any, ClassVar
 
 from coficot.answers import gold
 from coficot.answers.answer_statements import MAX_STATEMENTS
-from coficot.answers.reader import MAX_TEXT, AnswerReader
+from coficot.answers.declared.json_values import dumps, loads
+from coficot.answers.reader import LONGEST_REPLY, MAX_TEXT, AnswerReader
 from coficot.answers.run_on import before_next_question
 from coficot.answers.thinking import masked, visible
 from coficot.records import Answer, CheckResult, Constraint, DeclaredKind
@@ -18,14 +18,11 @@ from coficot.records import Answer, CheckResult, Constraint, DeclaredKind
 MARKER = "Answer:"
 """The prompts ask for this between the reasoning and the value."""
 
-LONGEST_REPLY = 1 << 20
-"""Characters. A longer reply casts no vote."""
-
 _NAMES = r"labels?|categor(?:y|ies)|class(?:ification)?|intent|sentiment|verdict|rating|score"
 # It opens a line or a sentence, so "The student's answer: 6" is none. Under a heading, the value
 # is on the next line.
 _STATEMENT = re.compile(
-    r"(?:^[ \t#*_>-]{0,12}|(?<=[.!?。])[ \"”')*]{1,6})(?:(?:my|the|final|overall) ){0,2}"
+    r"(?:^[ \t#*_>\"-]{0,12}|(?<=[.!?。])[ \"”')*]{1,6})(?:(?:my|the|final|overall) ){0,2}"
     rf"(?:(?P<answer>answer)|{_NAMES})(?: \([^()\n]{{1,20}}\))?[*_]{{0,3}}"
     r"(?: ?[:=：]|(?=\r?\n))[\s*_]*+",
     re.IGNORECASE | re.MULTILINE,
@@ -131,10 +128,10 @@ def stated_value(
     """
     text = _FENCE.sub("", visible(reply)[-MAX_TEXT:].lstrip())
     with suppress(ValueError, RecursionError):
-        if isinstance(whole := json.loads(text), dict):
+        if isinstance(whole := loads(text), dict):
             fields = [own for name, own in whole.items() if _FIELD.fullmatch(name)]
             fields = fields or [*whole.values()] * (len(whole) == 1)
-            said = [own if isinstance(own, str) else json.dumps(own) for own in fields]
+            said = [own if isinstance(own, str) else dumps(own) for own in fields]
             return _the_only(map(parse, said))
 
     if statements := [*_STATEMENT.finditer(text)][-MAX_STATEMENTS:]:

@@ -56,6 +56,8 @@ class FieldMerger:
     always_voted: Collection[str] = ()
     keep_first: bool = False
     """The first sample wins every ballot, so that the fields describe it."""
+    item_keys: dict[int, list[str]] = field(default_factory=dict)
+    """By the `id` of a list in a sample. A caller that keeps the samples may keep these too."""
 
     def merge(self) -> tuple[Any, list[Field]]:
         return self._merge("", dict(enumerate(self.samples)), [])
@@ -68,7 +70,7 @@ class FieldMerger:
             return self._merge_object(path, alike, ballots)
         if isinstance(value, list):
             value, inner = self._merge_list(path, alike)
-            ballots, others = ballots + inner, _other_lists(value, alike)
+            ballots, others = ballots + inner, self._other_lists(value, alike)
         return value, [Field(path, _present(value), _present(next(iter(others), None)), ballots)]
 
     def _merge_object(
@@ -78,13 +80,12 @@ class FieldMerger:
         for name in dict.fromkeys(name for own in column.values() for name in own):
             values = {i: own.get(name, _ABSENT) for i, own in column.items()}
             own_path = f"{path}.{name}" if path else name
-            if is_under(own_path, self.always_voted) or not any(
-                is_reasoning(name, own) for own in column.values()
-            ):
-                value, inner = self._merge(own_path, values, above)
-            else:
+            parent = next((own for own in column.values() if own.get(name)), {})
+            if is_reasoning(name, parent) and not is_under(own_path, self.always_voted):
                 value = values[min(values)]
                 inner = [Field(own_path, _present(value))]
+            else:
+                value, inner = self._merge(own_path, values, above)
             fields += inner
             if value is not _ABSENT:
                 merged[name] = value
@@ -92,7 +93,7 @@ class FieldMerger:
 
     def _merge_list(self, path: str, column: Column) -> tuple[list[Any], list[Ballot]]:
         """An item is kept if most samples have it. Unless it is a set, they vote on the order."""
-        keys = {i: list(map(whole_key, own)) for i, own in column.items()}
+        keys = {i: self._keys_of(own) for i, own in column.items()}
         kept, presence = [], dict[frozenset[int], Ballot]()
         for item in _aligned(column, keys):
             if (holders := frozenset(item)) not in presence:
@@ -102,7 +103,7 @@ class FieldMerger:
                 kept.append(item)
         lengths = [len(own) for own in column.values()]
         is_set = isinstance(column[min(column)], Unordered)
-        whole = {i: repr(sorted(own) if is_set else own) for i, own in keys.items()}
+        whole = {i: _list_key(own, keys[i]) for i, own in column.items()}
         usual = median_low(lengths)
         if 2 * len(kept) < usual or len(kept) != min(lengths) == max(lengths):
             # Item by item, the vote would give a list that is like none of the samples'.
@@ -145,6 +146,18 @@ class FieldMerger:
         }
         return sorted(ranks, key=ranks.__getitem__), Ballot(keys, "kept", on_order=True)
 
+    def _other_lists(self, merged: list[Any], column: Column) -> list[Any]:
+        """The lists that differ from the merged one, the commonest first."""
+        own_key = whole_key(merged)
+        keys = {i: _list_key(own, self._keys_of(own)) for i, own in column.items()}
+        others = {i: key for i, key in keys.items() if key != own_key}
+        return self._vote(column, others)[1] if others else []
+
+    def _keys_of(self, items: list[Any]) -> list[str]:
+        if id(items) not in self.item_keys:
+            self.item_keys[id(items)] = list(map(whole_key, items))
+        return self.item_keys[id(items)]
+
     def _vote(self, column: Column, keys: Mapping[int, str]) -> tuple[Ballot, list[Any]]:
         """The ballot, and each choice in its commonest spelling, winner first."""
         totals: dict[str, float] = defaultdict(float)
@@ -154,7 +167,7 @@ class FieldMerger:
             spellings[keys[index]].append(column[index])
         order = sorted(totals, key=lambda key: -round(totals[key], 9))
         if self.keep_first:
-            order.sort(key=lambda key: key != keys[0])
+            order.sort(key=lambda key: key != keys.get(0))
         choices = [
             s[0] if self.keep_first else _commonest(s) for s in map(spellings.__getitem__, order)
         ]
@@ -172,11 +185,14 @@ def whole_key(value: Any) -> str:
         names = [name for name in names if not is_reasoning(name, value)] or names
         return f"{{{','.join(f'{json.dumps(name)}:{whole_key(value[name])}' for name in names)}}}"
     if isinstance(value, list):
-        keys = list(map(whole_key, value))
-        if isinstance(value, Unordered):
-            keys.sort(key=lambda key: (key.lower(), key))
-        return f"[{','.join(keys)}]"
+        return _list_key(value, list(map(whole_key, value)))
     return _key(value)
+
+
+def _list_key(items: list[Any], keys: Sequence[str]) -> str:
+    if isinstance(items, Unordered):
+        keys = sorted(keys, key=lambda key: (key.lower(), key))
+    return f"[{','.join(keys)}]"
 
 
 def graded_fields(
@@ -208,7 +224,7 @@ def _key(value: Any) -> str:
         return number_key(Decimal(value.digits if isinstance(value, Number) else str(value)))
     if isinstance(value, str):
         return json.dumps(" ".join(unicodedata.normalize("NFC", value).split()))
-    return json.dumps(value)
+    return str(value) if type(value) is int else json.dumps(value)
 
 
 def _commonest(spellings: list[Any]) -> Any:
@@ -219,14 +235,6 @@ def _commonest(spellings: list[Any]) -> Any:
 
 def _present(value: Any) -> Any:
     return None if value is _ABSENT else value
-
-
-def _other_lists(merged: list[Any], column: Column) -> list[Any]:
-    """The commonest list that differs from the merged one, if there is one."""
-    by_key = {whole_key(own): own for own in column.values()}
-    counts = Counter(map(whole_key, column.values()))
-    del counts[whole_key(merged)]
-    return [by_key[key] for key, _ in counts.most_common(1)]
 
 
 def _texts(values: Collection[Any]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import Any
 
 from coficot.answers.declared.base import BULLET, AnswerType, stated_value
-from coficot.answers.declared.json_values import Unordered
+from coficot.answers.declared.json_values import Unordered, loads
 from coficot.errors import InputError
 from coficot.records import NONE_OF_THESE, Answer, Constraint
 
@@ -179,7 +179,7 @@ def _key(label: str) -> str:
 
 def _items(text: str) -> list[str]:
     try:
-        listed = json.loads(text.strip().strip("`").removeprefix("json"))
+        listed = loads(text.strip().strip("`").removeprefix("json"))
     except (ValueError, RecursionError):
         listed = None
     if isinstance(listed, list):

@@ -13,7 +13,7 @@ MOST_POINTS = 101
 TOLERANCE = 1 / 8
 """Ratings within this share of the scale are as good as equal: half a point of 1 to 5."""
 
-_NUMBER = r"[-−]?\d{1,15}(?:[.,]\d{1,15})?"
+_NUMBER = r"[-−]?\d{1,15}(?:\.\d{1,15}|,\d\d?(?!\d))?"
 _RATING = rf"\(?({_NUMBER})\)?(?: ?(?:stars?|points?))?(?: ?(?:/|out of|of) ?({_NUMBER}))?"
 _ALONE = re.compile(rf"{_RATING}(?: stars?| points?)?[.!]?")
 # A reason may follow, but "3 or 4", "3-4", "80%" and "2 errors" are no single point of the scale.

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from coficot.answers.declared import Schema, SeveralLabels
@@ -36,6 +36,8 @@ class FieldConsensus(Consensus):
     """Off, the winner of the vote on whole answers is the result, as in best-of-k."""
     _merged: dict[object, tuple[Any, list[Field]]] = field(default_factory=dict, compare=False)
     """The last merge, which each decision on one pool needs again."""
+    _values: dict[str, Any] = field(default_factory=dict, compare=False)
+    _item_keys: dict[int, list[str]] = field(default_factory=dict, compare=False)
 
     def decide(self, rule: StoppingRule, progress: Progress) -> Decision:
         pool = progress.pool
@@ -87,9 +89,13 @@ class FieldConsensus(Consensus):
         texts = tuple(chain.answer.text for chain in voters if chain.answer)
         shares = tuple(weights(voters).values())
         if (asked := (texts, shares, keep_first)) not in self._merged:
-            values = list(map(self.declared.loaded, texts))
+            self._values.update(
+                {t: self.declared.loaded(t) for t in {*texts} - self._values.keys()}
+            )
+            values = [self._values[text] for text in texts]
+            merger = FieldMerger(values, shares, self.vote_on, keep_first, self._item_keys)
             self._merged.clear()
-            self._merged[asked] = FieldMerger(values, shares, self.vote_on, keep_first).merge()
+            self._merged[asked] = merger.merge()
         return self._merged[asked]
 
     def _closest_first(self, voters: Sequence[Chain]) -> list[Chain]:
@@ -154,9 +160,18 @@ def _is_scattered(pattern: Pattern) -> bool:
 
 
 def _as_pool(pattern: Pattern, voters: Sequence[Chain]) -> list[Chain]:
+    """Only what a vote needs of each chain, as a long list has many ballots."""
     return [
-        replace(chain, answer=Answer(key, key) if key else None)
-        for chain, key in zip(voters, pattern, strict=True)
+        Chain(
+            c.id,
+            (),
+            Answer(key, key) if key else None,
+            c.tokens,
+            score=c.score,
+            source=c.source,
+            weight=c.weight,
+        )
+        for c, key in zip(voters, pattern, strict=True)
     ]
 
 

@@ -1,0 +1,71 @@
+"""An answer is read with all the words that belong to it. The values are model-labelled."""
+
+import pytest
+
+from coficot.answers import AnswerReader, matches
+
+PROFIT = "He buys for $100 and sells for $80. What is his profit?"
+DIVISION = "What is 17 divided by 5?"
+
+
+@pytest.mark.parametrize("cue", ["Answer: {}", "The answer is {}.", "The answer is **{}**."])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("Acme Inc. Europe", "Panic! At the Disco", "Who Framed Roger Rabbit? Part 2", ".NET"),
+        *("Spider-Man - Far From Home", "Acme (Europe)", "No. 5 Chanel", "Yes, Minister"),
+        *("red; green; blue", "open since 1990", "coffee, with milk", "__init__", "$5 Pizza"),
+        *("U.S. Steel", "Yahoo!", "closed because of rain", "5 mW"),
+    ],
+)
+async def test_a_text_is_not_cut(cue, text):
+    answer = await AnswerReader("text", "What is its name?").read(cue.format(text))
+    assert answer.text == text
+
+
+@pytest.mark.parametrize(
+    ("reply", "text"),
+    [
+        ("The answer is Paris. It is the capital.", "Paris"),
+        ("Answer: Paris, since it is the capital", "Paris"),
+        ("Answer: **red** and **blue**", "red and blue"),
+        ("Answer: **Acme** Europe", "Acme Europe"),
+        ("Answer: Acme Inc.", "Acme Inc."),
+    ],
+)
+async def test_only_a_comment_is_left_out(reply, text):
+    assert (await AnswerReader("text", "What is its name?").read(reply)).text == text
+
+
+async def test_case_tells_symbols_apart_but_not_words():
+    reader = AnswerReader("text", "Which unit?")
+    assert len({await reader.key(unit) for unit in ("mW", "MW", "Mb", "MB", "mPa", "MPa")}) == 6
+    assert await reader.key("Watt") == await reader.key("WATT")
+
+
+@pytest.mark.parametrize("cue", ["The answer is {}.", "So we get {}.", "\\boxed{{\\text{{{}}}}}"])
+@pytest.mark.parametrize(
+    ("question", "said", "right", "wrong"),
+    [
+        (DIVISION, "3 remainder 2", "3 R 2", "3"),
+        (DIVISION, "3 with a remainder of 2", "3 remainder 2", "2 remainder 3"),
+        ("What is the remainder of 17 / 5?", "3 remainder 2", "2", "3"),
+        (DIVISION, "3 and a half", "3.5", "3"),
+        (DIVISION, "more than 3", "more than 3", "3"),
+        (PROFIT, "a loss of $20", "-20", "20"),
+        (PROFIT, "a $20 loss", "a loss of $20", "20"),
+        (PROFIT, "a decrease of 20%", "-20%", "20%"),
+        ("He buys for $100 and sells for $80. How much does he lose?", "$20", "20", "-20"),
+        ("It was 5 degrees, and fell by 8. How cold is it?", "3 degrees below zero", "-3", "3"),
+        ("What is the probability of 2 reds?", "2 out of 5", "0.4", "2"),
+    ],
+)
+async def test_words_that_change_a_number_count(cue, question, said, right, wrong):
+    reader = AnswerReader("number", question)
+    key = (await reader.read(cue.format(said))).key
+    assert matches(key, await reader.gold_key(right))
+    assert not matches(key, await reader.gold_key(wrong))
+
+
+async def test_a_reply_of_over_a_million_characters_casts_no_vote():
+    assert await AnswerReader("number").read("So. " * 300_000 + "The answer is 4.") is None
