@@ -11,11 +11,7 @@ import pytest
 from tests.support.mock_server import Dialect, MockServer, by_seed
 
 CASES = [*map(json.loads, Path(__file__).with_name("typed_cases.jsonl").read_bytes().splitlines())]
-CASES = [
-    c
-    for c in CASES
-    if "file" not in c and not c["kind"].startswith(("unknown_c", "empty_r", "tests_"))
-]
+CASES = [case for case in CASES if "tests" not in case.get("settings", ())]
 PEOPLE = [(1, "Ada", "Oslo"), (2, "Bo", "Bergen"), (3, "Cy", "Oslo")]
 
 

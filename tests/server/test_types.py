@@ -84,9 +84,9 @@ def test_one_call_does_not_overrule_samples_that_call_a_forced_tool_twice(proxy)
     assert (made, reply.coficot["confidence"]) == (EACH_WRONG_ONCE[:2], None)
 
 
-def test_a_long_answer_is_compared_and_long_prose_beside_it_is_not(proxy):
+def test_a_long_answer_is_compared_and_reasoning_beside_it_is_not(proxy):
     def reply(body, seed):
-        field = "answer" if "answer" in text_of(body["messages"][0]) else "bio"
+        field = "answer" if "answer" in text_of(body["messages"][0]) else "reasoning"
         return json.dumps({"name": "Ann", field: f"Word {seed}. " * 7})
 
     server = proxy(reply)

@@ -43,14 +43,14 @@ def grader(task=None, **settings):
         ({"scale": [1, 5]}, "4", ["4", "3.5", "4.333"], ["3.499", "5"]),
         ({"scale": [1, 5]}, "3.5", ["3", "4"], ["4.01"]),
         (
-            {"schema": BOOKING},
+            {"schema": BOOKING, "vote_on": ["day"]},
             json.dumps({"day": "Monday", "summary": LONG}),
             ['{"people": 2, "day": "monday", "summary": "A table"}'],
             ['{"people": 2, "day": "Friday"}', '{"people": 2}'],
         ),
         ({"schema": BOOKING}, '{"day": null}', ['{"people": 2}'], ['{"people": 2, "day": "x"}']),
         (
-            {"schema": BOOKING, "vote_on": ["summary"]},
+            {"schema": BOOKING},
             json.dumps({"people": 1, "summary": LONG}),
             [json.dumps({"people": 1, "summary": LONG})],
             ['{"people": 1, "summary": "A table"}'],

@@ -233,3 +233,10 @@ def test_a_requests_own_format_declares_its_type(extra, say):
     assert (trace.kind, trace.value) == ("object", BILLS[0])
     body = server.calls[0].body
     assert body["messages"] == list(messages) and extra.items() <= body.items()
+
+
+def test_a_server_that_enforces_the_schema_loses_no_digit():
+    reply = '{"reasoning": "So.", "answer": {"total": 0.12345678901234567891}}'
+    with MockServer(by_seed(reply)) as server:
+        trace = Solver(base_url=server.url, schema=ANY_OBJECT).solve("Extract it.")
+    assert trace.answer == '{"total": 0.12345678901234567891}'

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from coficot.answers.declared.json_values import dumps, loads
 from coficot.backends.remote.chat_response import Logprob
 from coficot.records import Constraint, Message, Request
 
@@ -88,15 +89,13 @@ def is_ours(body: Mapping[str, Any]) -> bool:
 def unwrapped(text: str, constraint: Constraint) -> str:
     """The reply as the prompt asked for it. A server may have ignored the schema."""
     try:
-        reply = json.loads(text, strict=False) if _is_wrapped(constraint) else None
+        reply = loads(text) if _is_wrapped(constraint) else None
     except (ValueError, RecursionError):
         return text
     fields = {"reasoning", "answer"} if constraint.after else {"answer"}
     if not (isinstance(reply, dict) and reply.keys() == fields):
         return text
-    value = (
-        reply["answer"] if constraint.labels else json.dumps(reply["answer"], ensure_ascii=False)
-    )
+    value = reply["answer"] if constraint.labels else dumps(reply["answer"])
     lead = f"{reply['reasoning']}\n{constraint.after} " if constraint.after else ""
     return f"{lead}{value}".encode(errors="replace").decode()
 
