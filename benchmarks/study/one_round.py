@@ -8,7 +8,8 @@ from functools import partial
 
 from coficot import Run
 from coficot.method.flagging import Flaw
-from coficot.strategies import Continue, Flagging, Repair, Resample, paper
+from coficot.method.triage import WHOLE_NUMBER, prediction_request
+from coficot.strategies import Continue, DifficultyClassifier, Flagging, Repair, Resample, paper
 
 
 class WrongSteps(Flagging):
@@ -16,7 +17,17 @@ class WrongSteps(Flagging):
         return [flaw for flaw in await super().find_flaws(run) if flaw.rejected]
 
 
-_one_round = partial(paper, medium_rounds=1, hard_rounds=1)
+class AsSampled(DifficultyClassifier):
+    """The triage that chose the stored repairs. It took any number in the first reply for the
+    prediction, and on SmolLM3 that was the 1 of a list, or none."""
+
+    async def predict_steps(self, run: Run) -> int | None:
+        (reply,) = await run.write([prediction_request(run)])
+        number = reply and WHOLE_NUMBER.search(reply.text)
+        return int(number[0]) if number else None
+
+
+_one_round = partial(paper, classifier=AsSampled(), medium_rounds=1, hard_rounds=1)
 
 
 async def repair(run: Run) -> None:

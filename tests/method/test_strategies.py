@@ -194,6 +194,15 @@ def test_the_predicted_steps_are_read_or_the_metric_abstains(reply, steps):
     assert (triage.predicted_steps, triage.complexity_label) == (steps, steps and "hard")
 
 
+def test_a_model_that_begins_a_list_of_steps_is_held_to_a_number():
+    def talkative(request):
+        listing = "To solve it we need these steps: 1. Read it. " + "And so on. " * 9
+        return '{"steps": 5}' if request.constraint else listing
+
+    trace, model = solve(SCATTERED, roles={"triage": talkative})
+    assert (trace.rounds[0].triage.predicted_steps, len(model.asked("triage"))) == (5, 2)
+
+
 def test_table_5_without_the_coarse_stage_even_a_unanimous_pool_gets_three_rounds():
     trace, model = solve(answers(1) * 6, roles={"repair": " The answer is 1."}, triage=False)
     assert (len(trace.rounds) - 1, trace.label, model.asked("triage")) == (3, None, [])

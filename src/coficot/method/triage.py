@@ -11,7 +11,7 @@ from coficot.answers import visible
 from coficot.method.confidence import chance_of_winning, support
 from coficot.method.run import Run
 from coficot.method.voting import clusters, weighted_vote, weights
-from coficot.records import Chain, Failure, Label, Request, Sampling, Triage
+from coficot.records import Chain, Constraint, Failure, Label, Request, Sampling, Triage
 
 Synthesis = Literal["balanced", "pessimistic", "optimistic", "democratic"]
 
@@ -20,6 +20,16 @@ TOLERANCE = 1e-9
 """Common pools land exactly on a threshold, where rounding must not pick the label."""
 PREDICTION_TOKENS = 16
 GSM8K_STEP_CUTS = (3, 4)
+WHOLE_NUMBER = re.compile(r"(?<![\d.,-])[1-9]\d{0,2}(?![.,]?\d)")
+STEP_COUNT = Constraint(
+    {
+        "type": "object",
+        "properties": {"steps": {"type": "integer", "enum": [*range(1, 21)]}},
+        "required": ["steps"],
+        "additionalProperties": False,
+    }
+)
+"""An object, since a model that is held to bare digits writes the 1 that begins a list."""
 
 
 @dataclass(frozen=True)
@@ -91,20 +101,19 @@ class DifficultyClassifier:
         if not run.can_answer_briefly:
             run.note("Complexity abstains: a reasoning model cannot predict its steps cheaply.")
             return None
-        messages = run.prompts.about(run.prompts.templates.predict_steps)
-        sampling = Sampling(temperature=0, max_tokens=PREDICTION_TOKENS)
-        request = Request("triage", messages, sampling, run.prompts.seed("prediction"))
-        (reply,) = await run.complete([request])
-        if isinstance(reply, Failure):
-            run.note(f"Complexity abstains: {reply.error}")
-            return None
-        number = re.search(r"(?<![\d.,-])[1-9]\d{0,2}(?![.,]?\d)", visible(reply.text))
-        if not number:
-            run.note("Complexity abstains: the model predicted no number of steps.")
-            return None
-        if self.step_cuts is None:
-            run.note("The cuts between Easy, Medium and Hard step counts are uncalibrated.")
-        return int(number[0])
+        # A model that begins a sentence is asked again, and held to a number.
+        for constraint in (None, STEP_COUNT):
+            (reply,) = await run.complete([prediction_request(run, constraint)])
+            if isinstance(reply, Failure):
+                run.note(f"Complexity abstains: {reply.error}")
+                return None
+            # In a reply that was cut off, a number is more likely to begin a list of steps.
+            if not reply.truncated and (number := WHOLE_NUMBER.search(visible(reply.text))):
+                if self.step_cuts is None:
+                    run.note("The cuts between Easy, Medium and Hard step counts are uncalibrated.")
+                return int(number[0])
+        run.note("Complexity abstains: the model predicted no number of steps.")
+        return None
 
     def complexity_label(self, predicted_steps: int | None) -> Label | None:
         """Eq. 8."""
@@ -138,6 +147,12 @@ class DifficultyClassifier:
         tied = bool(others) and winner.weight - others[0].weight < TOLERANCE * winner.weight
         sure = chance_of_winning(winner.key, votes) >= self.easy_confidence
         return sure and not tied and votes[winner.key] > 0
+
+
+def prediction_request(run: Run, constraint: Constraint | None = None) -> Request:
+    prompts, sampling = run.prompts, Sampling(temperature=0, max_tokens=PREDICTION_TOKENS)
+    messages = prompts.about(prompts.templates.predict_steps)
+    return Request("triage", messages, sampling, prompts.seed("prediction"), constraint=constraint)
 
 
 def answer_entropy(pool: Sequence[Chain]) -> float:

@@ -183,6 +183,8 @@ class ModelSet:
         if len(panel) > 1 and not all(isinstance(member, SameModel) for member in panel):
             capabilities = Capabilities()  # Two models' token confidences cannot be compared.
         if capabilities.logits:
+            if role == "prm" and method.outcome_from == "orm":
+                return "rollouts"  # Of those measured, it finds a first error most often.
             return "probe" if probe_fits and self.probe and self.probe.is_proven else "confidence"
         if method.self_verify:
             return "self"
