@@ -87,9 +87,11 @@ def _rows(
             raise SystemExit(f"The setting {name} needs a docstring.")
         default = (defaults or {}).get(name, schemas[name].get("default"))
         shown = "" if default is None or isinstance(default, dict) else f"`{json.dumps(default)}`"
-        choices = ", ".join(f"`{value}`" for value in _choices(schemas[name]))
         meaning = " ".join(docstrings[name].split())
-        yield f"`{name}`", shown, f"{meaning} ({choices})" if choices else meaning
+        others = (f"`{own}`" for own in _choices(schemas[name]) if own != default)
+        if choices := ", ".join(own for own in others if own not in meaning):
+            meaning += f" {'Also' if default or '`' in meaning else 'Takes'} {choices}."
+        yield f"`{name}`", shown, meaning
 
 
 def _docstrings(group: type[SettingsGroup]) -> dict[str, str]:

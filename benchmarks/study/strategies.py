@@ -5,6 +5,7 @@ python benchmarks/study/strategies.py runs/main/gsm8k runs/main/svamp
 
 import argparse
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
 
@@ -26,10 +27,7 @@ def finished(directory: Path) -> dict[str, list[Result]]:
     return results
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", type=Path, nargs="+")
-    runs = {directory.name: finished(directory) for directory in parser.parse_args().runs}
+def show_strategies(runs: Mapping[str, Mapping[str, list[Result]]]) -> None:
     first = next(iter(runs.values()))
     together = {label: [r for run in runs.values() for r in run[label]] for label in first}
 
@@ -51,6 +49,12 @@ def main() -> None:
     sizes = ", ".join(f"{len(run['vote'])} of {name}" for name, run in runs.items())
     minus = [f"Minus `{label}`" for label in BASELINES]
     table(sizes, ["Strategy", *runs, *minus, "Chains", "Written", "Read"], map(row, together))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", type=Path, nargs="+")
+    show_strategies({directory.name: finished(directory) for directory in parser.parse_args().runs})
 
 
 if __name__ == "__main__":

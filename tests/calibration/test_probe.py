@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 from coficot import Solver
 from coficot.backends.ledger import Ledger
 from coficot.backends.local import DEFAULT_MODEL, LocalGenerator, LocalSettings
-from coficot.backends.local.settings import FIRST_DEFAULT_MODEL, FIRST_DEFAULT_REVISION
+from coficot.backends.local.settings import FIRST_DEFAULT_MODEL
 from coficot.backends.probe import SHIPPED, Evidence, Probe, Scope, StateFolder, StateRecorder
 from coficot.errors import InputError
 from coficot.method.prompts import Prompts
@@ -191,11 +191,10 @@ async def test_the_shipped_probe_serves_its_own_model_alone(tiny, saved, monkeyp
         ({"revision": "main"}, DEFAULT_MODEL),
         ({"orm": "probe"}, FIRST_DEFAULT_MODEL),
         ({"probe": str(SHIPPED), "prm": "probe"}, FIRST_DEFAULT_MODEL),
-        ({"revision": FIRST_DEFAULT_REVISION}, FIRST_DEFAULT_MODEL),
         ({"orm": "probe", "model": DEFAULT_MODEL}, DEFAULT_MODEL),
     ],
 )
-def test_a_probe_or_a_revision_keeps_its_model(settings, model):
+def test_a_probe_keeps_its_model(settings, model):
     models = model_set.ModelSet(Settings.of({**settings, "judge": {}}))
     assert {each.backend._model for each in models.language_models} == {model}
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -184,3 +185,12 @@ def test_the_paper_runs_on_a_real_model(coficot):
     for child in children:
         kept = trace.chain(child.origin.parent).steps[: child.origin.kept]
         assert child.text.startswith("".join(step.text for step in kept))
+
+
+@pytest.mark.parametrize("command", ["run", "solve", "serve", "eval"])
+def test_help_begins_with_a_few_options_and_lists_each_once(command, printed):
+    text = printed(command, "--help")
+    flags = re.findall(r"^  (--[\w-]+)", text, re.MULTILINE)
+    first = text.partition("\nOptions:\n")[2].partition("\n\n")[0]
+    assert "--base-url" in first and first.count("\n  --") < 10
+    assert len(flags) == len(set(flags)) and "--budget-calls" in flags

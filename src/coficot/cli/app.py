@@ -7,6 +7,7 @@ import typer
 from coficot.cli.calibrate import calibrate
 from coficot.cli.doctor import doctor
 from coficot.cli.evaluate import evaluate
+from coficot.cli.help import GroupedCommand
 from coficot.cli.replay import replay
 from coficot.cli.report import report
 from coficot.cli.run import run
@@ -21,15 +22,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command("run")(run)
-app.command("solve")(solve)
-app.command("serve")(serve)
-app.command("eval")(evaluate)
-app.command("replay")(replay)
-app.command("report")(report)
-app.command("calibrate")(calibrate)
-app.command("steps")(steps)
-app.command("doctor")(doctor)
+app.command("run", cls=GroupedCommand)(run)
+app.command("solve", cls=GroupedCommand)(solve)
+app.command("serve", cls=GroupedCommand)(serve)
+app.command("eval", cls=GroupedCommand)(evaluate)
+app.command("replay", cls=GroupedCommand)(replay)
+app.command("report", cls=GroupedCommand)(report)
+app.command("calibrate", cls=GroupedCommand)(calibrate)
+app.command("steps", cls=GroupedCommand)(steps)
+app.command("doctor", cls=GroupedCommand)(doctor)
 
 
 def _print_version(wanted: bool) -> None:

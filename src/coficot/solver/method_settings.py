@@ -22,11 +22,11 @@ class MethodSettings(SettingsGroup):
 
     # Sampling
     k: int = Field(default=40, ge=1, le=1024)
-    """Chains to sample; a cap for the strategies that stop early."""
+    """Chains to sample, or the most."""
     seed: int = 0
-    """The same seed and question give the same samples, as far as the model allows."""
+    """The same seed gives the same samples."""
     temperature: float = Field(default=0.8, ge=0, le=5)
-    """Sampling temperature. At 0 every chain would be the same, so only one is drawn."""
+    """At 0, only one chain is drawn."""
     top_p: float = Field(default=0.95, gt=0, le=1)
     """Nucleus sampling's share."""
     max_tokens: int | None = Field(default=None, ge=1)
@@ -38,37 +38,36 @@ class MethodSettings(SettingsGroup):
     kind: Kind | None = None
     """The kind of answer. Unset: inferred from the question."""
     answer_pattern: str | None = None
-    """A regular expression that finds the answer, in place of the built-in extraction."""
+    """A regular expression that finds the answer."""
 
     panel: tuple[str, ...] | None = None
-    """[Members](panels.md) that answer in turn: models on the server, or names from `members`. In a
-    replay, values of the samples' `source`."""
+    """[Members](panels.md) that answer in turn."""
 
     # Scores and the final answer
     selection: Selection = "weighted"
-    """The final answer has the most score, the most chains, or the best chain."""
+    """The most score, the most chains (`count`), or the `best` chain wins."""
     self_verify: bool = True
-    """Behind a server and with no scorer named, use the model as its own verifier."""
+    """With no scorer named, a server's model verifies itself."""
     repair_by_default: bool = True
-    """With no `prm` named, still look for flawed steps, with the default scorer."""
+    """With no `prm` named, still repair steps."""
     verdict_tokens: int = Field(default=512, ge=1)
-    """Where `max_tokens` is lower, a written verdict or a rollout may still use this many."""
+    """For a verdict or rollout, if `max_tokens` is lower."""
     step_feedback: Literal["prm", "self"] = "prm"
-    """`self` has the model check its own steps, whatever `prm` is (Table 9, ORM-only)."""
+    """`self` has the model check its own steps."""
     outcome_from: Literal["orm", "steps"] = "orm"
-    """`steps` ranks chains by their step scores (Table 9, PRM-only)."""
+    """`steps` ranks chains by their step scores."""
     step_aggregate: Literal["min", "product", "mean", "last"] = "min"
     """How step scores become a chain's score."""
     score_map: Line | None = None
-    """A slope and an intercept on the log-odds that turn outcome scores into probabilities."""
+    """Calibrates scores: a slope and intercept on the log-odds."""
 
     # What becomes of a doubtful answer
     confidence_map: Line | None = None
-    """Like `score_map`, for the answer's confidence, which then is its chance of being right."""
+    """The same for the confidence."""
     settled_confidence: Share = 0.85
     """An answer is unsettled below this confidence."""
     escalate_k: int = Field(default=1, ge=1, le=1024)
-    """Chains that the `escalate` model writes for an unsettled question."""
+    """Chains that `escalate` writes."""
 
     @field_validator("panel", mode="before")
     @classmethod

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from coficot.backends.adapters import UserGenerator, UserScorer
 from coficot.backends.base import Backend, Capabilities, Identity, ScoringBackend
 from coficot.backends.local import DEFAULT_MODEL, LocalGenerator, LocalSettings
-from coficot.backends.local.settings import FIRST_DEFAULT_MODEL, FIRST_DEFAULT_REVISION
+from coficot.backends.local.settings import FIRST_DEFAULT_MODEL
 from coficot.backends.metering import LanguageModel
 from coficot.backends.prices import Prices
 from coficot.backends.probe import SHIPPED, Probe, ProbedGenerator
@@ -24,7 +24,6 @@ from coficot.solver.settings import Settings, panel_of
 
 ScorerRole = Literal["orm", "prm"]
 
-_SHORT_HASH = 7
 _BUILT_IN = {"confidence": TokenConfidence.capabilities, "probe": ProbeScorer.capabilities}
 
 
@@ -217,14 +216,8 @@ class ModelSet:
 
 
 def embedded_model(settings: Settings, probe: Probe | None = None) -> str:
-    """With no model named, a probe or a revision keeps the model that it belongs to."""
-    if settings.models.model:
-        return settings.models.model
-    if probe:
-        return probe.scope.model
-    revision = settings.local.revision or ""
-    is_first = len(revision) >= _SHORT_HASH and FIRST_DEFAULT_REVISION.startswith(revision)
-    return FIRST_DEFAULT_MODEL if is_first else DEFAULT_MODEL
+    """With no model named, a probe keeps the model that it belongs to."""
+    return settings.models.model or (probe.scope.model if probe else DEFAULT_MODEL)
 
 
 def _language_model(

@@ -71,23 +71,20 @@ class ModelSettings(SettingsGroup):
     """The server's name for the model, or in process a Hugging Face id or a folder. The
     default in process is `HuggingFaceTB/SmolLM3-3B`."""
     orm: str = "auto"
-    """Scores chains: a reward model's id or folder, your own as `file.py:name` or `module:name`,
-    `self`, `confidence`, `probe`, `none` or `auto`."""
+    """[Scores](method.md#scorers) chains: a reward model, your code, `self`, `confidence`, `probe`
+    or `none`."""
     prm: str = "auto"
     """Scores steps, with the same choices as `orm`, and `rollouts`."""
     extract: str | None = None
-    """Your own function that finds a chain's answer, as `file.py:name` or `module:name`."""
+    """Your function that finds a chain's answer."""
     probe: str | None = None
-    """The file of the scorer `probe`, from `coficot calibrate`. With no `model`,
-    the model is the one that the probe was fitted on. SmolLM2-1.7B-Instruct has its own."""
+    """A file from `coficot calibrate`, which also names its model."""
     judge: OtherModel | None = None
-    """The model behind the scorers `self` and `rollouts`, if not `model`: a name, or a table with
-    `model` and any server settings and prices."""
+    """The model behind `self` and `rollouts`: a name or a table."""
     escalate: OtherModel | None = None
     """A stronger model that takes the unsettled questions, given like `judge`."""
     members: dict[str, PanelMember] = Field(default_factory=dict)
-    """By name, [panel members](panels.md#members) with their own model, server, prompt, sampling,
-    prices or weight. With no `panel` set, they all answer."""
+    """[Members'](panels.md#members) own settings. With no `panel`, all answer."""
 
     @field_validator("judge", "escalate", mode="before")
     @classmethod

@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 DEFAULT_REVISION = "fcdab600285a1a9288ed2b08a38e2499bb9cca79"
 FIRST_DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-"""The default of release 0.1, which that release's stores and settings mean when they name none."""
-FIRST_DEFAULT_REVISION = "31b70e2e869a7173562077fd711b654946d38674"
+"""The default of release 0.1, which that release's stores mean when they name none."""
 
 REQUEST_FIELDS = frozenset(
     ("chat_template_kwargs", "response_format", "tools", "tool_choice", "parallel_tool_calls")
