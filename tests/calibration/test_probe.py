@@ -180,7 +180,7 @@ async def test_the_shipped_probe_serves_its_own_model_alone(tiny, saved, monkeyp
         await Solver(**tiny, **VOTE, orm="probe").asolve(QUESTION)
     monkeypatch.setattr(model_set, "FIRST_DEFAULT_MODEL", tiny["model"])
     trace = await Solver(**tiny, **{**VOTE, "strategy": "paper"}, hard_rounds=1).asolve(QUESTION)
-    assert (trace.settings["orm"], trace.settings["prm"]) == ("probe", "probe")
+    assert (trace.settings["orm"], trace.settings["prm"]) == ("probe", "rollouts")
     assert any(step.score is not None for chain in trace.chains for step in chain.steps)
 
 
@@ -233,7 +233,7 @@ def test_a_bad_file_is_refused_in_a_sentence(probe, saved, tmp_path):
 
 def test_maps_fitted_on_the_probe_go_off_with_it(tiny, saved):
     fitted = {"score_map": (2, 1), "confidence_map": (2, 1), "flagging": "threshold"}
-    solver = Solver(**tiny, strategy="paper", orm="probe", probe=saved(), **fitted)
+    solver = Solver(**tiny, strategy="paper", orm="probe", prm="probe", probe=saved(), **fitted)
     for fits, expected in {True: [*fitted.values()], False: [None, None, None]}.items():
         choice = models_of(solver).choose_scorers(settings_of(solver), fits)
         found = choice.method.model_dump() | choice.strategy.parameters
