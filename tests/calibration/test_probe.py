@@ -179,8 +179,10 @@ async def test_the_shipped_probe_serves_its_own_model_alone(tiny, saved, monkeyp
     with pytest.raises(InputError, match="no probe for this model"):
         await Solver(**tiny, **VOTE, orm="probe").asolve(QUESTION)
     monkeypatch.setattr(model_set, "FIRST_DEFAULT_MODEL", tiny["model"])
-    trace = await Solver(**tiny, **{**VOTE, "strategy": "paper"}, hard_rounds=1).asolve(QUESTION)
+    paper = {**tiny, **VOTE, "strategy": "paper", "hard_rounds": 1}
+    trace = await Solver(**paper).asolve(QUESTION)
     assert (trace.settings["orm"], trace.settings["prm"]) == ("probe", "rollouts")
+    trace = await Solver(**paper, prm="probe").asolve(QUESTION)
     assert any(step.score is not None for chain in trace.chains for step in chain.steps)
 
 
