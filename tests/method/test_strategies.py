@@ -1,5 +1,7 @@
 """Each strategy and each ablation does what its name says."""
 
+from functools import partial
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from coficot import BackendError, Failure, Solver, Task, Trace, Verdict
 from coficot.records import FREE
 from coficot.solver.named_strategies import STRATEGIES
+from coficot.strategies import Flagging, Repair
 from tests.support.scripted import Scripted, answers, prompt_of, solution
 
 QUESTION = "How many of the 20 are left?"
@@ -112,6 +115,16 @@ def test_a_setting_reaches_the_parameter_of_a_users_strategy():
 
     trace = Solver(generator=Scripted(answers(4)), strategy=mine, hard_rounds=3).solve(QUESTION)
     assert (len(trace.chains), trace.notes) == (3, ())
+
+
+def test_a_setting_reaches_a_users_own_part():
+    class LastChain(Flagging):
+        async def find_flaws(self, run):
+            return (await super().find_flaws(run))[-1:]
+
+    mine = partial(STRATEGIES["paper"], refine=Repair(LastChain()), triage=False)
+    trace, _ = solve(SCATTERED, mine, flagging="threshold", step_threshold=0.95, hard_rounds=1)
+    assert [(c.origin.parent, c.origin.kept) for c in trace.chains if c.origin] == [("0.5", 0)]
 
 
 @pytest.mark.parametrize("critique", ["", "That sum is off."])

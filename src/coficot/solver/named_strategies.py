@@ -67,7 +67,6 @@ _LONGER_NAMES: dict[Any, dict[str, str]] = {
     stopping.Doubling: {"agreement": "doubling_agreement"},
     Flagging: {"threshold": "step_threshold", "limit": "max_repairs", "mode": "flagging"},
     refiners.Repair: {"one_call": "one_call_repair"},
-    refiners.RepairOrContinue: {"one_call": "one_call_repair"},
     strategies.esc: {"window": "esc_window"},
 }
 """Settings share one namespace, where a part's short names would say too little."""
@@ -131,7 +130,8 @@ def _arguments(
     owner: object, defaults: Mapping[str, Any], given: Mapping[str, Any], found: dict[str, Any]
 ) -> dict[str, Any]:
     """The arguments that settings reach. `found` gets each such setting, with its value."""
-    names = next((own for known, own in _LONGER_NAMES.items() if known is owner), {})
+    kinds = getattr(owner, "__mro__", [owner])
+    names = next((own for known, own in _LONGER_NAMES.items() if known in kinds), {})
     arguments = {}
     for name, value in defaults.items():
         setting = "stopping" if name == "rule" else names.get(name, name)
@@ -144,13 +144,16 @@ def _arguments(
             continue
         if _is_part(value):
             own = {field.name: getattr(value, field.name) for field in fields(value)}
-            value = replace(value, **_arguments(type(value), own, given, found))
+            reached = _arguments(type(value), own, given, found)
+            changed = {field: new for field, new in reached.items() if new is not own[field]}
+            value = replace(value, **changed) if changed else value
         arguments[name] = value
     return arguments
 
 
 def _is_part(value: Any) -> bool:
-    return is_dataclass(value) and type(value).__module__.startswith("coficot.method.")
+    homes = (kind.__module__ for kind in type(value).__mro__)
+    return is_dataclass(value) and any(home.startswith("coficot.method.") for home in homes)
 
 
 def _name_of(part: Any, parts: Mapping[str, Any]) -> str | None:
