@@ -106,6 +106,8 @@ class Call:
     headers: dict
     target: str
     at: float
+    method: str = "POST"
+    content: bytes = field(default=b"", repr=False)
     status: int | None = None
     """`None` until it is answered, and for ever if the reply is lost."""
     seeds: tuple[int, ...] = ()
@@ -200,9 +202,10 @@ class MockServer:
                 start, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
                 headers = {k.lower(): v.strip() for k, v in (x.split(":", 1) for x in lines)}
                 content = await reader.readexactly(int(headers.get("content-length", 0)))
-                call = Call(
-                    json.loads(content or "{}"), headers, start.split()[1], self._loop.time()
-                )
+                is_form = "multipart" in headers.get("content-type", "")
+                body = {} if is_form else json.loads(content or "{}")
+                method, target, _ = start.split()
+                call = Call(body, headers, target, self._loop.time(), method, content)
                 try:
                     answer = await self._route(call, reader)
                 except ConnectionError:

@@ -82,6 +82,8 @@ class TableWork:
         """Checks all that can be checked, and pays nothing."""
         job, settings, files = self.job, self.settings, self.files
         SpendingCap(job.cap_tokens, job.cap_money).check(settings)
+        if job.batch and not isinstance(self.store, Path):
+            raise InputError("A batch outlives its process, so `batch` needs a `Job(store=DIR)`.")
         paths = [*(files.saved_corrections() if files else ()), *job.corrections]
         saved = [(path, read_corrections(path)) for path in paths]
         table = await read_rows(self.source, job, settings)

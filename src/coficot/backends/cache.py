@@ -8,7 +8,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from coficot.backends.base import Backend, BeforeCall, Identity
+from coficot.backends.base import BeforeCall, Identity
 from coficot.records import (
     Call,
     Chain,
@@ -40,16 +40,29 @@ def call_key(identity: Identity, *asked: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=dict).encode()).hexdigest()
 
 
+class SampleSource(Protocol):
+    """The part of a `Backend` that a wrapper needs."""
+
+    async def open(self) -> Identity: ...
+
+    def generate(
+        self, requests: Sequence[Request], before_call: BeforeCall
+    ) -> AsyncGenerator[Completion | Failure, None]: ...
+
+
 @dataclass
 class CachedBackend:
-    inner: Backend
+    inner: SampleSource
     store: CallStore
+
+    async def open(self) -> Identity:
+        return await self.inner.open()
 
     async def generate(
         self, requests: Sequence[Request], before_call: BeforeCall
     ) -> AsyncGenerator[Completion | Failure, None]:
         identity = await self.inner.open()
-        keys = dict(zip(map(id, requests), _request_keys(identity, requests), strict=True))
+        keys = dict(zip(map(id, requests), request_keys(identity, requests), strict=True))
         missing = []
         for request, value in zip(requests, await self.store.get([*keys.values()]), strict=True):
             if value is None:
@@ -67,7 +80,7 @@ class CachedBackend:
                 yield reply
 
 
-def _request_keys(identity: Identity, requests: Sequence[Request]) -> list[str]:
+def request_keys(identity: Identity, requests: Sequence[Request]) -> list[str]:
     keys, last, stem = [], None, ""
     for request in requests:
         # A wave's requests share a prompt, which may be long, so it is hashed once.

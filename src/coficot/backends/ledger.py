@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from coficot.backends.batched import BatchCalls
 from coficot.backends.budget import UNLIMITED, Budget, BudgetUse
 from coficot.backends.cache import CallStore
 from coficot.backends.prices import UNPRICED, Prices
@@ -53,8 +54,10 @@ class Ledger:
         budget: Budget = UNLIMITED,
         listener: Listener | None = None,
         store: CallStore | None = None,
+        batch: BatchCalls | None = None,
     ) -> None:
         self.budget, self.store, self._listener = budget, store, listener
+        self.batch = batch
         self.paid = Account()
         self.attributed = Account()
         """What the strategy would pay alone: stored replies in full, and a prompt once a wave."""

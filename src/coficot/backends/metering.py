@@ -8,13 +8,20 @@ from functools import partial
 from typing import Any, TypeVar
 
 from coficot.backends.base import Backend, Identity, ReportUsage, ScoringBackend
+from coficot.backends.batched import BatchedBackend
 from coficot.backends.budget import (
     LIMIT_STEP,
     LONGEST_DEFAULT_CHAIN,
     scoring_worst_case,
     worst_case,
 )
-from coficot.backends.cache import CachedBackend, dump_verdicts, load_verdicts, verdicts_key
+from coficot.backends.cache import (
+    CachedBackend,
+    SampleSource,
+    dump_verdicts,
+    load_verdicts,
+    verdicts_key,
+)
 from coficot.backends.ledger import Ledger, Wave
 from coficot.backends.prices import UNPRICED, Prices
 from coficot.backends.remote import RemoteGenerator
@@ -79,10 +86,14 @@ class MeteredGenerator:
     async def generate(self, requests: Sequence[Request]) -> Replies:
         role, prompts_seen = requests[0].role, list[object]()
         self.ledger.emit(WaveStarted(role, len(requests)))
-        backend: Backend | CachedBackend = self.model.backend
+        backend: SampleSource = self.model.backend
+        prices, batch = self.model.prices, self.ledger.batch
+        if batch and self.model.remote:
+            prices = prices.in_batch if batch.defers else prices
+            backend = BatchedBackend(self.model.remote, batch, prices)
         if self.ledger.store is not None:
-            backend = CachedBackend(self.model.backend, self.ledger.store)
-        with self.ledger.wave(role, self.model.prices, self.model.member) as wave:
+            backend = CachedBackend(backend, self.ledger.store)
+        with self.ledger.wave(role, prices, self.model.member) as wave:
             # Retries come outside the budget, so that each attempt is reserved anew.
             attempt = partial(self._within_budget, backend, wave)
             async with aclosing(retried(attempt, requests, self.model.retries)) as replies:
@@ -98,7 +109,7 @@ class MeteredGenerator:
                     yield reply
 
     async def _within_budget(
-        self, backend: Backend | CachedBackend, wave: Wave, requests: Sequence[Request]
+        self, backend: SampleSource, wave: Wave, requests: Sequence[Request]
     ) -> Replies:
         """Sends as many requests as fit, and then more with what those did not use."""
         originals: dict[int, Request] = {}
@@ -137,7 +148,7 @@ class MeteredGenerator:
             yield Failure(originals[id(request)], self.ledger.refused)
 
     async def _send(
-        self, backend: Backend | CachedBackend, wave: Wave, requests: Sequence[Request]
+        self, backend: SampleSource, wave: Wave, requests: Sequence[Request]
     ) -> Replies:
         calls: dict[int, tuple[Call, set[int]]] = {}
         prompts_seen: list[object] = []

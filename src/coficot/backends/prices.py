@@ -11,6 +11,8 @@ USUAL_PROMPT_PRICE = 0.25
 """Hosted models commonly ask about a quarter as much for a prompt token as for a written one."""
 CACHE_WRITE_SURCHARGE = 0.25
 """OpenAI bills a prompt token that it writes to its cache at 1.25 times the price."""
+BATCH_PRICE = 0.5
+"""Of the usual prices, for a call in a batch."""
 
 
 class Prices(SettingsGroup):
@@ -38,6 +40,11 @@ class Prices(SettingsGroup):
         if self.price_input is None or not self.price_output:
             return USUAL_PROMPT_PRICE
         return self.price_input / self.price_output
+
+    @property
+    def in_batch(self) -> "Prices":
+        given = self.model_dump(include=set(Prices.model_fields), exclude_none=True)
+        return Prices(**{name: BATCH_PRICE * price for name, price in given.items()})
 
     def cost(self, usage: Usage) -> float | None:
         if self.price_input is None or self.price_output is None:

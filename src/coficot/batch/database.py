@@ -47,6 +47,14 @@ COMMIT;
 LATER_TABLES = """
 CREATE TABLE IF NOT EXISTS open_calls (id TEXT PRIMARY KEY, call BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS provenance (arm TEXT PRIMARY KEY, label TEXT, record BLOB NOT NULL);
+
+-- For --batch: see batch_store.py.
+CREATE TABLE IF NOT EXISTS batches (name TEXT PRIMARY KEY, server, model, file, id);
+CREATE TABLE IF NOT EXISTS batch_calls (
+    id INTEGER PRIMARY KEY, question TEXT, batch TEXT, call BLOB NOT NULL, reply BLOB, refused
+);
+CREATE INDEX IF NOT EXISTS batch_calls_by_question ON batch_calls (question);
+CREATE INDEX IF NOT EXISTS batch_calls_unanswered ON batch_calls (batch) WHERE reply IS NULL;
 """
 
 # By the start of SQLite's name for the error. The first match holds; any other error is damage.

@@ -86,6 +86,8 @@ class WorkerActor:
 class RayWorker:
     """Ray's own retries are off: they would resend an item without its replies, and pay again."""
 
+    servers = ()
+
     def __init__(self, settings: Mapping[str, Any], operation: Operation) -> None:
         self._settings, self._operation = settings, operation
         self._halted = False

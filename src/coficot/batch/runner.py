@@ -10,11 +10,15 @@ from pathlib import Path
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
+from coficot.backends.retry import retries_reported
+from coficot.batch.batch_store import BatchStore
 from coficot.batch.provenance import OlderResults
+from coficot.batch.server_batches import ServerBatches
 from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.store import NOTHING_SPENT, Spending, Store, unconfirmed
 from coficot.batch.work import Input, Inputs, Operation, Variant, WorkItem, WorkResult
 from coficot.batch.worker import (
+    Deferred,
     Message,
     ReplyReceived,
     VariantFinished,
@@ -23,8 +27,8 @@ from coficot.batch.worker import (
     WorkerLost,
 )
 from coficot.batch.worker_pool import WorkerPool
-from coficot.errors import BackendError, BudgetSpent, CoficotError, InputError
-from coficot.records import Call, Paid, Waiting
+from coficot.errors import BackendError, BudgetSpent, CoficotError, InputError, ProtocolError
+from coficot.records import Call, Event, Paid, Waiting
 from coficot.solver.settings import Settings, load_code
 
 MOST_FAILURES = 10
@@ -94,6 +98,8 @@ class _Batch:
     """By key: an input that a worker has, and its duplicates."""
     failed: set[str] = field(default_factory=set)
     """Keys that this batch has tried and left incomplete."""
+    deferred: set[str] = field(default_factory=set)
+    """Keys that wait for the server's batch API."""
 
     def count(self, input: Input, results: Sequence[VariantFinished], reused: bool) -> None:
         self.status.done += 1
@@ -113,6 +119,7 @@ class BatchRunner:
         cap: SpendingCap,
         progress: ProgressDisplay,
         settings: Settings,
+        defers: bool,
     ) -> None:
         self._workers, self._variants, self._stores = workers, variants, stores
         self._cap, self._progress, self._settings = cap, progress, settings
@@ -124,6 +131,9 @@ class BatchRunner:
         self._most_readings = 0.0
         """The most that one item has cost, in readings of its prompt."""
         self._noted: set[str] = set()
+        self._defers = defers
+        """Calls go through the server's batch API."""
+        self._server_batches: dict[Store, ServerBatches] = {}
         self.infos = infos
         """One for each worker. They differ only in the servers' addresses."""
         self.stopped: CoficotError | None = None
@@ -135,16 +145,52 @@ class BatchRunner:
         batch = _Batch(store, RunStatus(name, len(inputs), store.spending), on_done)
         states = bytes(self._state(batch, input) for input in inputs)
         self._progress.begin(batch.status)
+
+        def show(waiting: str | None) -> None:
+            batch.status.waiting, batch.status.spending = waiting, store.spending
+
+        def hear(event: Event) -> None:
+            if isinstance(event, Waiting):
+                show(event.reason)
+
+        calls, is_first = BatchStore(store), store not in self._server_batches
+        if is_first:
+            servers, note = self._workers[0].worker.servers, self._progress.note
+            self._server_batches[store] = ServerBatches(calls, servers, self._cap, note)
+        try:
+            with retries_reported(hear):
+                if is_first:
+                    await self._server_batches[store].resume(show, wait=self._defers)
+                await self._pass(batch, inputs, states)
+                while batch.deferred and not self.stopped:
+                    if not await self._server_batches[store].send(show):
+                        self._stop_at_cap()
+                        break
+                    # Each pass takes the waiting inputs one wave further.
+                    states = bytes(_NEW if i.key in batch.deferred else _FINISHED for i in inputs)
+                    batch.deferred.clear()
+                    await self._pass(batch, inputs, states)
+        except ProtocolError:
+            raise
+        except BackendError as error:
+            self.stopped = error
+        if self._defers and self.stopped:
+            calls.forget_unpaid(failures=True)
+        show(None)
+
+    async def _pass(self, batch: _Batch, inputs: Inputs, states: bytes) -> None:
+        store, holds_cap = batch.store, self._cap and not self._defers
         try:
             async with asyncio.TaskGroup() as group:
                 saving = group.create_task(self._save_spending(store))
                 async for input in self._to_run(batch, inputs, states):
-                    prompt = self._cap.prompt_share(input.task, self._settings) if self._cap else 0
+                    prompt = self._cap.prompt_share(input.task, self._settings) if holds_cap else 0
                     if (state := await self._free_worker(prompt)) is None:
                         break
                     state.items += 1
                     self._prompt_shares.append(prompt)
-                    self._enforce_cap()
+                    if holds_cap:
+                        self._enforce_cap()
                     batch.running[input.key] = [input]
                     group.create_task(self._run_item(state, batch, input, prompt))
                 while batch.running:
@@ -183,7 +229,7 @@ class BatchRunner:
             for index, (input, state) in enumerate(zip(inputs, states, strict=True)):
                 if index % MOST_COPIES == 0:
                     await asyncio.sleep(0)  # Replies must be read while finished inputs are passed.
-                if state != wanted:
+                if state != wanted or input.key in batch.deferred:
                     continue
                 while len(batch.running.get(input.key, ())) >= MOST_COPIES:
                     await _next(self._item_ended)
@@ -209,6 +255,7 @@ class BatchRunner:
         done = [own.variant for own in self._results(store, input) if own.result.complete]
         left = [variant for variant in self._variants if variant not in done]
         open_calls: dict[str, Call] = {}
+        calls = BatchStore(store)
 
         def receive(message: Message) -> None:
             nonlocal share, paid
@@ -230,18 +277,26 @@ class BatchRunner:
                 case Waiting(reason):
                     batch.status.waiting = reason
                     self._note_once(reason)
+                case Deferred(new):
+                    calls.queue(question, new)
+                    batch.deferred.add(input.key)
                 case VariantFinished(variant, result):
                     key = self.infos[0].keys[variant.label, variant.seed]
                     store.save_result(input.key, key, result)
                     left.remove(variant)
-                    if result.backend_error:
+                    # A batch's failures are in the past, and the replies beside them are paid for.
+                    if result.backend_error and (result.is_fatal or not self._defers):
                         self._count_failure(state, result.backend_error, result.is_fatal)
 
         for _ in range(MOST_LOSSES):
             try:
                 async with self._questions.setdefault(question, asyncio.Lock()):
-                    item = WorkItem(input, tuple(left), store.replies(question))
+                    replies, batched = store.replies(question), calls.entries(question)
+                    item = WorkItem(input, tuple(left), replies, batched, self._defers)
                     await state.worker.work(item, receive)
+                    if batched and not left:
+                        calls.forget_used(question, batched)
+                        paid = True
                 break
             except WorkerLost as loss:
                 self._progress.note(str(loss))
@@ -259,16 +314,19 @@ class BatchRunner:
                 batch.count(copy, results, reused=not paid)
             if not all(own.result.complete for own in results):
                 batch.failed.add(input.key)
-        elif not state.dropped:
-            self.stopped = self.stopped or BudgetSpent(
-                f"The run has reached {self._cap}, or its next call could pass it; run it again "
-                "with a higher cap, or none, to go on."
-            )
+        elif not (state.dropped or input.key in batch.deferred):
+            self._stop_at_cap()
         self._prompt_shares.remove(prompt_share)
         if share and prompt_share:
             self._most_readings = max(self._most_readings, share / prompt_share)
         state.items -= 1
         self._item_ended.set()
+
+    def _stop_at_cap(self) -> None:
+        self.stopped = self.stopped or BudgetSpent(
+            f"The run has reached {self._cap}, or its next call could pass it; run it again "
+            "with a higher cap, or none, to go on."
+        )
 
     def _note_once(self, reason: str) -> None:
         """A server's words on one limit differ from call to call in their numbers."""
@@ -292,7 +350,7 @@ class BatchRunner:
 
     def _cap_has_room(self, prompt_share: float) -> bool:
         """Jobs go one at a time near the cap, and until the cost of one is known."""
-        if not (self._cap and self._prompt_shares):
+        if self._defers or not (self._cap and self._prompt_shares):
             return True
         expected = (self._most_readings + 1) * (sum(self._prompt_shares) + prompt_share)
         return self._most_readings > 0 and self._spent() + expected <= 1
@@ -317,6 +375,7 @@ async def start_runner(
     cap: SpendingCap,
     progress: ProgressDisplay,
     redo: bool = False,
+    defers: bool = False,
 ) -> AsyncIterator[BatchRunner]:
     """Start the workers and check them on `example`, paying nothing. The stores share the cap."""
     if operation.uses_main_model(pool.settings[0]):
@@ -324,6 +383,11 @@ async def start_runner(
     async with pool.start(operation) as workers:
         infos = await asyncio.gather(*(worker.describe(variants, example) for worker in workers))
         _check_alike(infos)
+        if defers and (len(workers) > 1 or not workers[0].servers):
+            raise InputError(
+                "--batch goes with one server that has a batch API; give one --base-url, and "
+                "leave out --ray."
+            )
         for info in infos[0].variants.values():
             if info.warning:
                 progress.note(info.warning)
@@ -337,7 +401,7 @@ async def start_runner(
             store.save_model(infos[0].model or store.model)
         shares = (own.server.concurrency for own in pool.settings)
         states = list(map(_WorkerState, workers, shares))
-        yield BatchRunner(states, infos, variants, stores, cap, progress, pool.settings[0])
+        yield BatchRunner(states, infos, variants, stores, cap, progress, pool.settings[0], defers)
 
 
 def _prepare_results(

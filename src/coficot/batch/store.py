@@ -166,6 +166,11 @@ class Store:
             self._write_spending()
         self._ended.clear()
 
+    def sync(self) -> None:
+        """What is committed survives a killed process. After this it survives a power cut too."""
+        with explained(self._path):
+            self._connection.execute("PRAGMA wal_checkpoint(FULL)")
+
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with explained(self._path), self._connection:
@@ -188,6 +193,7 @@ class Store:
             "calls": "is_intact(reply)",
             "results": "is_intact(facts) AND is_intact(trace)",
             "open_calls": "is_intact(call)",
+            "batch_calls": "is_intact(call) AND is_intact(reply)",
             "provenance": "is_intact(record)",
             "meta": "name = 'format' OR is_intact(value)",
         }

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from coficot.backends.base import Identity
+from coficot.backends.batched import BatchCall
 from coficot.backends.ledger import Ledger
+from coficot.backends.remote.batch_api import BatchReply
 from coficot.errors import InputError
 from coficot.records import Task
 from coficot.solver import Settings
@@ -48,12 +50,24 @@ class Variant:
     changes: Mapping[str, Any]
 
 
+@dataclass(slots=True)
+class BatchEntry:
+    number: int
+    call: BatchCall
+    reply: BatchReply | None
+    is_read: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class WorkItem:
     input: Input
     variants: Sequence[Variant]
     replies: dict[str, str]
     """All that the store has for this question, by call key."""
+    batched: Sequence[BatchEntry] = ()
+    """Its calls in the server's batches, the oldest first."""
+    defers: bool = False
+    """New calls go into a batch too."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,16 +1,19 @@
 """Running items. A worker has no store: an item brings its stored replies, and new ones go back."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Protocol
 
 from coficot.backends.base import Identity
+from coficot.backends.batched import BatchCall
 from coficot.backends.ledger import Ledger
+from coficot.backends.remote import RemoteGenerator
 from coficot.backends.retry import patiently
 from coficot.batch.database import StoreError
+from coficot.batch.deferring import ItemBatchCalls
 from coficot.batch.provenance import Provenance
 from coficot.batch.work import Input, Operation, Variant, VariantInfo, WorkItem, WorkResult
 from coficot.errors import BackendError, CoficotError, ProtocolError
@@ -33,7 +36,14 @@ class VariantFinished:
     result: WorkResult
 
 
-Message = Call | ReplyReceived | Paid | Waiting | VariantFinished
+@dataclass(frozen=True, slots=True)
+class Deferred:
+    """The item is put aside until a batch has answered its calls, of which these are new."""
+
+    calls: Sequence[BatchCall]
+
+
+Message = Call | ReplyReceived | Paid | Waiting | Deferred | VariantFinished
 Send = Callable[[Message], None]
 
 
@@ -58,6 +68,11 @@ class WorkerInfo:
 
 
 class Worker(Protocol):
+    @property
+    def servers(self) -> Sequence[RemoteGenerator]:
+        """Those of its models that this process can reach."""
+        ...
+
     async def describe(self, variants: Sequence[Variant], example: Input) -> WorkerInfo: ...
 
     async def work(self, item: WorkItem, send: Send) -> None: ...
@@ -82,6 +97,7 @@ class _ItemCallStore:
     send: Send
     may_pay: Callable[[], bool]
     listener: Listener | None = None
+    batch: ItemBatchCalls | None = None
 
     async def get(self, keys: Sequence[str]) -> Sequence[str | None]:
         if not (self.may_pay() or all(key in self.replies for key in keys)):
@@ -94,13 +110,17 @@ class _ItemCallStore:
 
     async def begin(self, call: Call) -> None:
         self.send(call)
+        if self.batch:
+            self.batch.live_calls += 1
 
     def ledger(self, question: QuestionRunner) -> Ledger:
-        return Ledger(question.settings.budget, self._listen, self)
+        return Ledger(question.settings.budget, self._listen, self, self.batch)
 
     def _listen(self, event: Event) -> None:
         if isinstance(event, Paid | Waiting):
             self.send(event)
+        if self.batch and isinstance(event, Paid):
+            self.batch.live_calls -= 1
         if self.listener:
             self.listener(event)
 
@@ -117,6 +137,10 @@ class LocalWorker:
         self._models, self._listener = models, listener
         self._halted = False
 
+    @property
+    def servers(self) -> Sequence[RemoteGenerator]:
+        return [model.remote for model in self._models.language_models if model.remote]
+
     async def describe(self, variants: Sequence[Variant], example: Input) -> WorkerInfo:
         """Also runs each variant up to its first call, so that a fault shows before paying."""
         infos, provenance = {}, {}
@@ -131,10 +155,14 @@ class LocalWorker:
 
     async def work(self, item: WorkItem, send: Send) -> None:
         """The variants run one after another, so that no two pay for the same missing call."""
+        batch = ItemBatchCalls(item.batched, item.defers) if item.batched or item.defers else None
+        store = _ItemCallStore(item.replies, send, lambda: not self._halted, self._listener, batch)
         with suppress(_Halted), patiently():
-            for variant in item.variants:
-                store = _ItemCallStore(item.replies, send, lambda: not self._halted, self._listener)
-                send(VariantFinished(variant, await self._run(item.input, variant, store)))
+            async with batch.until_deferred() if batch else nullcontext():
+                for variant in item.variants:
+                    send(VariantFinished(variant, await self._run(item.input, variant, store)))
+                return
+            send(Deferred(batch.new if batch else ()))
 
     def halt(self) -> None:
         self._halted = True

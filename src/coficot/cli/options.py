@@ -32,6 +32,7 @@ _TABLE_FLAGS: dict[str, tuple[type, str, str]] = {
     "encoding": (str, "NAME", "Of a text file that is not UTF-8, such as cp1252."),
     "cap_tokens": (int, "N", "Stop before the run has paid for more."),
     "cap_money": (float, "X", "Stop before the run has cost more; needs prices."),
+    "batch": (bool, "", "Use the server's batch API: half the price, and up to a day a wave."),
     "ray": (str, "ADDRESS", "Work on this Ray cluster, or auto."),
     "workers": (int, "N", "Ray workers (one for each server)."),
 }

@@ -58,7 +58,8 @@ class _AnswerRow(SolveOperation):
         if input.escalates and ledger.failed and not trace.escalated:
             error = f"The stronger model failed. {' '.join(trace.notes)}"
             return WorkResult(error=error, backend_error=error)
-        summary = pack(Prediction.of(trace, input.key, not ledger.failed, input.attempt))
+        prediction = Prediction.of(trace, input.key, not ledger.failed, input.attempt)
+        summary = pack(replace(prediction, in_batch=bool(ledger.batch and ledger.batch.defers)))
         return WorkResult(summary=summary, trace=pack(trace), complete=not ledger.failed)
 
 
@@ -109,8 +110,9 @@ async def start_asker(
     """It checks the models and the settings on `example`, and pays nothing."""
     variants = [Variant("run", workers.settings[0].method.seed, {})]
     cap, first = SpendingCap(job.cap_tokens, job.cap_money), _RowInput("", example)
+    defers = job.batch and not job.estimate  # Nobody wants to wait a day for an estimate.
     starting = start_runner(
-        workers, _AnswerRow(), variants, first, [store], cap, progress, job.redo
+        workers, _AnswerRow(), variants, first, [store], cap, progress, job.redo, defers
     )
     async with starting as runner:
         yield Asker(runner, store)

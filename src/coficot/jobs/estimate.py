@@ -7,6 +7,7 @@ from statistics import fmean, stdev
 
 import numpy as np
 
+from coficot.backends.prices import BATCH_PRICE
 from coficot.errors import CoficotError
 from coficot.evaluation.statistics import Estimate, Z
 from coficot.jobs.draw import shuffled
@@ -34,7 +35,12 @@ async def estimate_cost(run: JobRun) -> CostEstimate:
         raise CoficotError(f"No row was answered, so nothing can be estimated. {failure}")
     if how.escalates is False:
         run.notes.append("The `escalate` model is left out, since the threshold decides its rows.")
-    costs, spent = [a.cost for a in answers if a.cost is not None], run.asker.store.spending
+    price, spent = {True: BATCH_PRICE, False: 1}, run.asker.store.spending
+    costs = [
+        a.cost / price[a.in_batch] * price[run.job.batch] for a in answers if a.cost is not None
+    ]
+    if run.job.batch:
+        run.notes.append("The estimate is at a batch's prices. Its own rows were sent at once.")
     return CostEstimate(
         rows=len(run.table.rows),
         left=left,

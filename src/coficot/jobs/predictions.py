@@ -34,6 +34,8 @@ class Prediction:
     """The winning vote's, by which an answer with no declared type is graded."""
     attempt: int = 0
     """How many earlier runs got no answer."""
+    in_batch: bool = False
+    """Its cost is at a batch's prices."""
 
     @classmethod
     def of(cls, trace: Trace, trace_key: str, complete: bool = True, attempt: int = 0) -> Self:

@@ -41,6 +41,8 @@ class JobSettings(SettingsGroup):
     """Stop before the runs on one store have paid for more tokens than this."""
     cap_money: float | None = None
     """The same in money. It needs prices."""
+    batch: bool = False
+    """Send the calls through the server's batch API, which costs half and may take a day."""
     ray: str | None = None
     """Work on this Ray cluster, or `auto`."""
     workers: int | None = None

@@ -4,7 +4,7 @@ import codecs
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Annotated, Any, TypeVar
@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from coficot.answers import thoughts, visible
-from coficot.records import TOOL_CALLS, Token, Usage
+from coficot.records import LOST, TOOL_CALLS, Token, Usage, estimate_tokens, text_of
 
 T = TypeVar("T")
 
@@ -213,6 +213,16 @@ def call_usage(reply: ChatResponse, samples: Sequence[Sample], prompt_estimate: 
     thought = sum(sample.thinking_chars for sample in samples) / (sum(lengths) or 1)
     thinking = reasoning or round(usage.completion_tokens * thought)
     return replace(usage, thinking_tokens=min(thinking, usage.completion_tokens))
+
+
+def reply_usage(text: str, body: Mapping[str, Any]) -> Usage:
+    """What a call cost, for a reply whose samples are read later."""
+    try:
+        reply = ChatResponse.parse(text)
+    except ValidationError:
+        return LOST
+    samples = [Sample.read(choice, "", ()) for choice in reply.choices or ()]
+    return call_usage(reply, samples, sum(estimate_tokens(text_of(m)) for m in body["messages"]))
 
 
 def split_usage(usage: Usage, samples: Sequence[Sample]) -> list[Usage]:

@@ -53,7 +53,6 @@ class Connection:
         self.address = address = Address.parse(base_url)
         self.root = address.roots[0]
         self._settings = settings
-        self._query = f"?{address.query}" if address.query else ""
         self._credentials = Credentials(settings, address)
         self._headers = {**_HEADERS, **self._credentials.headers}
         self._pools = PerLoop(partial(_pool, self.root))
@@ -93,7 +92,7 @@ class Connection:
     ) -> str:
         """POST the body, or GET without one. Returns the reply's text, or raises `HttpError`."""
         seconds = min(seconds or self._settings.timeout, self._settings.timeout)
-        async with self._exchange(url, body, seconds) as response:
+        async with self._send(url, body, seconds) as response:
             return await response.text()
 
     @asynccontextmanager
@@ -106,7 +105,14 @@ class Connection:
         self, path: str, body: Mapping[str, Any]
     ) -> AbstractAsyncContextManager[Response]:
         """`stream`, for a caller that holds a slot and a turn."""
-        return self._exchange(self.root + path, body, self._settings.timeout)
+        return self._send(self.root + path, body, self._settings.timeout)
+
+    @asynccontextmanager
+    async def request(self, method: str, path: str, content: Any = None) -> AsyncIterator[Response]:
+        """For a route that runs no model. Raises `HttpError`."""
+        url, seconds = self.root + path, self._settings.timeout
+        async with self.slot(), self._exchange(method, url, content, seconds) as response:
+            yield response
 
     def explain(self, http: HttpError) -> CoficotError:
         """The error that a user sees."""
@@ -148,19 +154,26 @@ class Connection:
                 f"or stuck; a call is given up after {seconds:g} s (the `timeout` setting)."
             )
 
+    def _send(
+        self, url: str, body: Mapping[str, Any] | None, seconds: float
+    ) -> AbstractAsyncContextManager[Response]:
+        if body is None:
+            return self._exchange("GET", url, None, seconds)
+        return self._exchange("POST", url, json.dumps(body).encode(), seconds, body.get("model"))
+
     @asynccontextmanager
     async def _exchange(
-        self, url: str, body: Mapping[str, Any] | None, seconds: float
+        self, method: str, url: str, content: Any, seconds: float, model: object = None
     ) -> AsyncIterator[Response]:
-        content, call = None if body is None else json.dumps(body).encode(), CALL_HEADERS.get()
+        if query := self.address.query:
+            url += f"&{query}" if "?" in url else f"?{query}"
+        call = CALL_HEADERS.get()
         headers = {**call.sent, **self._headers} if call else self._headers
         silence = asyncio.get_running_loop().call_later(
-            SILENT_SECONDS, self._report_silence, body and body.get("model"), seconds
+            SILENT_SECONDS, self._report_silence, model, seconds
         )
         try:
-            async with self._pools.get().exchange(
-                url + self._query, headers, content, seconds
-            ) as reply:
+            async with self._pools.get().exchange(method, url, headers, content, seconds) as reply:
                 silence.cancel()
                 self._heard_at = time.monotonic()
                 self._pacer.read_headers(reply.headers)

@@ -64,7 +64,7 @@ class RemoteGenerator:
 
     async def quirks(self) -> ServerQuirks:
         """All that is known about the server so far."""
-        return (await self._open()).quirks
+        return (await self.handler()).quirks
 
     async def open(self) -> Identity:
         model = (await self.quirks()).server.model
@@ -78,7 +78,7 @@ class RemoteGenerator:
         self, requests: Sequence[Request], before_call: BeforeCall = unrecorded
     ) -> AsyncGenerator[Completion | Failure, None]:
         try:
-            handler = await self._open()
+            handler = await self.handler()
         except CoficotError as error:
             for request in requests:
                 yield Failure(request, error)
@@ -96,7 +96,7 @@ class RemoteGenerator:
                 calls.add(call)
 
         try:
-            for group in _seed_groups(requests):
+            for group in seed_groups(requests):
                 start(group)
             while calls:
                 call = await finished.get()
@@ -110,7 +110,7 @@ class RemoteGenerator:
                 call.cancel()
             await asyncio.gather(*calls, return_exceptions=True)
 
-    async def _open(self) -> ResponseHandler:
+    async def handler(self) -> ResponseHandler:
         return await self._handler.get(self._discover)
 
     async def _discover(self) -> ResponseHandler:
@@ -166,7 +166,7 @@ class RemoteGenerator:
             raise
 
 
-def _seed_groups(requests: Sequence[Request]) -> Iterator[SeedGroup]:
+def seed_groups(requests: Sequence[Request]) -> Iterator[SeedGroup]:
     first = 0
     for index, request in enumerate(requests[1:], start=1):
         if request != replace(requests[first], seed=requests[first].seed + index - first):

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 from ipaddress import ip_address, ip_network
-from typing import Any
+from typing import IO, Any
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -38,10 +38,13 @@ class Response:
     async def text(self) -> str:
         return (await self.read()).decode(errors="replace")
 
+    def pieces(self) -> AsyncIterator[bytes]:
+        return self._response.content.iter_any()
+
     async def events(self) -> AsyncIterator[str]:
         """The data of each server-sent event."""
         unfinished, data = bytearray(), list[bytearray]()
-        async for piece in self._response.content.iter_any():
+        async for piece in self.pieces():
             unfinished += piece
             if b"\n" not in piece:
                 continue
@@ -75,9 +78,11 @@ class Pool:
 
     @asynccontextmanager
     async def exchange(
-        self, url: str, headers: Mapping[str, str], content: bytes | None, seconds: float
+        self, method: str, url: str, headers: Mapping[str, str], content: Any, seconds: float
     ) -> AsyncIterator[Response]:
-        """POST the content, or GET without any. A failure is an `HttpError`, in the block too."""
+        """`content` may be a `form`. A failure is an `HttpError`, in the block too."""
+        if isinstance(content, aiohttp.FormData):
+            headers = {name: own for name, own in headers.items() if name != "Content-Type"}
         session = aiohttp.ClientSession(
             connector=self._connector,
             connector_owner=False,
@@ -90,7 +95,7 @@ class Pool:
                 session,
                 asyncio.timeout(seconds),
                 session.request(
-                    "GET" if content is None else "POST",
+                    method,
                     URL(url, encoded=True),
                     headers=headers,
                     data=content,
@@ -105,6 +110,12 @@ class Pool:
 
     async def aclose(self) -> None:
         await self._connector.close()
+
+
+def form(fields: Mapping[str, str], name: str, file: IO[bytes]) -> aiohttp.FormData:
+    content = aiohttp.FormData(fields)
+    content.add_field("file", file, filename=name, content_type="application/jsonl")
+    return content
 
 
 @cache

@@ -84,6 +84,8 @@ class ServerQuirks:
         self.limit_field = "max_tokens"
         self.needs_room = settings.reasoning_effort not in (None, "none")
         """Whether the model writes or thinks more than a bare value's `enough_tokens`."""
+        self.in_batches = False
+        """Trying a refused field again would then cost a whole batch."""
         self.notes: tuple[str, ...] = ()
         self._settings = settings
         self._refused: dict[str, frozenset[str]] = {}
@@ -214,6 +216,8 @@ class ServerQuirks:
         self.note("The server gives no log-probabilities of labels, so direct replies are sampled.")
 
     def count_call(self) -> None:
+        if self.in_batches:
+            return
         for restriction in (
             self._n_limited,
             self._no_prefill,

@@ -161,7 +161,8 @@ class ResponseHandler:
             return reply  # One empty reply says nothing of the server.
         # After a thought, the label's probability only says that the thought has been copied.
         if reply.thinking_tokens or not any(token.top_logprobs for token in written):
-            self.quirks.saw_no_alternatives()
+            if not self.quirks.in_batches:  # The other questions have paid for this call too.
+                self.quirks.saw_no_alternatives()
             return reply
         found = constraints.candidate_probabilities(reply.request.candidates, written)
         return replace(reply, probabilities=found)
