@@ -74,6 +74,10 @@ class Job:
         """Number random rows for a person to label. It calls no model."""
         return self.run(table, out, draw=rows)
 
+    def suggest(self, table: Any, rows: int, out: PathLike | None = None) -> JobResult:
+        """Number the rows that would teach the most, for a person to label. It calls no model."""
+        return self.run(table, out, suggest=rows)
+
     def estimate(self, table: Any, out: PathLike | None = None) -> dict[str, Any]:
         """What the table will cost, judged by a few rows whose answers are kept."""
         return self.run(table, out, estimate=True).summary

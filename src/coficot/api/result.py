@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from coficot.errors import CoficotError, InputError
-from coficot.jobs.summary import CostEstimate, DrawSummary, TableSummary
+from coficot.jobs.summary import CostEstimate, DrawSummary, SuggestSummary, TableSummary
 from coficot.report.html.review import ReviewPage
 
 
@@ -15,7 +15,7 @@ from coficot.report.html.review import ReviewPage
 class JobResult:
     table: Any
     """Of the kind that was given, with the new columns. For a file, it is the path of the copy."""
-    figures: TableSummary | CostEstimate | DrawSummary
+    figures: TableSummary | CostEstimate | DrawSummary | SuggestSummary
     error: CoficotError | None = None
     """Why some rows failed or were not tried. Running again goes on from there."""
     review: ReviewPage | None = None

@@ -38,7 +38,7 @@ class Solver(solver.Solver):
     ) -> None:
         named = {n: v for n, v in settings.items() if v is not None or n not in _MAY_BE_NONE}
         job, others = split_settings(layered(read_config(config) if config else {}, named))
-        self._job = job.model_dump(exclude_unset=True)
+        self._job = {name: getattr(job, name) for name in job.model_fields_set}
         super().__init__(generator=generator, **others)
 
     async def asolve(
@@ -99,7 +99,7 @@ class Solver(solver.Solver):
                 "for a data frame, use `coficot.Job`."
             )
         job, others = split_settings({**self._job, **changes})
-        if job.draw or job.estimate or job.ray:
+        if job.draw or job.suggest or job.estimate or job.ray:
             raise InputError("`solve_many` only answers, in this process; use `coficot.Job`.")
         settings = settings_of(self).override(load_code(others))
         return job, WorkerPool([settings], models=models_of(self), listener=listener)

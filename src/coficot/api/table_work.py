@@ -12,7 +12,7 @@ from coficot.api.result import JobResult
 from coficot.api.sources import Cells, DictsSource, FileSource, FrameSource, Types, in_memory
 from coficot.batch.runner import ProgressDisplay
 from coficot.batch.spending_cap import SpendingCap
-from coficot.batch.store import Store, open_store
+from coficot.batch.store import Store, open_store, temporary_store
 from coficot.batch.worker_pool import WorkerPool
 from coficot.errors import InputError
 from coficot.jobs.asking import start_asker
@@ -22,11 +22,13 @@ from coficot.jobs.corrections import Corrections, read_corrections
 from coficot.jobs.draw import draw_rows
 from coficot.jobs.estimate import estimate_cost
 from coficot.jobs.prompt import find_column
-from coficot.jobs.rows import DRAW, read_rows
+from coficot.jobs.rows import DRAW, SUGGEST, JobTable, read_examples, read_rows
 from coficot.jobs.run import JobRun
 from coficot.jobs.settings import JobSettings
 from coficot.jobs.stages import answer_table
-from coficot.jobs.summary import DrawSummary, summarize
+from coficot.jobs.suggesting import suggest_rows
+from coficot.jobs.summary import DrawSummary, SuggestSummary, summarize
+from coficot.jobs.teaching import Teaching
 from coficot.report.html.review import ReviewPage
 from coficot.solver import Settings
 from coficot.tables.writing import write_table
@@ -72,6 +74,8 @@ class TableWork:
     async def result(self) -> JobResult:
         if self.job.draw:
             return await self._draw(self.job.draw)
+        if self.job.suggest:
+            return await self._suggest(self.job.suggest)
         async with self.start() as run:
             if self.job.estimate:
                 return JobResult(None, await estimate_cost(run))
@@ -86,7 +90,7 @@ class TableWork:
             raise InputError("A batch outlives its process, so `batch` needs a `Job(store=DIR)`.")
         paths = [*(files.saved_corrections() if files else ()), *job.corrections]
         saved = [(path, read_corrections(path)) for path in paths]
-        table = await read_rows(self.source, job, settings)
+        table = await self._read(gold_may_lack=job.examples is not None)
         OutputColumns(job.prefix, settings).check(self.source.columns)
         check_audit(table, job, settings)
         with ExitStack() as stack:
@@ -103,7 +107,7 @@ class TableWork:
             example = table[table.askable[0]].task
             assert example
             async with start_asker(self.workers, store, job, example, self.progress) as asker:
-                yield JobRun(job, settings, table, corrections, asker, notes)
+                yield JobRun(job, settings, table, corrections, asker, notes, self.progress)
 
     def finish(self, run: JobRun, findings: Audit) -> JobResult:
         columns, files = OutputColumns(self.job.prefix, self.settings), self.files
@@ -129,6 +133,31 @@ class TableWork:
         out = str(self.files.out) if self.files else None
         summary = DrawSummary(out=out, drawn=table.drawn + len(numbers))
         return JobResult(self._copy_to_label({DRAW: None}, cells), summary)
+
+    async def _suggest(self, count: int) -> JobResult:
+        self._check_copy("--suggest")
+        table = await self._read(gold_may_lack=True)
+        teaching, files = Teaching.of(table, {}, self.job, self.settings), self.files
+        with ExitStack() as stack:
+            # The copy is not run under its own name, so a store beside it would never be read.
+            store = temporary_store() if files and not files.own_store else self.store
+            if isinstance(store, Path):
+                store = stack.enter_context(open_store(store, private=True))
+            numbers, notes = await suggest_rows(teaching, count, store, self.progress)
+        cells = ({SUGGEST: numbers[i]} if i in numbers else {} for i in range(len(table.rows)))
+        out = str(files.out) if files else None
+        summary = SuggestSummary(out=out, suggested=len(numbers), notes=notes)
+        return JobResult(self._copy_to_label({SUGGEST: None}, cells), summary)
+
+    async def _read(self, gold_may_lack: bool) -> JobTable:
+        job, given = self.job, self.job.examples
+        table = await read_rows(self.source, job, self.settings, gold_may_lack=gold_may_lack)
+        if isinstance(given, str | os.PathLike):
+            path, plain = Path(given), job.model_copy(update={"sheet": None})
+            table.examples = await read_examples(FileSource(path, plain, path), job, self.settings)
+        elif given is not None:
+            table.examples = await read_examples(in_memory(given), job, self.settings)
+        return table
 
     def _check_copy(self, flag: str) -> None:
         if not self.job.gold:

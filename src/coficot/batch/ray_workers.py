@@ -5,12 +5,15 @@ import logging
 import os
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import Any
 
+import numpy as np
 import ray
+from numpy.typing import NDArray
 from ray.exceptions import RayError, RayTaskError
 
+from coficot.backends.embedding.local import LocalEmbedder
 from coficot.batch.work import Input, Operation, Variant, WorkItem
 from coficot.batch.worker import LocalWorker, Message, Send, WorkerInfo, WorkerLost
 from coficot.errors import BackendError, CoficotError, InputError
@@ -130,6 +133,46 @@ class RayWorker:
     def _start(self) -> Any:
         actor: Any = ray.remote(WorkerActor)
         return actor.options(**ACTOR_OPTIONS).remote(self._settings, self._operation)
+
+
+class EmbedderActor:
+    def __init__(self, name: str) -> None:
+        self._embedder = LocalEmbedder(name, threads=1)
+
+    async def embed(self, texts: Sequence[str]) -> NDArray[np.float32] | CoficotError:
+        try:
+            return await self._embedder.embed(texts)
+        except CoficotError as error:
+            return error
+
+
+class RayEmbedder:
+    """Embedding costs nothing but time, so Ray may restart an actor and send its texts again."""
+
+    def __init__(self, name: str) -> None:
+        actor: Any = ray.remote(EmbedderActor)
+        options = {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
+        self._actor = actor.options(**options, max_restarts=2, max_task_retries=2).remote(name)
+
+    async def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        try:
+            found: NDArray[np.float32] | CoficotError = await self._actor.embed.remote(texts)
+        except RayError as error:
+            raise BackendError(f"A Ray worker cannot embed ({_first_line(error)}).") from error
+        if isinstance(found, CoficotError):
+            raise found
+        return found.copy()  # Ray's is read-only.
+
+    async def aclose(self) -> None:
+        ray.kill(self._actor)
+
+
+@contextmanager
+def ray_embedders(address: str, name: str, most: int) -> Iterator[list[RayEmbedder]]:
+    """One for each of the cluster's free CPUs."""
+    with nullcontext() if ray.is_initialized() else connected(address):
+        cpus = int(ray.available_resources().get("CPU", 0))
+        yield [RayEmbedder(name) for _ in range(min(max(cpus, 1), most))]
 
 
 def _first_line(error: Exception) -> str:

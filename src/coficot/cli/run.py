@@ -29,8 +29,13 @@ def run(
 
     from coficot.api.job import Job
     from coficot.jobs.settings import split_settings
-    from coficot.jobs.summary import CostEstimate, DrawSummary
-    from coficot.report.terminal.table_run import show_draw, show_estimate, show_table
+    from coficot.jobs.summary import CostEstimate, DrawSummary, SuggestSummary
+    from coficot.report.terminal.table_run import (
+        show_draw,
+        show_estimate,
+        show_suggested,
+        show_table,
+    )
 
     split_settings(settings)  # Or a setting called `config` would pass for the constructor's own.
     result = asyncio.run(Job(store, **settings).arun(file, out))
@@ -38,6 +43,8 @@ def run(
         print(json.dumps(result.summary, indent=2))
     elif isinstance(result.figures, DrawSummary):
         show_draw(result.figures, settings["gold"], Console())
+    elif isinstance(result.figures, SuggestSummary):
+        show_suggested(result.figures, settings["gold"], Console())
     elif isinstance(result.figures, CostEstimate):
         show_estimate(result.figures, Console())
     else:

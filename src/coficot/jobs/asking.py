@@ -36,9 +36,12 @@ class Asking:
     """As in `QuestionRunner`."""
     task_of: Callable[[JobRow], Task] | None = None
     """In place of the row's own task. A row that is finished stays so whatever this now gives."""
+    name: str = ""
+    """Tells two ways apart that differ only in `task_of`."""
 
     def key(self, row: JobRow) -> str:
-        return f"{row.key}:{self.escalates}" + (f":{digest(self.changes)}" if self.changes else "")
+        changes = f":{digest(self.changes)}" if self.changes else ""
+        return f"{row.key}:{self.escalates}{changes}{self.name}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +69,7 @@ class _AnswerRow(SolveOperation):
 class Asker:
     def __init__(self, runner: BatchRunner, store: Store) -> None:
         self.runner, self.store = runner, store
-        (self._variant_key,) = runner.infos[0].keys.values()
+        (self.variant_key,) = runner.infos[0].keys.values()
 
     @property
     def model(self) -> str:
@@ -80,17 +83,22 @@ class Asker:
 
     def prediction(self, row: JobRow, how: Asking) -> Prediction:
         key = how.key(row)
-        result = self.store.results(key).get(self._variant_key)
+        result = self.store.results(key).get(self.variant_key)
         if result is None:
             return Prediction(status="not_tried")
         if result.summary is None:
             return Prediction(status="failed", error=result.error)
-        if "format" not in json.loads(zlib.decompress(result.summary)) and (old := self.trace(key)):
+        if _is_old(result.summary) and (old := self.trace(key)):
             return Prediction.of(old, key, result.complete)
         return unpack(Prediction, result.summary)
 
+    def is_old(self, row: JobRow, how: Asking) -> bool:
+        """Whether release 0.1 finished it."""
+        result = self.store.results(how.key(row)).get(self.variant_key)
+        return bool(result and result.summary and result.complete and _is_old(result.summary))
+
     def trace(self, trace_key: str | None) -> Trace | None:
-        blob = trace_key and self.store.trace(trace_key, self._variant_key)
+        blob = trace_key and self.store.trace(trace_key, self.variant_key)
         return unpack(Trace, blob) if blob else None
 
     def _input(self, row: JobRow, how: Asking) -> _RowInput:
@@ -98,9 +106,13 @@ class Asker:
         key, earlier = how.key(row), self.prediction(row, how)
         # After a failed call, it is the same samples that are still wanted.
         if again := earlier.status == "unanswered" and earlier.complete:
-            self.store.reopen(self._variant_key, key)
+            self.store.reopen(self.variant_key, key)
         task = how.task_of(row) if how.task_of else row.task
         return _RowInput(key, task, how.changes, how.escalates, earlier.attempt + again)
+
+
+def _is_old(summary: bytes) -> bool:
+    return "format" not in json.loads(zlib.decompress(summary))
 
 
 @asynccontextmanager

@@ -11,13 +11,19 @@ from coficot.backends.prices import BATCH_PRICE
 from coficot.errors import CoficotError
 from coficot.evaluation.statistics import Estimate, Z
 from coficot.jobs.draw import shuffled
+from coficot.jobs.learning_stage import LearningStage
+from coficot.jobs.model_stages import LEAST_ROWS_FOR_TRIAL, LEAST_TRIAL
 from coficot.jobs.run import JobRun
 from coficot.jobs.summary import CostEstimate
 
 SAMPLE_ROWS = 30
+LIKELY_ASKED = 0.8
+"""The confidence under which the learner usually leaves a row to the model."""
 
 
 async def estimate_cost(run: JobRun) -> CostEstimate:
+    if (stage := await LearningStage.of(run)) and stage.is_large:
+        return await _estimate_stages(run, stage)
     keys = array("q", (int(row.key[:15], 16) for row in run.table.askable_rows()))
     different = np.asarray(run.table.askable)[np.sort(np.unique(keys, return_index=True)[1])]
     sample, how = (
@@ -47,6 +53,53 @@ async def estimate_cost(run: JobRun) -> CostEstimate:
         sampled=len(answers),
         tokens=_total([answer.tokens or 0 for answer in answers], left),
         cost=_total(costs, left) if costs else None,
+        paid=spent.usage,
+        paid_cost=spent.cost,
+        unconfirmed_cost=spent.unconfirmed_cost,
+        notes=run.notes,
+    )
+
+
+async def _estimate_stages(run: JobRun, stage: LearningStage) -> CostEstimate:
+    """Which rows need a call shows only as the run goes, so the range is wide."""
+    model, teaching = stage.model, stage.teaching
+    await model.resume()
+    await model.ask("estimating", sample := teaching.unknown[:SAMPLE_ROWS])
+    tried = [position for position in sample if model.has_had_one_call(position)]
+    has_trial = len(teaching.unknown) >= LEAST_ROWS_FOR_TRIAL
+    trial = await model.compare(tried[:LEAST_TRIAL] * has_trial, are_known=False)
+    if run.asker.runner.stopped:
+        raise run.asker.runner.stopped
+    # If the trial finds that more samples help, most rows that are asked will have them.
+    rows = tried[:LEAST_TRIAL] if trial.helps else sample
+    answers = [model.with_trial(at) if trial.helps else model.first[at] for at in rows]
+    if not (answers := [own for own in answers if own.trace_key]):
+        failure = model.first[sample[0]].error
+        raise CoficotError(f"No row was answered, so nothing can be estimated. {failure}")
+
+    least = {*stage.first_wave} - model.first.keys()
+    most = likely = least | ({*teaching.unknown} - model.first.keys())
+    if fitted := stage.fitted:
+        if len(model.first) > SAMPLE_ROWS and not least and not await stage.next_wave():
+            most = likely = least
+        elif fitted.evidence.can_weigh:
+            likely = least | {at for at in most if fitted.alone.confidence[at] < LIKELY_ASKED}
+        run.notes.append(
+            f"The model will be asked about {len(least):,} to {len(most):,} of them, and likely "
+            f"{len(likely):,} or fewer; the learner answers the rest with no call."
+        )
+
+    def total(values: Sequence[float]) -> Estimate:
+        low, mean, high = (_total(values, len(own)) for own in (least, likely, most))
+        return Estimate(mean.value, low.low, high.high, mean.questions)
+
+    costs, spent = [a.cost for a in answers if a.cost is not None], run.asker.store.spending
+    return CostEstimate(
+        rows=len(run.table.rows),
+        left=len(most),
+        sampled=len(answers),
+        tokens=total([answer.tokens or 0 for answer in answers]),
+        cost=total(costs) if costs else None,
         paid=spent.usage,
         paid_cost=spent.cost,
         unconfirmed_cost=spent.unconfirmed_cost,

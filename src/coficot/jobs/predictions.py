@@ -5,7 +5,10 @@ from typing import Literal, Self
 
 from coficot.records import FieldVote, Trace
 
-Status = Literal["answered", "escalated", "reviewed", "unanswered", "failed", "not_tried", "empty"]
+Stage = Literal["learner", "one_call", "strategy"]
+Status = Literal[
+    "learned", "answered", "escalated", "reviewed", "unanswered", "failed", "not_tried", "empty"
+]
 
 DIGITS = 6
 """Confidence is rounded to these before a threshold is set, so that the output can be checked."""
@@ -16,6 +19,7 @@ class Prediction:
     format: Literal[2] = 2
     """Release 0.1 stored another record, so its rows are read from their traces."""
     status: Status
+    stage: Stage = "strategy"
     answer: str | None = None
     confidence: float | None = None
     review: bool = True

@@ -3,7 +3,7 @@
 import asyncio
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -76,6 +76,8 @@ class JobTable:
     gold: int = 0
     drawn: int = 0
     notes: list[str] = field(default_factory=list)
+    examples: Spool[JobRow] = field(default_factory=Spool)
+    """The labelled rows of another table."""
     takes_gold_as_random: bool = False
     """Unless there is a draw."""
 
@@ -149,13 +151,18 @@ class RowReader:
 
 
 async def read_rows(
-    source: Source, job: JobSettings, settings: Settings, with_gold: bool = True
+    source: Source,
+    job: JobSettings,
+    settings: Settings,
+    with_gold: bool = True,
+    gold_may_lack: bool = False,
 ) -> JobTable:
     reader = RowReader(RowPrompt.of(job, settings), settings, job.gold, with_gold)
+    needed = list(reader.prompt.columns) if gold_may_lack else reader.needed
     table, unlabelled, outside, partly_empty = JobTable(), 0, 0, 0
     table.takes_gold_as_random = job.max_error is not None
     first_error = first_partly_empty = None
-    for index, cells in enumerate(source.read(reader.needed, settings.reads_rows)):
+    for index, cells in enumerate(source.read(needed, settings.reads_rows or gold_may_lack)):
         if index % 1000 == 999:
             await asyncio.sleep(0)  # Or Ctrl-C would wait for the whole file.
         table.rows.append(row := await reader.read(index, cells))
@@ -173,7 +180,7 @@ async def read_rows(
     if not table.rows:
         raise InputError(f"{source.name} has no rows of data.")
     names = list(source.columns)
-    if missing := [name for name in reader.needed if find_column(names, name) is None]:
+    if missing := [name for name in needed if find_column(names, name) is None]:
         raise InputError(
             f"{source.name} has no column named {quote(missing[0])} (it has "
             f"{', '.join(map(quote, names[:12]))}); correct the name."
@@ -195,6 +202,14 @@ async def read_rows(
     if job.gold and table.drawn and outside:
         table.notes.append(f"Gold answers outside the draw are not counted: {outside:,}.")
     return table
+
+
+async def read_examples(source: Source, job: JobSettings, settings: Settings) -> Spool[JobRow]:
+    table = await read_rows(source, job, settings)
+    if not table.gold:
+        raise InputError(f"No row of `examples` has an answer in {quote(job.gold or '')}.")
+    # One that audited another table was a random row of that table, not of this one.
+    return Spool(replace(row, marks={}) for row in table.askable_rows() if row.gold)
 
 
 def nothing_in(prompt: RowPrompt) -> str:

@@ -3,18 +3,39 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
+from coficot.batch.runner import NoProgress, ProgressDisplay
 from coficot.jobs.asking import Asker, Asking
 from coficot.jobs.corrections import Corrections
+from coficot.jobs.examples import Examples
 from coficot.jobs.predictions import Prediction
 from coficot.jobs.prompt import RowPrompt
 from coficot.jobs.rows import JobRow, JobTable, nothing_in
 from coficot.jobs.settings import JobSettings
 from coficot.jobs.spool import Spool
+from coficot.jobs.teaching import Teaching
+from coficot.learning import Fit
 from coficot.solver import Settings
 from coficot.solver.grading import Grader
 
 Stage = Callable[["JobRun", Sequence[int]], Awaitable[Sequence[int]]]
 """It sets the predictions of the rows at these indices, and returns those that it passes on."""
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What a run learned from its table. `teaching.positions` finds a row in `fitted`."""
+
+    teaching: Teaching
+    fitted: Fit | None
+    examples: Examples | None
+    least_confidence: float | None
+    """Of the rows that the learner answered with no call, if there are any."""
+    is_calibrated: bool
+    """Confidence is the chance of being right."""
+    one_calls: Sequence[tuple[int, float | None]]
+    """The tokens and cost of each row that had one call."""
+    mistaken: Sequence[int]
+    """The positions of the known answers that look wrong."""
 
 
 @dataclass
@@ -25,6 +46,8 @@ class JobRun:
     corrections: Corrections
     asker: Asker
     notes: list[str]
+    progress: ProgressDisplay = field(default_factory=NoProgress)
+    learned: Learned | None = None
     predictions: Spool[Prediction] = field(init=False)
     """One for each row of the table, as the latest stage left it."""
 

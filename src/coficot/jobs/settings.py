@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from coficot.config import SettingsGroup
 from coficot.solver.settings import check_names, group_of
@@ -21,6 +21,12 @@ class JobSettings(SettingsGroup):
     """With `max_error` and no gold, the random rows that `escalate` checks."""
     draw: int | None = Field(default=None, ge=1)
     """Only copy the table, with this many random rows marked for labelling."""
+    suggest: int | None = Field(default=None, ge=1, le=10_000)
+    """Only copy the table, with this many rows marked that would teach the most."""
+    examples: Annotated[Any, WithJsonSchema({"type": "string"})] = None
+    """Another table, with the prompt's columns and `gold`. It only teaches."""
+    embedder: str = "auto"
+    """For learning from rows: `auto`, `none`, `server:MODEL`, or an ONNX model's folder or name."""
     estimate: bool = False
     """Only answer a few random rows, and estimate the cost of the rest."""
     corrections: Annotated[
@@ -52,6 +58,10 @@ class JobSettings(SettingsGroup):
     def _fit_together(self) -> Self:
         if self.reference_rows and (self.gold or not self.max_error):
             raise ValueError("`reference_rows` goes with `max_error`, and without `gold`")
+        if self.examples is not None and not self.gold:
+            raise ValueError("`examples` needs `gold`, the name of the column with their answers")
+        if self.suggest and self.draw:
+            raise ValueError("`suggest` and `draw` each make a copy; give one, then the other")
         return self
 
     def given_besides(self, *used: str) -> list[str]:

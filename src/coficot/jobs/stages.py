@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from coficot.jobs.audit import Audit, audit
+from coficot.jobs.learning_stage import learn
 from coficot.jobs.run import JobRun, Stage
 
 
@@ -24,7 +25,7 @@ async def ask_model(run: JobRun, indices: Sequence[int]) -> Sequence[int]:
     return ()
 
 
-STAGES: tuple[Stage, ...] = (ask_model,)
+STAGES: tuple[Stage, ...] = (learn, ask_model)
 
 
 def apply_corrections(run: JobRun) -> None:

@@ -12,6 +12,14 @@ from coficot.jobs.audit import Audit
 from coficot.jobs.predictions import Status
 from coficot.jobs.promise import Promise
 from coficot.jobs.run import JobRun
+from coficot.jobs.stage_summary import (
+    Baseline,
+    DoubtfulGold,
+    StageSummary,
+    doubtful_gold,
+    one_call_a_row,
+    stage_summaries,
+)
 from coficot.plurals import counted
 from coficot.records import Usage
 
@@ -33,6 +41,10 @@ class TableSummary:
     accuracy: Estimate | None
     """Of the first model's answers, on the rows that were graded."""
     promise: Promise | None
+    stages: Sequence[StageSummary] = ()
+    """Where the table was answered in stages, each that has the last word on some row."""
+    one_call_a_row: Baseline | None = None
+    doubtful_gold: Sequence[DoubtfulGold] = ()
     paid: Usage
     """By every command that has used this store."""
     paid_cost: float | None
@@ -60,6 +72,14 @@ class DrawSummary:
     format: Literal[1] = 1
     out: str | None
     drawn: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SuggestSummary:
+    format: Literal[1] = 1
+    out: str | None
+    suggested: int
+    notes: Sequence[str]
 
 
 def summarize(run: JobRun, findings: Audit, name: str) -> tuple[TableSummary, CoficotError | None]:
@@ -95,6 +115,9 @@ def summarize(run: JobRun, findings: Audit, name: str) -> tuple[TableSummary, Co
         statuses={status: statuses[status] for status in get_args(Status)},
         accuracy=findings.accuracy,
         promise=findings.promise,
+        stages=stage_summaries(run),
+        one_call_a_row=one_call_a_row(run),
+        doubtful_gold=doubtful_gold(run),
         paid=spent.usage,
         paid_cost=spent.cost,
         unconfirmed_cost=spent.unconfirmed_cost,

@@ -45,7 +45,9 @@ def _expected_losses(fitted: Fit, rows: Integers) -> Floats:
     else:
         lost = 1.0 * ~form.agree(alone.choices[asked], form.choices(fitted.evidence.said[asked]))
     # One loss of the usual size comes first, since a few rows with none prove little.
-    curve = optimize.isotonic_regression(np.r_[lost[lost > 0].mean() if lost.any() else 1, lost]).x
+    curve = optimize.isotonic_regression(
+        np.r_[lost[lost > 0].mean() if lost.any() else 0.5, lost]
+    ).x
     places = np.searchsorted(-alone.confidence[asked], -alone.confidence[rows])
     return np.asarray(curve[np.minimum(places + 1, len(asked))])
 

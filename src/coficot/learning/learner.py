@@ -163,7 +163,7 @@ def fit(evidence: Evidence) -> Fit:
         table, left_out = combining.confusions(right[:, 0], said[rows].argmax(axis=1), form.width)
         own.append(left_out[:, None])
     together = combining.fit_weights(own, right, form.level_features)
-    together[: form.level_features + len(scores)] *= caution
+    together *= caution
     learner = replace(learner, together=together, confusions=table)
 
     final, asked = unasked.chances.copy(), evidence.is_said

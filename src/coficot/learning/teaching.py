@@ -1,10 +1,12 @@
 """Which rows a person should label, and which of their labels to look at again."""
 
+import warnings
+
 import numpy as np
 from numpy.typing import NDArray
 
 from coficot.learning.learner import Fit
-from coficot.learning.space import Floats, Integers
+from coficot.learning.space import Floats, Integers, nearest
 
 DIMENSIONS = 64
 LEAST_POOL, POOL_PER_PICK = 15_000, 5
@@ -15,7 +17,7 @@ def suggest(
     points: Floats, is_open: NDArray[np.bool_], count: int, fitted: Fit | None = None, seed: int = 0
 ) -> Integers:
     """The open rows that would teach the most, best first: the centres of the table's clusters,
-    which once answers are known are clusters of the rows in doubt."""
+    and later of the rows in doubt, or else of those that are far from any that was taken."""
     from sklearn.cluster import KMeans  # It takes a second, and most runs never need it.
 
     pool = np.flatnonzero(is_open)[: max(LEAST_POOL, POOL_PER_PICK * count)]
@@ -26,9 +28,14 @@ def suggest(
         doubt = 1 - fitted.alone.confidence[pool]
         kept = np.argsort(-doubt, kind="stable")[: max(POOL_PER_PICK * count, len(pool) // 4)]
         pool, weights = pool[kept], doubt[kept] + 1e-3
+    elif (taken := points[~is_open][:LEAST_POOL]).size:
+        closest = taken[nearest(points[pool], taken, 1)[:, 0]]
+        weights = 1.001 - (points[pool] * closest).sum(axis=1)
     own = points[pool]
     own = own @ np.linalg.eigh(own.T @ own)[1][:, -DIMENSIONS:]
-    clusters = KMeans(count, max_iter=15, random_state=seed).fit(own, sample_weight=weights)
+    with warnings.catch_warnings(action="ignore"):  # It warns of rows with one embedding.
+        kmeans = KMeans(count, max_iter=15, random_state=seed % 2**32)
+        clusters = kmeans.fit(own, sample_weight=weights)
     members = clusters.labels_
     distances = np.linalg.norm(own - clusters.cluster_centers_[members], axis=1)
     order = np.lexsort((distances, -np.bincount(members, weights)[members]))

@@ -57,7 +57,9 @@ class DirectStage:
 
     def _decides(self, run: Run) -> bool:
         if self.least_confidence is None:
-            return bool(self.state.probabilities)
+            # A reply that came without probabilities is as good as the one sample that is wanted.
+            is_enough = self.state.k == 1 and any(chain.answer for chain in run.chains)
+            return bool(self.state.probabilities) or is_enough
         voted = replace(self.state, rounds=[Round(0, tuple(self.state.pool), run.votes)])
         return conclude(self.consensus, voted).is_settled(self.least_confidence)
 

@@ -35,7 +35,15 @@ CONFIDENCE_OF = {
     "passed_check": "as far as the check can tell",
 }
 
+STAGE_NAMES = {
+    "people": "people",
+    "learner": "the learner",
+    "one_call": "one call",
+    "strategy": "reasoning and more samples",
+    "stronger": "the stronger model",
+}
 ROW_STATUSES = {
+    "learned": "answered with no call",
     "escalated": "answered by the stronger model",
     "reviewed": "reviewed by a person",
     "unanswered": "with no valid answer",

@@ -35,8 +35,8 @@ def default_for(sample: Sequence[str]) -> str:
 
 
 class LocalEmbedder:
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, threads: int | None = None) -> None:
+        self._name, self._threads = name, threads
 
     async def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         return await asyncio.to_thread(self._embed, texts)
@@ -69,7 +69,7 @@ class LocalEmbedder:
             tokenizer.no_padding()
             tokenizer.enable_truncation(MOST_TOKENS)
             if self._name != MULTILINGUAL_MODEL:
-                return tokenizer, _onnx(self._file("onnx/model.onnx"))
+                return tokenizer, _onnx(self._file("onnx/model.onnx"), self._threads)
             return tokenizer, Bert(self._file("model.safetensors"))
         except Exception as error:  # The three libraries' errors have no other common class.
             reason = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
@@ -88,7 +88,7 @@ class LocalEmbedder:
         return Path(hf_hub_download(model, path, revision=revision or None))
 
 
-def _onnx(file: Path) -> Network:
+def _onnx(file: Path, threads: int | None) -> Network:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -96,7 +96,7 @@ def _onnx(file: Path) -> Network:
     options.log_severity_level = 3
     # Left alone, it starts a thread for each of the host's cores, even in a small container.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
-    options.intra_op_num_threads = cores
+    options.intra_op_num_threads = threads or cores
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
 

@@ -57,8 +57,8 @@ class RemoteEmbedder:
         connection = self._connection
 
         async def attempt() -> str:
-            async with connection.slot():
-                body = {"model": self._model, "input": texts}
+            body = {"model": self._model, "input": texts}
+            async with connection.slot(body):
                 return await connection.call(f"{connection.root}/embeddings", body)
 
         def retry_after(error: Exception) -> float | None:

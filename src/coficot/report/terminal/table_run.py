@@ -8,10 +8,11 @@ from rich.table import Table
 from rich.text import Text
 
 from coficot.jobs.review_queue import ReviewRow
-from coficot.jobs.rows import DRAW
-from coficot.jobs.summary import CostEstimate, DrawSummary, TableSummary
+from coficot.jobs.rows import DRAW, SUGGEST
+from coficot.jobs.stage_summary import Baseline, StageSummary
+from coficot.jobs.summary import CostEstimate, DrawSummary, SuggestSummary, TableSummary
 from coficot.plurals import counted
-from coficot.report.display_names import ROW_STATUSES
+from coficot.report.display_names import ROW_STATUSES, STAGE_NAMES
 from coficot.report.sanitize import sanitize
 from coficot.report.terminal.tables import spending_lines
 
@@ -22,6 +23,11 @@ def show_table(summary: TableSummary, rows: Iterable[ReviewRow], console: Consol
     title = f"{summary.table}: {counted(summary.rows, 'row')}, {summary.model}"
     console.print(Rule(Text(sanitize(title), "bold"), align="left", style="dim"))
     _say(console, outcome_lines(summary))
+    if summary.stages:
+        console.print("", _stages(summary), sep="\n")
+    for own in summary.doubtful_gold[:ROWS_SHOWN]:
+        given, likely = _short(own.given, 40), _short(own.likely, 40)
+        _say(console, [f"Row {own.row:,} is labelled {given}, but looks like {likely}."], "yellow")
     if doubtful := [row for row in rows if row.review][:ROWS_SHOWN]:
         console.print("", Text("To review first", "bold"), _table(doubtful), "", sep="\n")
     _say(console, (f"note: {note}" for note in summary.notes), "yellow")
@@ -75,6 +81,32 @@ def show_draw(draw: DrawSummary, gold: str, console: Console) -> None:
         f"Fill in `{gold}` on every one of them, and then run that file with --max-error."
     )
     _say(console, [line])
+
+
+def show_suggested(summary: SuggestSummary, gold: str, console: Console) -> None:
+    line = (
+        f"{summary.out} is the table with {counted(summary.suggested, 'more row')} numbered in "
+        f"`{SUGGEST}`. Fill in `{gold}` on them, and then run that file."
+    )
+    _say(console, [*(f"note: {note}" for note in summary.notes), line])
+
+
+def _stages(summary: TableSummary) -> Table:
+    table = Table("stage", box=None, header_style="dim", pad_edge=False)
+    is_priced = summary.paid_cost is not None
+    for name in ("rows", "tokens", *["cost"] * is_priced, "right, about"):
+        table.add_column(name, justify="right")
+
+    def add(name: str, own: StageSummary | Baseline, right: float | None, style: str = "") -> None:
+        cost = [f"{own.cost or 0:,.3g}"] * is_priced
+        shown = "-" if right is None else f"{right:.0%}"
+        table.add_row(name, f"{own.rows:,}", f"{own.tokens:,}", *cost, shown, style=style)
+
+    for stage in summary.stages:
+        add(STAGE_NAMES[stage.name], stage, stage.accuracy)
+    if plain := summary.one_call_a_row:
+        add("(one call a row)", plain, None, "dim")
+    return table
 
 
 def _table(rows: Iterable[ReviewRow]) -> Table:
