@@ -34,6 +34,11 @@ ARMS = {
     "direct": ("`direct`", {"direct": True}),
     "direct-first": ("`direct_first`", {"direct_first": True}),
 }
+ASK_INTENT = "A bank's customer writes: {}\nWhich label fits this message best?"
+ASK_BOOKING = (
+    "Extract the booking from a restaurant customer's message. Copy the message's own words "
+    "into each field, and write null for what it does not say.\n\nMessage: {}"
+)
 RESAMPLES = 2000
 AT_ONCE = 16
 _FILLERS = re.compile(r"\b(at|on|in|for|the|people|persons?|guests?)\b|\W")
@@ -56,10 +61,9 @@ class Booking(BaseModel):
 
 
 def banking(folder: Path) -> Job:
-    ask = "A bank's customer writes: {}\nWhich label fits this message best?"
     with (folder / "banking77/test.csv").open(encoding="utf-8", newline="") as file:
         rows = [
-            (Task.ask(ask.format(row["text"].strip())), row["category"])
+            (Task.ask(ASK_INTENT.format(row["text"].strip())), row["category"])
             for row in csv.DictReader(file)
         ]
     return Job(rows, {"labels": json.loads((folder / "banking77/categories.json").read_text())})
@@ -70,12 +74,11 @@ def bookings(folder: Path) -> Job:
         """The labellers' spans sometimes take in a word such as "at" or "people"."""
         return [_FILLERS.sub("", (text or "").lower()) for _, text in booking]
 
-    ask = (
-        "Extract the booking from a restaurant customer's message. Copy the message's own words "
-        "into each field, and write null for what it does not say.\n\nMessage: "
-    )
     lines = (folder / "restaurant8k.jsonl").read_text(encoding="utf-8").splitlines()
-    rows = [(Task.ask(ask + r["text"]), Booking(**r["gold"])) for r in map(json.loads, lines)]
+    rows = [
+        (Task.ask(ASK_BOOKING.format(r["text"])), Booking(**r["gold"]))
+        for r in map(json.loads, lines)
+    ]
     return Job(rows, {"schema": Booking}, normalised)
 
 

@@ -151,6 +151,15 @@ def test_corrections_that_are_all_fixes_mend_other_rows(start):
     assert right(after) > right(before) + 0.1 and len(server.calls) - paid < 70
 
 
+def test_answers_to_the_rows_that_the_model_doubted_do_not_overrule_it_elsewhere(start):
+    def guessing(body, seed):
+        return TOPICS[(number(body) + (seed if number(body) % 5 == 0 else 0)) % 3]
+
+    job, _ = start(guessing, embed=noise, strategy="adaptive")
+    table = [{**row, "truth": "" if n % 5 else TOPICS[n % 3]} for n, row in enumerate(rows(300))]
+    assert right(job.run(table)) == 1
+
+
 def test_the_nearest_examples_are_earlier_turns_for_objects_too(start):
     schema = {"type": "object", "properties": {"topic": {"type": "string"}}}
     examples = [{**r, "truth": json.dumps({"topic": r["truth"]})} for r in rows(40, 40, start=900)]

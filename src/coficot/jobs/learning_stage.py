@@ -246,7 +246,8 @@ class LearningStage:
             if own is None and fitted and not run.asker.runner.stopped:
                 own = self._learned(position)
                 learned += [own.confidence or 0] * (position not in teaching.known)
-            if position in teaching.known and not run.table[index].gold:
+            is_copy = position in teaching.known and position not in teaching.corrected
+            if is_copy and not run.table[index].gold:
                 own = self._copied(position, own)
             if own:
                 run.predictions[index] = own
@@ -256,7 +257,7 @@ class LearningStage:
             fitted,
             self.examples,
             least_confidence=min(learned, default=None),
-            is_calibrated=self._is_calibrated and not teaching.are_only_fixes(self.model.first),
+            is_calibrated=self._is_calibrated and not teaching.presumed(self.model.first),
             one_calls=[(own.tokens, own.cost) for own in one_calls if own.tokens],
             mistaken=mistaken(fitted).tolist() if fitted and self._is_calibrated else [],
         )
@@ -274,6 +275,6 @@ class LearningStage:
     def _notes(self) -> Iterable[str]:
         if self.fitted and self.fitted.evidence.is_one_sided:
             yield (
-                "The labelled rows are unlike the rest of the table, so they cannot tell when the "
+                "The labelled rows are no fair sample of the table, so they cannot tell when the "
                 "model is wrong; --suggest picks rows from all of it."
             )

@@ -21,6 +21,7 @@ from coficot.jobs.predictions import Prediction
 from coficot.jobs.rows import JobRow, JobTable
 from coficot.jobs.settings import JobSettings
 from coficot.learning import Evidence, Form, Space
+from coficot.learning.learner import LEAST_KNOWN
 from coficot.learning.space import Floats, Integers
 from coficot.solver import Settings
 
@@ -28,7 +29,7 @@ MOST_ROWS = 500_000
 MOST_CELLS = 50_000_000
 """Rows times labels, of which the learner holds several arrays."""
 LANGUAGE_SAMPLE = 400
-PRESUMED_PER_FIX = 3
+PRESUMED_PER_ANSWER = 3
 
 
 @dataclass
@@ -154,17 +155,24 @@ class Teaching:
         for position, own in said.items():
             if own.answer is not None:
                 theirs[position] = form.vector(_votes(form, own))
-        if self.are_only_fixes(said):
-            others = np.flatnonzero(np.isnan(known[:, 0]) & ~np.isnan(theirs[:, 0]))
-            presumed = others[: PRESUMED_PER_FIX * len(self.corrected)]
-            known[presumed] = theirs[presumed]
+        presumed = self.presumed(said)
+        known[presumed] = theirs[presumed]
         return Evidence(form, self.points, self.names, known, theirs)
 
-    def are_only_fixes(self, said: Mapping[int, Prediction]) -> bool:
-        """A person who records only the model's mistakes would seem to show that it is never right.
-        It is then presumed right on some other rows."""
-        same = [said[at].answer == self.known[at] for at in self.corrected if at in said]
-        return 4 * len(same) > len(self.known) and 5 * sum(same) < len(same)
+    def presumed(self, said: Mapping[int, Prediction]) -> list[int]:
+        """Rows on which to take the model as right, where people answered only the rows that it got
+        wrong or doubted. Those alone would seem to show that it is never to be trusted."""
+        answered = {at: own for at, own in said.items() if own.answer is not None}
+        others = sorted(answered.keys() - self.known.keys())
+        known = [at for at in self.known if at in answered]
+        same = [answered[at].answer == self.known[at] for at in known if at in self.corrected]
+        doubted = {at for at, own in answered.items() if own.review and own.confidence is not None}
+        sure = [at for at in others if at not in doubted]
+        are_fixes = 4 * len(same) > len(known) and 5 * sum(same) < len(same)
+        are_doubts = len(doubted.intersection(known)) > 0.8 * len(known)
+        if are_fixes or (are_doubts and 2 * len(sure) > len(others)):
+            return sure[: PRESUMED_PER_ANSWER * len(known)] if len(known) >= LEAST_KNOWN else []
+        return []
 
 
 def _votes(form: Form, own: Prediction) -> dict[str, float]:

@@ -35,6 +35,12 @@ def fit_weights(features: Sequence[Floats], truth: Integers, free: int) -> Float
     return np.asarray(optimize.minimize(loss, start, jac=True, bounds=bounds).x)
 
 
+def beats_guessing(features: Sequence[Floats], weights: Floats, truth: Integers) -> bool:
+    """Whether the truth is plainly likelier than under an even guess, by Akaike's criterion."""
+    own = np.take_along_axis(chances(features, weights), truth[..., None], axis=2)
+    return bool(np.log(own * features[0].shape[2] + 1e-30).sum() > len(weights))
+
+
 def confusions(truth: Integers, said: Integers, labels: int) -> tuple[Floats, Floats]:
     """The log of the chance that the model says one label (the row) if another is true. And, for
     each known answer, its row of that table as the other known answers have it."""

@@ -36,7 +36,8 @@ class Evidence:
     said: Floats
     """The model's."""
     is_one_sided: bool = False
-    """People's answers are seen to cover only a part of the table. They then only teach."""
+    """People's answers cover only a part of the table, or only what nothing can answer. They then
+    only teach."""
 
     @cached_property
     def is_known(self) -> NDArray[np.bool_]:
@@ -163,6 +164,8 @@ def fit(evidence: Evidence) -> Fit:
         table, left_out = combining.confusions(right[:, 0], said[rows].argmax(axis=1), form.width)
         own.append(left_out[:, None])
     together = combining.fit_weights(own, right, form.level_features)
+    if form.kind == "label" and not combining.beats_guessing(own, together, right):
+        return fit(replace(evidence, is_one_sided=True))
     together *= caution
     learner = replace(learner, together=together, confusions=table)
 
