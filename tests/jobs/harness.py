@@ -22,7 +22,8 @@ def is_hard(n: int) -> bool:
 
 
 def number_of(body: dict) -> int:
-    return int(re.search(r"Ticket #(\d+)", json.dumps(body["messages"]))[1])
+    """The last, since examples come first."""
+    return int(re.findall(r"Ticket #(\d+)", json.dumps(body["messages"]))[-1])
 
 
 def model(body: dict, seed: int) -> str:

@@ -67,6 +67,7 @@ def start(tmp_path):
 
 def right(result, topics=TOPICS):
     open_rows = [row for row in result.table if row["coficot_status"] != "reviewed"]
+    open_rows = [row for row in open_rows if not row["truth"]]
     truths = (topics[int(row["text"].partition("#")[2]) % len(topics)] for row in open_rows)
     return np.mean(
         [row["coficot_answer"] == own for row, own in zip(open_rows, truths, strict=True)]

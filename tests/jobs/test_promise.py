@@ -106,7 +106,7 @@ def test_corrections_replace_answers_and_never_move_the_threshold(run, tmp_path)
     given = tickets(300, gold=100)
     before = run(given, *GOLD)
     correct(before, truth)
-    after = run(given, *GOLD)
+    after = run(given, *GOLD, "--embedder", "none")  # Or they would teach.
     assert after.summary["promise"] == before.summary["promise"]
     assert (error_rate(after.rows), after.summary["review"]) == (0, 0)
     assert (after.rows[4]["coficot_status"], after.rows[4]["coficot_confidence"]) == (

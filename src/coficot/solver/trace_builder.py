@@ -108,7 +108,7 @@ def _closing_notes(
     state: RunState, choice: ScorerChoice, reader: AnswerReader | DeclaredReader
 ) -> Iterator[str]:
     method, chains = choice.method, state.chains.values()
-    if state.greedy and not (state.probabilities or state.passed):
+    if state.greedy and method.k > 1 and not (state.probabilities or state.passed):
         yield (
             "Sampling is greedy, so every chain would be the same: one was drawn, and it has "
             "no confidence. Raise the temperature for a vote."
@@ -126,7 +126,7 @@ def _closing_notes(
             "`rollouts` flags the chains that differ from its own greedy answer, so later rounds "
             "lean toward that answer. The final confidence counts only the samples."
         )
-    if state.rounds[0].triage and len(state.rounds[0].pool) < 5:
+    if state.rounds[0].triage and len(state.rounds[0].pool) < 5 and method.k > 1:
         yield "The triage says little about fewer than 5 chains."
     if hidden := sum(chain.is_only_thought for chain in chains):
         yield (

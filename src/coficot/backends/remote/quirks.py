@@ -213,7 +213,7 @@ class ServerQuirks:
 
     def saw_no_alternatives(self) -> None:
         self._no_alternatives.impose()
-        self.note("The server gives no log-probabilities of labels, so direct replies are sampled.")
+        self.note("The server gives no log-probabilities of labels.")
 
     def count_call(self) -> None:
         if self.in_batches:
