@@ -22,7 +22,7 @@ from stored import shuffled, solve_all
 
 from coficot import Solver, Task, Trace
 from coficot.batch.store import open_store
-from coficot.checks.python_tests import PythonTests
+from coficot.checks.python import PythonTests
 
 CONFIG = Path(__file__).with_name("smollm3.toml")
 K = 4

@@ -1,6 +1,7 @@
 """A user's `check` and `compare`, and repair on their feedback."""
 
 import asyncio
+import re
 import threading
 from dataclasses import replace
 
@@ -88,6 +89,35 @@ def test_a_check_that_fails_is_reported_and_loses_no_sample(check, said):
     trace, _ = solve(answers(4), check=check, check_seconds=0.3)
     assert (trace.answer, trace.confidence, trace.unsettled) == ("4", None, True)
     assert any(said in note for note in trace.notes)
+
+
+SLOW = re.compile(r"(a+)+$")
+LONG = "a" * 60 + "!"
+
+
+async def matches_in_a_coroutine(value, row):
+    return bool(re.fullmatch(r"(a+)+", LONG))
+
+
+class Rules:
+    def __init__(self):
+        self.patterns = {"slow": SLOW.match}
+
+    def __call__(self, value, row):
+        return all(match(LONG) for match in self.patterns.values())
+
+
+@pytest.mark.parametrize(
+    "check", [lambda value, row: SLOW.match(LONG), matches_in_a_coroutine, Rules()]
+)
+def test_a_slow_regular_expression_ends_at_the_limit(check):
+    trace, _ = solve(answers(4), check=check, check_seconds=0.3)
+    assert trace.answer == "4" and any("did not end" in note for note in trace.notes)
+
+
+def test_a_check_with_a_regular_expression_gives_its_verdict():
+    trace, _ = solve(answers(5, 4), check=lambda n, row: bool(re.match("4", str(n))) or "Not 4.")
+    assert (trace.value, trace.stop, trace.chains[0].check.feedback) == (4, "passed", "Not 4.")
 
 
 def test_a_deadline_during_a_check_keeps_the_sample():

@@ -1,12 +1,13 @@
 """Programs against tests, in the sandbox."""
 
 import socket
+from dataclasses import replace
 
 import pytest
 
-from coficot import InputError, Solver
+from coficot import InputError, Solver, Task
 from coficot.answers.declared import Code
-from coficot.checks.python_tests import PythonTests
+from coficot.checks.python import PythonTests
 from tests.support.scripted import Scripted, prompt_of
 
 RIGHT = "def double(n):\n    twice = n * 2\n    return twice"
@@ -47,12 +48,12 @@ def test_a_repair_keeps_the_lines_before_the_failure():
 @pytest.mark.parametrize(
     "start",
     [
-        "import heapq",
         "import numpy",
-        "def f():\n    yield 1",
-        "x = 1\ndel x",
         "input()",
-        "next(n for n in [1])",
+        "open('data.txt')",
+        "import os\ntry:\n    open('data.txt')\nexcept OSError:\n    raise ValueError from None",
+        "import threading\nthreading.Thread().start()",
+        "len(range(10**10))",
     ],
 )
 async def test_what_the_sandbox_cannot_run_is_not_wrong(start):
@@ -104,9 +105,104 @@ async def test_a_program_reaches_nothing_and_cannot_outlast_its_limits(
     assert ([*tmp_path.iterdir()], secret.read_text()) == ([secret], "hidden")
 
 
-@pytest.mark.parametrize("tests", ["def check(f):\n    assert f(1)", "assert (", "absent.py"])
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import heapq, operator, decimal, datetime\ndatetime.datetime.strptime('2020', '%Y')",
+        "assert any(1 / n for n in (1, 0)) and next(reversed([1])) and next(zip('a', 'b'))",
+        "class A(list):\n    def __lt__(self, other):\n        return True\nsorted([A(), A()])",
+        "import sys\nassert sys.maxsize > 10**12 and 'é'.encode('cp1252')",
+        "import asyncio\nasyncio.run(asyncio.wait_for(asyncio.sleep(0.01), 5))",
+        "def test_of_its_own():\n    assert False",
+    ],
+)
+async def test_a_right_program_passes(start):
+    assert (await PythonTests(TESTS, 5)(f"{start}\n{RIGHT}")).status == "passed"
+
+
+HOLDS = "assert double(0) == 0\n"
+CASE = "import unittest\nclass Doubles(unittest.TestCase):\n"
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        "double(1)==2",
+        "try:\n    assert double(1) == 2\nexcept AssertionError:\n    print('Wrong.')",
+        "double(0) == 0, double(1) == 2",
+        HOLDS + "assert (double(1) == 2, 'It doubles.')",
+        HOLDS + "class TestIt:\n    def test_one(self):\n        assert double(1) == 2",
+        HOLDS + "async def test_one():\n    assert double(1) == 2\ntest_one()",
+        HOLDS + "def test_one():\n    yield\n    assert double(1) == 2",
+        HOLDS + "def test_one():\n    return double(1) == 2",
+        HOLDS + "def check_all():\n    assert double(1) == 2",
+        HOLDS + "def test_it():\n    assert double(1) == 2\ndef test_it():\n    pass",
+        HOLDS + "if __name__ == '__main__':\n    assert double(1) == 2",
+        HOLDS + "'''\n>>> double(1)\n2\n'''",
+        "def test_pair(n, twice):\n    assert double(n) == twice\ntest_pair(1, 2)",
+        "def twice(n):\n    assert double(n) == 2\ntwice(1)",
+        "from solution import double as f\nassert f(1) == 2",
+        CASE + "    def setUp(self):\n        self.n = 1\n"
+        "    def test_one(self):\n        self.assertEqual(double(self.n), 2)\nunittest.main()",
+        CASE + "    async def test_one(self):\n        self.assertEqual(double(1), 2)",
+        CASE + "    def test_one(self):\n        with self.subTest():\n"
+        "            self.assertEqual(double(1), 2)",
+        "import pytest\n@pytest.fixture\ndef base():\n    yield 0\n"
+        "class TestIt:\n    def setup_method(self):\n        self.more = 1e-9\n"
+        "    @pytest.mark.parametrize('n, twice', [(0, 0), (1, 2)])\n"
+        "    def test_it(self, base, n, twice):\n"
+        "        assert double(base + n) == pytest.approx(twice * (1 + self.more))",
+        "import pytest, sys\ndef test_it():\n    with pytest.raises(TypeError):\n"
+        "        double(None)\nsys.exit(pytest.main())",
+    ],
+)
+async def test_every_test_runs(tests):
+    check = PythonTests(tests, 5)
+    await check.prepare()
+    right = "def twice(n):\n    return 2 * n\ndef double(n):\n    return twice(n)"
+    assert (await check(right)).status == "passed"
+    assert (await check("def double(n):\n    return 0")).status == "rejected"
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        "def check(f):\n    assert f(1)",
+        HOLDS + "def check(f):\n    assert f(1) == 2",
+        "def test_it():\n    def inner():\n        assert double(1) == 2\n" + HOLDS,
+        "print(sorted(double([1])) == [1, 1])",
+        "def test_it():\n    double(1)",
+        "assert True",
+        f"{RIGHT}\n{TESTS}",
+        "for n in []:\n    assert double(n) == 2",
+        "assert (",
+        "absent.py",
+    ],
+)
 def test_tests_that_cannot_fail_or_run_are_refused_before_any_call(tests):
     model = Scripted([RIGHT])
     with pytest.raises(InputError, match="tests"):
         Solver(generator=model, tests=tests).solve("Write double(n).")
+    assert not model.waves
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        "{test}\ncheck({entry point})",
+        r"{test}\ncheck({entry point})",
+        "assert double('{text}') == 2 * 'It\\'s \\\\' and {double(1)} == {2}",
+        "for test in [1]:\n    assert {double(test) - 1} == {test} and f'{test}' == '1'",
+    ],
+)
+def test_a_rows_cells_fill_the_tests(tests):
+    row = {"test": "def check(f):\n    assert {f(1)} == {2}", "entry point": "double"}
+    task = replace(Task.ask("Write double(n)."), row=row | {"text": "It's \\"})
+    assert Solver(generator=Scripted([fenced(RIGHT)]), tests=tests, k=1).solve(task).value == RIGHT
+
+
+def test_a_misspelt_column_in_the_tests_costs_nothing():
+    model, task = Scripted([RIGHT]), replace(Task.ask("Write it."), row={"name": "double"})
+    with pytest.raises(InputError, match="'nmae'"):
+        Solver(generator=model, tests="assert {nmae}(1) == 2").solve(task)
     assert not model.waves

@@ -2,16 +2,13 @@
 
 import asyncio
 import inspect
-import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
+from coficot.checks.isolation import in_child, in_thread, needs_a_child
 from coficot.method.checking import Shared
 from coficot.records import CheckResult
-
-T = TypeVar("T")
 
 LONGEST_FEEDBACK = 2000
 
@@ -27,40 +24,35 @@ class FunctionCheck:
     def can_pass(self) -> bool:
         return not self.compares
 
+    async def prepare(self) -> None:
+        """It was loaded with the settings."""
+
     async def __call__(self, value: Any) -> CheckResult | Shared:
-        name = "`compare`" if self.compares else "The check"
         try:
-            async with asyncio.timeout(self.seconds) as timer:
-                found = await in_thread(lambda: self.function(value, self.row))
-                found = await found if inspect.isawaitable(found) else found
+            async with asyncio.timeout(self.seconds):
+                if needs_a_child(self.function):
+                    return await in_child(lambda: asyncio.run(self._run(value)), self.seconds)
+                return await self._run(value)
+        except TimeoutError:
+            return self._unchecked(f"did not end within check_seconds = {self.seconds:g}")
+        except ChildProcessError:
+            return self._unchecked("crashed, or returned something that cannot be pickled")
+
+    async def _run(self, value: Any) -> CheckResult | Shared:
+        try:
+            found = await in_thread(lambda: self.function(value, self.row))
+            found = await found if inspect.isawaitable(found) else found
         except (AssertionError, ValueError) as error:
             return _rejection(str(error))
         except Exception as error:
-            if timer.expired():
-                why = f"did not end within check_seconds = {self.seconds:g}"
-            else:
-                why = f"crashed with {type(error).__name__} ({' '.join(str(error).split())[:200]})"
-                if isinstance(error, TypeError) and isinstance(value, str):
-                    why += ". It was given text; for a number, set `kind` to number"
-            return CheckResult("unchecked", f"{name} {why}.")
+            why = f"crashed with {type(error).__name__} ({' '.join(str(error).split())[:200]})"
+            if isinstance(error, TypeError) and isinstance(value, str):
+                why += ". It was given text; for a number, set `kind` to number"
+            return self._unchecked(why)
         return Shared(found) if self.compares else _verdict(found)
 
-
-async def in_thread(work: Callable[[], T]) -> T:
-    """On a daemon thread of its own: one that hangs must hold up neither others nor the exit."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(work())
-            except (SystemExit, StopIteration) as error:  # A future cannot carry these.
-                future.set_exception(RuntimeError(f"it raised {type(error).__name__}"))
-            except Exception as error:
-                future.set_exception(error)
-
-    threading.Thread(target=run, name="coficot-check", daemon=True).start()
-    return await asyncio.wrap_future(future)
+    def _unchecked(self, why: str) -> CheckResult:
+        return CheckResult("unchecked", f"{'`compare`' if self.compares else 'The check'} {why}.")
 
 
 def _verdict(found: object) -> CheckResult:

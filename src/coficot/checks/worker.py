@@ -1,6 +1,6 @@
 """A script in a process of its own, which can be stopped whatever it is doing.
 
-It reads pickled requests from its input, and writes a pickled reply to each.
+It writes a pickled `None` once it has started, and then a reply to each (seconds, request).
 """
 
 import asyncio
@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+START_SECONDS = 60
 
 
 class WorkerDied(Exception):
@@ -44,22 +46,31 @@ class Worker:
             self.stop()
 
     def ask(self, request: object, seconds: float) -> Any:
+        if not self._process:
+            self._start()
+            self._exchange(b"", START_SECONDS)
+        return self._exchange(pickle.dumps((seconds, request)), seconds)
+
+    def _start(self) -> None:
         with self._lock:
             if self._stopped:
                 raise TimeoutError
-            process = self._process = self._process or subprocess.Popen(
+            self._process = subprocess.Popen(
                 self._command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,  # Ctrl-C is the parent's to handle.
             )
-        assert process.stdin and process.stdout
+
+    def _exchange(self, request: bytes, seconds: float) -> Any:
+        process = self._process
+        assert process and process.stdin and process.stdout
         timer = threading.Timer(seconds, self.stop)
         timer.daemon = True
         timer.start()
         try:
-            pickle.dump(request, process.stdin)
+            process.stdin.write(request)
             process.stdin.flush()
             return pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):

@@ -31,6 +31,10 @@ class Check(Protocol):
         """Whether it may prove an answer right, so that one chain could be enough."""
         ...
 
+    async def prepare(self) -> None:
+        """Raise an error if it cannot work, before any sample is paid for."""
+        ...
+
     async def __call__(self, value: Any, /) -> CheckResult | Shared: ...
 
 
@@ -49,6 +53,10 @@ class Checker:
     @property
     def can_pass(self) -> bool:
         return any(check.can_pass for check in self.checks)
+
+    async def prepare(self) -> None:
+        for check in self.checks:
+            await check.prepare()
 
     async def checked(self, chain: Chain) -> Chain:
         if chain.answer is None:

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
 from coficot.checks.functions import FunctionCheck
-from coficot.checks.python_tests import PythonTests
+from coficot.checks.python import PythonTests
+from coficot.checks.python.template import filled
 from coficot.checks.sql import DatabaseCheck
 from coficot.config import SettingsGroup
 from coficot.errors import InputError
@@ -31,7 +33,8 @@ class CheckSettings(SettingsGroup):
     """How many example texts of each column of `database` the model sees. Any number also lets
     feedback name the values nearest to one that matches no row."""
     tests: str | None = None
-    """Python tests that a program must pass: a `.py` file, a `{column}` of the row, or text."""
+    """Python tests that a program must pass: a `.py` file or text, which may hold a `{column}`
+    of the row."""
     check_seconds: float = Field(default=10, gt=0, le=3600)
     """The longest that one check of one answer may take."""
     on_rejection: Literal["auto", "repair", "resample"] = "auto"
@@ -59,8 +62,7 @@ class CheckSettings(SettingsGroup):
         """The built-in ones come first, so that the user's never sees what they reject."""
         checks: list[Check | None] = [self.database_for(row)]
         if self.tests:
-            column = _COLUMN.fullmatch(self.tests)
-            source = _cell(row, column[1]) if column else self.tests
+            source = filled(self.tests, row.keys(), partial(_cell, row))
             checks.append(PythonTests(source, self.check_seconds))
         for name in ("check", "compare"):
             if own := code.get(name):

@@ -58,7 +58,8 @@ class QuestionRunner:
             return await self._answer(ledger)
 
     async def _answer(self, ledger: Ledger) -> Trace:
-        _ = self.checker  # Bad tests or a bad database are refused before a model is loaded.
+        if self.checker:  # Bad tests or a bad database are refused before a model is loaded.
+            await self.checker.prepare()
         panel = await self.models.open_panel(self.settings)
         model = panel.models[panel.first] if panel else self.models.writer
         identity = await model.backend.open()

@@ -25,6 +25,9 @@ class DatabaseCheck:
     shown_values: int = 0
     can_pass = False
 
+    async def prepare(self) -> None:
+        """Reading its tables for the prompt has shown that it works."""
+
     async def __call__(self, query: str) -> CheckResult | Shared:
         return await reading(self.path, self.seconds, lambda own: self._check(own, query))
 

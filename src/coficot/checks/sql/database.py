@@ -45,7 +45,7 @@ class Database:
 
     def run(self, query: str, most_rows: int = MOST_ROWS) -> QueryResult:
         try:
-            code, found = self.worker.ask((self.uri, self.seconds, query, most_rows), self.seconds)
+            code, found = self.worker.ask((self.uri, query, most_rows), self.seconds)
         except TimeoutError:
             late = f"It did not end within {self.seconds:g} seconds"
             raise QueryFailed("INTERRUPT", late) from None

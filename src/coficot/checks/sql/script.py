@@ -1,7 +1,6 @@
 """Runs queries for `Database`. It is a process, since SQLite limits memory only by process."""
 
 import faulthandler
-import os
 import pickle
 import sqlite3
 import sys
@@ -52,22 +51,27 @@ def fetch(cursor: sqlite3.Cursor, most_rows: int) -> tuple[list[str], list[Any],
     return columns, rows, True
 
 
+def run(seconds: float, uri: str, query: str, most_rows: int) -> tuple[str | None, object]:
+    """An error's name and its message, or else `None` and the result."""
+    try:
+        with closing(connect(uri, seconds)) as connection:
+            return None, fetch(connection.execute(query), most_rows)
+    except MemoryError:
+        return "NOMEM", f"it needs over {MOST_MEMORY >> 20} MiB of memory"
+    except (sqlite3.Error, ValueError) as error:
+        return getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_"), str(error)
+
+
 def main() -> None:
+    reply = None
     while True:
-        uri, seconds, query, most_rows = pickle.load(sys.stdin.buffer)
-        # The parent keeps the time. This ends a query whose parent was killed.
-        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-            faulthandler.dump_traceback_later(seconds + 1, file=nowhere, exit=True)
-            reply: tuple[object, object]
-            try:
-                with closing(connect(uri, seconds)) as connection:
-                    reply = None, fetch(connection.execute(query), most_rows)
-            except MemoryError:
-                reply = "NOMEM", f"it needs over {MOST_MEMORY >> 20} MiB of memory"
-            except (sqlite3.Error, ValueError) as error:
-                reply = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_"), str(error)
         pickle.dump(reply, sys.stdout.buffer)
         sys.stdout.buffer.flush()
+        seconds, request = pickle.load(sys.stdin.buffer)
+        # The parent keeps the time. This ends a query whose parent was killed.
+        faulthandler.dump_traceback_later(seconds + 1, exit=True)
+        reply = run(seconds, *request)
+        faulthandler.cancel_dump_traceback_later()
 
 
 if __name__ == "__main__":

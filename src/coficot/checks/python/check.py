@@ -1,0 +1,142 @@
+"""The check. A program is rejected only for what would fail outside the sandbox too."""
+
+import ast
+import re
+import sys
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+from coficot.answers.declared.code import parse_python
+from coficot.checks.python import sandbox
+from coficot.errors import CoficotError, InputError
+from coficot.records import CheckResult
+
+LONGEST_MESSAGE = 500
+TRIAL_SECONDS = 5
+MOST_REMEMBERED = 1000
+
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_LINE_END = re.compile(r"\r\n?|\n")
+_ASSERTING = re.compile(r"assert|fail|raises|exit|testmod", re.IGNORECASE)
+_NO_USE = "The tests would pass any program"
+
+_tried: set[int] = set()
+"""The hashes of tests that are known to be able to fail."""
+
+
+@dataclass(frozen=True)
+class PythonTests:
+    source: str
+    """Statements that run after the program. The test functions and classes among them run too."""
+    seconds: float
+    can_pass = True
+
+    async def prepare(self) -> None:
+        """Refuse tests that prove nothing, before any sample is paid for."""
+        if hash(self.source) in _tried:
+            return
+        try:
+            can_fail = (await self._run(None, TRIAL_SECONDS))["can_fail"]
+        except TimeoutError:
+            can_fail = True
+        except sandbox.SandboxFailed as error:
+            if "stack" not in str(error):
+                raise CoficotError(
+                    f"The sandbox does not start ({error}); delete {sandbox.place()} to rebuild it."
+                ) from None
+            can_fail = True
+        if not can_fail:
+            raise InputError(
+                f"{_NO_USE}: they pass one that returns nonsense. Let them `assert` what it must "
+                "return, and not define its function themselves."
+            )
+        if len(_tried) < MOST_REMEMBERED:
+            _tried.add(hash(self.source))
+
+    async def __call__(self, program: str) -> CheckResult:
+        try:
+            parse_python(program)
+        except SyntaxError as error:
+            line = f" in line {error.lineno}" if error.lineno else ""
+            return CheckResult("rejected", f"SyntaxError{line}: {error.msg}", line=error.lineno)
+        try:
+            failure = await self._run(program, self.seconds)
+        except TimeoutError:
+            return CheckResult("rejected", f"It did not end within {self.seconds:g} seconds.")
+        except sandbox.SandboxFailed as error:
+            return _cannot_run(str(error))
+        return self._verdict(failure, program) if failure else CheckResult("passed")
+
+    async def _run(self, program: str | None, seconds: float) -> Any:
+        return await sandbox.run(
+            seconds,
+            tests=self.source,
+            uncalled=_uncalled(self.source),
+            program=program,
+            checks_annotations=sys.version_info < (3, 14),
+        )
+
+    def _verdict(self, failure: dict[str, Any], program: str) -> CheckResult:
+        said = failure["error"][:LONGEST_MESSAGE].encode(errors="replace").decode()
+        if failure["is_lacking"]:
+            return _cannot_run(said)
+        if line := failure["program_line"]:
+            said += f", at `{_line(program, line)}`"
+        if failure["test_line"]:
+            said = f"The test `{_line(self.source, failure['test_line'])}` failed. {said}"
+        return CheckResult("rejected", said, line=line)
+
+
+def _uncalled(source: str) -> list[str]:
+    """The functions that assert and are never called. Those that cannot be run are an error."""
+    try:
+        tree = parse_python(source)
+        with warnings.catch_warnings(action="ignore"):
+            compile(tree, "tests", "exec", dont_inherit=True)
+    except SyntaxError as error:
+        raise InputError(
+            f"The tests are not valid Python: {error.msg}, in line {error.lineno}."
+        ) from None
+    if not _asserts(tree):
+        raise InputError(f"{_NO_USE}; write `assert` statements, or functions named test_...")
+    used, found = set(map(_name, ast.walk(tree))), []
+    for parent in ast.walk(tree):
+        for own in ast.iter_child_nodes(parent):
+            if not isinstance(own, _FUNCTIONS) or own.name in used or not _asserts(own):
+                continue
+            called = {_name(call.func) for call in ast.walk(own) if isinstance(call, ast.Call)}
+            takes_program = any(argument.arg in called for argument in own.args.args)
+            is_nested = isinstance(parent, _FUNCTIONS)
+            if not own.decorator_list and (is_nested or (takes_program and own.name[:4] != "test")):
+                raise InputError(
+                    f"The tests define `{own.name}`, and never call it; add the call, as in "
+                    f"{own.name}(my_function), or {own.name}({{column}}) if a column names it."
+                )
+            found.append(own.name)
+    return found
+
+
+def _asserts(tree: ast.AST) -> bool:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr | ast.Return) and node.value:
+            value = node.value
+            if isinstance(value, ast.Compare | ast.BoolOp | ast.Tuple | ast.UnaryOp):
+                return True
+            if isinstance(value, ast.Constant) and ">>>" in str(value.value):
+                return True
+        if isinstance(node, ast.Assert | ast.Raise) or _ASSERTING.search(_name(node)):
+            return True
+    return False
+
+
+def _name(node: ast.AST) -> str:
+    return getattr(node, "id", None) or getattr(node, "attr", "")
+
+
+def _line(text: str, number: int) -> str:
+    return "".join(_LINE_END.split(text)[number - 1 : number]).strip()[:LONGEST_MESSAGE]
+
+
+def _cannot_run(why: str) -> CheckResult:
+    return CheckResult("unchecked", f"The sandbox cannot run this program: {why.rstrip('.')}.")
