@@ -68,6 +68,14 @@ async def test_a_programs_own_mistake_is_rejected(start):
     assert (await PythonTests(TESTS, 5)(f"{start}\n{RIGHT}")).status == "rejected"
 
 
+@pytest.mark.parametrize(
+    "program", ["def double(n):\n    return math.prod([n, 2])", f"x: List[int]\n{RIGHT}"]
+)
+async def test_a_program_needs_its_own_imports(program):
+    tests = f"import math\nfrom typing import List\n{TESTS}"
+    assert "NameError" in (await PythonTests(tests, 5)(program)).feedback
+
+
 async def test_a_main_block_does_not_run():
     program = f"{RIGHT}\nif __name__ == '__main__':\n    input()"
     assert (await PythonTests(TESTS, 5)(program)).status == "passed"
@@ -128,6 +136,12 @@ CASE = "import unittest\nclass Doubles(unittest.TestCase):\n"
     "tests",
     [
         "double(1)==2",
+        HOLDS + "assert [double(n) == 2 * n for n in (1, 2)]",
+        HOLDS + "all(double(n) == 2 * n for n in (1, 2))",
+        HOLDS + "async def check():\n    assert double(1) == 2\ncheck()",
+        HOLDS + "def check(f):\n    assert f(1) == 2\ndef main():\n    check(double)",
+        "def never():\n    assert False\nassert (double(1) or never()) == 2",
+        "assert math.isclose(double(1), 2)",
         "try:\n    assert double(1) == 2\nexcept AssertionError:\n    print('Wrong.')",
         "double(0) == 0, double(1) == 2",
         HOLDS + "assert (double(1) == 2, 'It doubles.')",

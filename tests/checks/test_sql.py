@@ -1,5 +1,6 @@
 """Queries on a SQLite file."""
 
+import csv
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -277,3 +278,12 @@ async def test_a_result_matches_the_gold_in_any_order_that_the_gold_allows(
 async def test_an_endless_sort_ends_at_the_limit_of_memory(shop):
     query = f"{ENDLESS} SELECT zeroblob(1000000) || i FROM n ORDER BY 1"
     assert "MiB of memory" in (await DatabaseCheck(shop, 60)(query)).feedback
+
+
+def test_a_table_gets_each_querys_rows(printed, shop):
+    (file := shop.with_name("asked.csv")).write_text("question\nWhich are big?\n")
+    with MockServer(by_seed(*fenced("SELECT id, total FROM orders WHERE total > 30"))) as server:
+        flags = "--prompt", "{question}", "--database", shop, "--base-url", server.url, "--json"
+        printed("run", file, "--out", out := shop.with_name("out.csv"), *flags)
+    (row,) = csv.DictReader(out.read_text("utf-8-sig").splitlines())
+    assert row["coficot_result"] == "[[2, 40.0], [3, 50.0]]"

@@ -21,6 +21,7 @@ class OutputColumns:
         is_priced = any(own.price_input is not None for own in settings.all_prices.values())
         self._fixed: dict[str, type] = {
             "answer": float if isinstance(self._declared, Scale) else str,
+            **({"result": str} if settings.checks.database else {}),
             "confidence": float,
             "review": bool,
             "runner_up": str,
@@ -55,6 +56,7 @@ class OutputColumns:
         is_rating = own.answer is not None and isinstance(self._declared, Scale)
         values: dict[str, object] = {
             "answer": float(own.answer or 0) if is_rating else own.answer,
+            "result": own.result,
             "confidence": own.confidence,
             "review": own.review,
             "runner_up": own.runner_up,

@@ -1,9 +1,10 @@
 """What a job says of one row."""
 
+import json
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from coficot.records import FieldVote, Trace
+from coficot.records import FieldVote, QueryResult, Trace
 
 Stage = Literal["learner", "one_call", "strategy"]
 Status = Literal[
@@ -12,6 +13,8 @@ Status = Literal[
 
 DIGITS = 6
 """Confidence is rounded to these before a threshold is set, so that the output can be checked."""
+LONGEST_RESULT = 30_000
+"""A spreadsheet's cell holds little more."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,6 +29,8 @@ class Prediction:
     """A person should check the row."""
     runner_up: str | None = None
     fields: tuple[FieldVote, ...] = ()
+    result: str | None = None
+    """What the answer's query returns, as JSON."""
     tokens: int | None = None
     cost: float | None = None
     error: str | None = None
@@ -53,6 +58,7 @@ class Prediction:
             review=trace.unsettled or trace.answer is None,
             runner_up=trace.runner_up,
             fields=trace.fields,
+            result=_as_json(trace.result) if trace.result else None,
             tokens=(trace.usage if is_fresh else trace.charged).total_tokens,
             cost=trace.cost if is_fresh else trace.charged_cost,
             notes=trace.notes,
@@ -61,3 +67,15 @@ class Prediction:
             vote_key=trace.votes[0].key if trace.votes else None,
             attempt=attempt,
         )
+
+
+def _as_json(result: QueryResult) -> str:
+    """A list of rows, which ends with "..." if there are more."""
+    rows, size = [], 0
+    for row in result.rows:
+        text = json.dumps(row, ensure_ascii=False)
+        if (size := size + len(text) + 2) > LONGEST_RESULT:
+            break
+        rows.append(text)
+    more = [] if result.is_whole and len(rows) == len(result.rows) else ['"..."']
+    return f"[{', '.join(rows + more)}]"

@@ -89,7 +89,8 @@ class PythonTests:
 
 
 def _uncalled(source: str) -> list[str]:
-    """The functions that assert and are never called. Those that cannot be run are an error."""
+    """The functions that test the program, but may never be called. One that nothing calls, and
+    that cannot be run as it is, is an error."""
     try:
         tree = parse_python(source)
         with warnings.catch_warnings(action="ignore"):
@@ -103,9 +104,15 @@ def _uncalled(source: str) -> list[str]:
     used, found = set(map(_name, ast.walk(tree))), []
     for parent in ast.walk(tree):
         for own in ast.iter_child_nodes(parent):
-            if not isinstance(own, _FUNCTIONS) or own.name in used or not _asserts(own):
+            if not isinstance(own, _FUNCTIONS):
                 continue
             called = {_name(call.func) for call in ast.walk(own) if isinstance(call, ast.Call)}
+            # A helper that only fails, such as a callback that must not be called, is no test.
+            has_assert = any(isinstance(node, ast.Assert) for node in ast.walk(own))
+            if own.name == "main" or (has_assert and called and parent is tree):
+                found.append(own.name)
+            if own.name in used or not _asserts(own):
+                continue
             takes_program = any(argument.arg in called for argument in own.args.args)
             is_nested = isinstance(parent, _FUNCTIONS)
             if not own.decorator_list and (is_nested or (takes_program and own.name[:4] != "test")):

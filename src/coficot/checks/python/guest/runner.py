@@ -4,7 +4,9 @@ import ast
 import asyncio
 import builtins
 import doctest
+import importlib
 import inspect
+import re
 import symtable
 import sys
 import time
@@ -22,6 +24,7 @@ from unittest.mock import MagicMock
 Namespace = dict[str, Any]
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_SEVERAL = (ast.Tuple, ast.List, ast.ListComp, ast.GeneratorExp)
 _OUTSIDE = ("open", "socket", "subprocess", "tempfile", "os", "_thread")
 _LACKS = (ImportError, MemoryError)
 _LACKS_SAYING = ("to convert to C", "index-sized", "new thread", "EOF when reading", "time zone")
@@ -33,7 +36,7 @@ def main(
 ) -> dict[str, Any]:
     """Why the program failed, if it did. With none, whether the tests can fail at all.
 
-    `uncalled` are the tests' functions that assert something, and that nothing calls.
+    `uncalled` are the functions that are tests whatever their names, and may never be called.
     """
     _fill_gaps()
     if program is None:
@@ -51,6 +54,7 @@ def main(
         exec(compile(program, "program", "exec", dont_inherit=True), vars(module))
         if checks_annotations:
             _evaluate_annotations(vars(module))
+        _lend_modules(tests, program, vars(module))
         _Tests(vars(module), uncalled).run(tests)
     except BaseException as error:
         frames = traceback.walk_tb(error.__traceback__)
@@ -81,11 +85,16 @@ def _evaluate_annotations(namespace: Namespace) -> None:
                 getattr(member, "__annotations__", None)
 
 
+class _Nonsense(MagicMock):
+    def __getattr__(self, name: str) -> Any:
+        return super().__getattr__(name) if name.startswith("_") else self
+
+
 def _nonsense() -> Iterator[MagicMock]:
     """Functions whose result is true of everything, true of nothing, and `None`."""
     for truth in (True, False):
-        own = MagicMock()
-        for name in ("bool", "eq", "ne", "lt", "le", "gt", "ge"):
+        own = _Nonsense()
+        for name in ("bool", "contains", "eq", "ne", "lt", "le", "gt", "ge"):
             getattr(own, f"__{name}__").return_value = truth
         own.return_value = own
         yield own
@@ -95,12 +104,32 @@ def _nonsense() -> Iterator[MagicMock]:
 def _fails_on(nonsense: MagicMock, tests: str, uncalled: list[str]) -> bool:
     """On a program that has it under every name."""
     sys.modules["solution"] = nonsense
-    names = {own.id for own in ast.walk(ast.parse(tests)) if isinstance(own, ast.Name)}
     try:
-        _Tests(dict.fromkeys(names - vars(builtins).keys(), nonsense), uncalled).run(tests)
+        _Tests(dict.fromkeys(_free_names(tests), nonsense), uncalled).run(tests)
     except BaseException as error:
         return isinstance(error, AssertionError) or nonsense.return_value is not None
     return False
+
+
+def _free_names(source: str) -> set[str]:
+    """The global names that it reads, but for built-in ones."""
+    names, scopes = set(), [symtable.symtable(source, "source", "exec")]
+    for scope in scopes:
+        scopes += scope.get_children()
+        symbols = scope.get_symbols()
+        names |= {own.get_name() for own in symbols if own.is_global() and own.is_referenced()}
+    return names - vars(builtins).keys()
+
+
+def _lend_modules(tests: str, program: str, namespace: Namespace) -> None:
+    """Tests may count on the program to import `math`. A program may not count on the tests."""
+    symbols = symtable.symtable(tests, "tests", "exec").get_symbols()
+    lent = (_free_names(tests) & sys.stdlib_module_names) - namespace.keys()
+    lent &= set(re.findall(r"(\w+)\.", tests))
+    imported = {own.get_name() for own in symbols if own.is_imported()}
+    if missing := (_free_names(program) - namespace.keys()) & (lent | imported):
+        raise NameError(f"name {min(missing)!r} is not defined")
+    namespace |= {name: importlib.import_module(name) for name in lent}
 
 
 @dataclass
@@ -119,6 +148,8 @@ class _Tests:
         self.namespace |= {"__name__": "__main__", "__started__": started, "__failed__": self._note}
         for statement in tree.body:
             self._execute(statement)
+        for hook in ("setup_module", "setUpModule"):
+            _hook(self.namespace, hook, None)
         for name in defined:
             own = self.namespace.get(name)
             if isinstance(own, type) and own.__module__ == "__main__":
@@ -163,6 +194,8 @@ class _Tests:
             unittest.TestSuite(_case(owner, own) for own in names).run(result := _FirstFailure())
             if result.failure:
                 raise result.failure
+            if result.expectedFailures:
+                self.failures.clear()
         # A class that only lends its tests to others is run through those.
         elif names and (owner.__name__.startswith("Test") or not owner.__subclasses__()):
             _hook(members, "setup_class", owner)
@@ -263,24 +296,26 @@ class _Stricter(ast.NodeTransformer):
             for own in named:
                 if own.name.lower().startswith("test") and last[own.name] is not own:
                     own.name += f"_{own.lineno}"
-        elif isinstance(node, _FUNCTIONS) and node.name.lower().startswith("test"):
-            node.body.insert(0, ast.Expr(_at(node, f"__started__.add({node.name!r})")))
+        elif isinstance(node, _FUNCTIONS):
+            has_text = ast.get_docstring(node) is not None
+            node.body.insert(has_text, ast.Expr(_at(node, f"__started__.add({node.name!r})")))
+            node.returns = None
+        elif isinstance(node, ast.arg):
+            node.annotation = None  # Reading a test's signature would evaluate it.
         return super().generic_visit(node)
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST:
         """A comparison alone on its line lacks only its `assert`."""
-        test = node.value
-        if isinstance(test, ast.Tuple) and test.elts:
-            test = ast.BoolOp(ast.And(), [*test.elts, ast.Constant(True)])
-        parts = test.values if isinstance(test, ast.BoolOp) else [test]
-        if all(isinstance(own, ast.Compare | ast.UnaryOp | ast.Constant) for own in parts):
-            is_test = not isinstance(parts[0], ast.Constant)
-            return self.visit_Assert(ast.copy_location(ast.Assert(test), node)) if is_test else node
-        return node
+        if not _is_claim(node.value):
+            return node
+        return self.visit_Assert(ast.copy_location(ast.Assert(node.value), node))
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
-        if isinstance(node.test, ast.Tuple) and len(node.test.elts) == 2:
-            node.test, node.msg = node.test.elts  # As a pair, it would always be true.
+        match node.test:  # As they stand, these would always be true.
+            case ast.Tuple(elts=[test, message]) if not _is_claim(message):
+                node.test, node.msg = test, message
+            case several if isinstance(several, _SEVERAL) and _is_claim(several):
+                node.test = ast.Call(ast.Name("all", ast.Load()), [several], [])
         test, noted = node.test, _at(node, f"__failed__({ast.unparse(node.test)!r})")
         if isinstance(test, ast.Compare) and len(test.ops) == 1 and not node.msg:
             sign = ast.unparse(ast.Compare(ast.Name(""), test.ops, [ast.Name("")]))
@@ -291,6 +326,21 @@ class _Stricter(ast.NodeTransformer):
         noted.args.append(node.msg or ast.Constant(""))
         node.msg = noted
         return node
+
+
+def _is_claim(node: ast.expr) -> bool:
+    match node:
+        case ast.Compare() | ast.UnaryOp(op=ast.Not()):
+            return True
+        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
+            return name in ("all", "isinstance", "isclose")
+        case ast.BoolOp(values=parts) | ast.List(elts=parts) | ast.Tuple(elts=parts) if parts:
+            return _is_claim(parts[0]) and all(
+                _is_claim(own) or isinstance(own, ast.Constant) for own in parts
+            )
+        case ast.ListComp(elt=part) | ast.GeneratorExp(elt=part):
+            return _is_claim(part)
+    return False
 
 
 def _at(place: ast.AST, expression: str) -> ast.expr:
@@ -314,7 +364,10 @@ class _Loop(asyncio.BaseEventLoop):
 
 def _fill_gaps() -> None:
     for module in (asyncio, asyncio.events):
-        setattr(module, "new_event_loop", _Loop)  # noqa: B010
+        vars(module)["new_event_loop"] = _Loop
     asyncio.set_event_loop(_Loop())
-    setattr(unittest, "main", lambda *_, **__: None)  # noqa: B010
+    # The tests are collected in any case.
+    vars(unittest)["main"] = lambda *_, **__: SimpleNamespace(result=unittest.TestResult())
+    for name in ("assertEqual", "assertNotEqual", "assertAlmostEqual"):  # Gone since 3.12.
+        setattr(unittest.TestCase, f"{name}s", getattr(unittest.TestCase, name))
     sys.maxsize = 2**63 - 1  # Programs use it for infinity.
