@@ -7,6 +7,7 @@ import argparse
 import asyncio
 import itertools
 import json
+import random
 import re
 import sys
 import time
@@ -36,11 +37,11 @@ def ms(seconds):
 
 
 async def timed(urls, question, questions):
-    """The targets take turns, so that a busy moment slows them alike."""
+    """The targets take turns, in any order, so that a busy moment slows them alike."""
     seconds = {name: [] for name in urls}
     clients = {name: await Client(url).__aenter__() for name, url in urls.items()}
     for number in range(WARM_UP + questions):
-        for name, client in clients.items():
+        for name, client in random.Random(number).sample([*clients.items()], len(clients)):
             status, text, took = await client.ask(question.format(number))
             assert status == 200 and f"The answer is {number}." in text, text
             seconds[name].append(took)

@@ -30,7 +30,7 @@ class Plan:
     @classmethod
     def of(cls, request: ApiRequest, operation: str, profile: Profile) -> Self:
         request, writer = request.with_options(profile.options), profile.models.writer
-        if writer.backend.capabilities.logits:
+        if not writer.remote and writer.backend.capabilities.logits:
             request = _for_embedded(request)
         settings, chats = profile.settings_for(request), operation == "chat"
         row = None

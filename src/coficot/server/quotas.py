@@ -8,8 +8,8 @@ import threading
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
-from io import FileIO
+from contextlib import asynccontextmanager
+from mmap import mmap
 from pathlib import Path
 
 from coficot.server.errors import ApiError
@@ -31,13 +31,15 @@ class TokenQuota:
         self._whose, self._limit, self._clock = whose, limit, clock
         self._seconds: deque[tuple[int, int]] = deque()
         self._spent = 0
-        self._file: FileIO | None = None
+        self._file: mmap | None = None
         self._lock = threading.Lock()
 
     def keep_in(self, path: Path) -> None:
-        self._file = FileIO(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+")
-        content, now = self._file.readall().ljust(HOUR * _SECOND.size, b"\0"), self._clock()
-        kept = _SECOND.iter_unpack(content[: HOUR * _SECOND.size])
+        """Mapped, so that a call costs no write, and a killed process loses nothing."""
+        with path.open("a+b", buffering=0) as file:
+            file.write(bytes(max(HOUR * _SECOND.size - file.tell(), 0)))
+            self._file = mmap(file.fileno(), HOUR * _SECOND.size)
+        kept, now = _SECOND.iter_unpack(self._file[:]), self._clock()
         self._seconds = deque(sorted(entry for entry in kept if now - HOUR < entry[0] <= now))
         self._spent = sum(tokens for _, tokens in self._seconds)
 
@@ -50,9 +52,7 @@ class TokenQuota:
                 tokens += earlier
             self._seconds.append((now, tokens))
             if self._file:
-                with suppress(OSError):  # A full disk must not fail a reply that is paid for.
-                    self._file.seek(now % HOUR * _SECOND.size)
-                    self._file.write(_SECOND.pack(now, tokens))
+                _SECOND.pack_into(self._file, now % HOUR * _SECOND.size, now, tokens)
 
     def has_room(self, caller: str) -> bool:
         """Whether tokens are left beyond those reserved. Raises if the hour's are spent.

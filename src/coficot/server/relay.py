@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from coficot.backends.budget import LIMIT_STEP, LONGEST_DEFAULT_CHAIN
@@ -62,9 +63,9 @@ class Relay:
             raise _too_many_choices(len(self._written))
         return {**last, "usage": self._reported}
 
-    @property
+    @cached_property
     def usage(self) -> Usage:
-        """What the call has cost so far."""
+        """What the call cost, once it has ended in any way."""
         if not (self._written or self._reported):
             return LOST if self._billable else FREE
         prompt = sum(estimate_tokens(text_of(message)) for message in self.request.messages)
@@ -87,10 +88,12 @@ class Relay:
         while True:
             body = self._body(quirks)
             try:
-                async with connection.slot():
+                async with connection.slot(body) as turn:
                     self._billable = True
                     async with connection.stream_in_slot(path, body) as response:
-                        return await self._receive(response)
+                        last = await self._receive(response)
+                    turn.tokens = self.usage.total_tokens
+                    return last
             except HttpError as http:
                 self._billable = http.lost
                 if not self._adapt(quirks, http, body):

@@ -1,6 +1,7 @@
 """Starting the server: the port, the models, and a graceful stop on a signal."""
 
 import asyncio
+import gc
 import json
 import logging
 import signal
@@ -102,6 +103,7 @@ async def _serve(endpoint: Endpoint, listener: socket.socket, as_json: bool) -> 
         for models in endpoint.catalog.model_sets:
             await _open(models)
         server = make_server(endpoint)
+        gc.freeze()  # Or each full collection would stop every request to look at the imports.
         # Once stopped, uvicorn raises the signal again, for the handler that it found.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
