@@ -5,6 +5,11 @@
 
 Unless told which, it shows the trace that has the most to show, so the picture is not typical:
 first one whose answer a repair put right, then one with a chain put right, and the shortest.
+
+The summary in docs/images is of the default model's study. The trace is from this run:
+
+    coficot eval examples/word_problems.csv --model HuggingFaceTB/SmolLM2-1.7B-Instruct \\
+        --strategy cot,vote,adaptive,paper --k 5 --max-tokens 200 --out runs/words
 """
 
 import argparse

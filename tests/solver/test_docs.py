@@ -182,6 +182,21 @@ def test_the_guide_to_serving_runs(clone, capsys):
     assert [line.split()[0] for line in lines] == ["The", "40.8", "billing"]
 
 
+def test_the_deployments_command_serves_the_endpoints_profiles(clone, monkeypatch):
+    (clone / "keys.toml").write_text(*blocks("deployment.md", "toml"))
+    (clone / "profiles.toml").write_text(*blocks("server.md", "toml"))
+    monkeypatch.setenv("WEB_KEY", "web")
+    monkeypatch.setenv("PROMETHEUS_KEY", "prometheus")
+    serve = *commands("deployment.md")[0], "--profiles=profiles.toml"
+    with (
+        MockServer(lambda body, seed: "Answer: billing") as server,
+        serving_command(*serve, f"--base-url={server.url}") as url,
+    ):
+        body = {"model": "triage", "input": "I was charged twice."}
+        reply = httpx2.post(f"{url}/v1/responses", json=body, headers={"x-api-key": "web"}).json()
+    assert reply["coficot"]["answer"] == "billing"
+
+
 def test_the_guide_to_the_paper_runs_on_any_model(clone, monkeypatch, printed):
     evaluate, report, *_ = commands("guides/paper.md")
     with MockServer() as server:
