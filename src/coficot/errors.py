@@ -50,7 +50,7 @@ class BackendError(CoficotError):
 
 
 class ContextFull(InputError):
-    """The prompt does not fit the embedded model's context."""
+    """The prompt does not fit the model's context."""
 
 
 class Filtered(BackendError):

@@ -50,7 +50,7 @@ _HAN_TERM = rf"([0-9]{{1,9}}(?:\.[0-9]+)?|[{''.join(_HAN_DIGITS)}十百千万]{{
 _HAN_FRACTION = rf"(?<![\d.]){_HAN_TERM}分[之の] ?{_HAN_TERM}"
 _HAN_MINUS = rf"(?:[负負]|零下|マイナス|영하) ?{_HAN_TERM}"
 _WORD = rf"(?:{'|'.join(_WORDS)})\b"
-_SPELLED = re.compile(
+SPELLED = re.compile(
     rf"\b(?:(?P<minus>minus|negative) )?(?P<words>(?:{_WORD}|a(?= (?:{SCALE})\b))"
     rf"(?:[ -]{_WORD}| (?:{SCALE})\b(?: and(?= {_WORD}))?){{0,20}})"
     r"(?!(?<=ty)-(?:first|second|third|\w+th)\b)"  # "Twenty-third" is no fraction.
@@ -107,7 +107,7 @@ def key(text: str) -> str | None:
             return str(_value(match))
         except ZeroDivisionError:
             return None
-    match = _SPELLED.fullmatch(text)
+    match = SPELLED.fullmatch(text)
     return str(_spelled_value(match)) if match else None
 
 
@@ -203,7 +203,7 @@ def _east_asian_value(numeral: str) -> Fraction:
 
 def leading(text: str) -> str | None:
     """The number that a text starts with, in digits or in words."""
-    match = _NUMBER.match(text) or _SPELLED.match(text)
+    match = _NUMBER.match(text) or SPELLED.match(text)
     # Many words start with 一, so only a counter or a short noun may follow.
     if (
         not match
@@ -218,7 +218,7 @@ def mentioned(text: str) -> list[str]:
     """The numbers in a plain text: those in digits, or failing them those in words."""
     found = [match[0] for match in _IN_PROSE.finditer(text)]
     # A lone "one" in prose is mostly a pronoun.
-    return found or [match[0] for match in _SPELLED.finditer(text) if match[0].lower() != "one"]
+    return found or [match[0] for match in SPELLED.finditer(text) if match[0].lower() != "one"]
 
 
 def in_sentence(sentence: str, question: str) -> str | None:

@@ -60,6 +60,7 @@ _FLAGS: dict[str, tuple[type, str, str]] = {
     "scale": (str, "LOW:HIGH", "The answer is a rating, and the result their mean."),
     "schema": (str, "FILE", "The answer fits this JSON Schema, or the model FILE.py:NAME."),
     "vote_on": (str, "A,B.C", "The fields of an object that must settle."),
+    "evidence": (bool, "", "Accept a field only with the words of the text that support it."),
     "direct": (bool, "", "Ask for the bare value, with no reasoning."),
     "direct_first": (bool, "", "Ask for the bare value, and for reasoning only if in doubt."),
     "kind": (str, "KIND", "number, math, choice, date, text, code or sql. Inferred if not given."),

@@ -18,6 +18,9 @@ LONGEST_PATH = 200
 class OutputColumns:
     def __init__(self, prefix: str, settings: Settings) -> None:
         self._prefix, self._declared = prefix, settings.answer.declared
+        self._has_evidence = settings.answer.evidence
+        if self._has_evidence and not isinstance(self._declared, Schema):
+            raise InputError("`evidence` supports the fields of an object; give a `schema`.")
         is_priced = any(own.price_input is not None for own in settings.all_prices.values())
         self._fixed: dict[str, type] = {
             "answer": float if isinstance(self._declared, Scale) else str,
@@ -34,7 +37,10 @@ class OutputColumns:
     def check(self, names: Iterable[str]) -> None:
         for name in names:
             stem = name.removeprefix(self._prefix).partition(".")[0]
-            if name.startswith(self._prefix) and stem in self._fixed:
+            if name.startswith(self._prefix) and stem in [
+                *self._fixed,
+                *["evidence"] * self._has_evidence,
+            ]:
                 raise InputError(
                     f"The table already has the column {quote(name)}; give the original table, "
                     "or another --prefix for the new columns."
@@ -50,6 +56,7 @@ class OutputColumns:
         types: dict[str, type | None] = {**self._fixed}
         for path in paths:
             types |= {f"answer.{path}": None, f"confidence.{path}": float}
+            types |= {f"evidence.{path}": str} if self._has_evidence else {}
         return {self._prefix + name: own for name, own in types.items()}
 
     def cells(self, own: Prediction) -> dict[str, object]:
@@ -69,6 +76,9 @@ class OutputColumns:
         for path, value, confidence in self._fields(own):
             values[f"answer.{path}"] = value
             values[f"confidence.{path}"] = None if confidence is None else round(confidence, DIGITS)
+        for voted in own.fields if self._has_evidence and own.answer else ():
+            words = dict.fromkeys(found.text for found in voted.evidence)
+            values[f"evidence.{voted.path}"] = "\n".join(words) or None
         return {self._prefix + name: value for name, value in values.items()}
 
     def _fields(self, own: Prediction) -> Iterator[tuple[str, Any, float | None]]:

@@ -55,7 +55,20 @@ class RowPrompt:
         """`cells` are for checks and the user's code. No model sees them."""
         exchanged = {name: texts[self.swap.get(name, name)] for name in texts}
         swapped = Task.ask(self._filled(exchanged)).messages if self.swap else ()
-        return Task(Task.ask(self._filled(texts)).messages, swapped=swapped, row=cells or {})
+        messages, spans = Task.ask(self._filled(texts)).messages, self._spans(texts)
+        return Task(messages, swapped=swapped, row=cells or {}, text_spans=spans)
+
+    def _spans(self, texts: Mapping[str, str]) -> tuple[tuple[int, int], ...]:
+        """Where the cells stand in the question."""
+        spans, filled, end = [], "", 0
+        for part in _PART.finditer(self.template):
+            filled += self.template[end : part.start()]
+            text, end = texts[part[1].strip()] if part[1] else part[0][0], part.end()
+            spans += [(len(filled), len(filled + text))] if part[1] and text.strip() else []
+            filled += text
+        filled += self.template[end:]
+        lead, length = len(filled) - len(filled.lstrip()), len(filled.strip())
+        return tuple((max(start - lead, 0), min(end - lead, length)) for start, end in spans)
 
     def _filled(self, texts: Mapping[str, str]) -> str:
         filled = _PART.sub(lambda p: texts[p[1].strip()] if p[1] else p[0][0], self.template)

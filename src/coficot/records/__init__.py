@@ -25,6 +25,7 @@ from coficot.records.events import (
 from coficot.records.task import NONE_OF_THESE, DeclaredKind, Kind, Message, Sampling, Task, text_of
 from coficot.records.trace import (
     ConfidenceOf,
+    Evidence,
     FieldVote,
     Label,
     MemberSummary,
@@ -53,6 +54,7 @@ __all__ = [
     "Constraint",
     "DeclaredKind",
     "Event",
+    "Evidence",
     "Failure",
     "FieldVote",
     "Kind",

@@ -57,6 +57,8 @@ class Task:
     """Like questions, each with its answer's text. The model sees them as earlier turns."""
     shortlist: tuple[str, ...] = ()
     """The only labels to offer. The answer is `NONE_OF_THESE` if the model wants another."""
+    text_spans: tuple[tuple[int, int], ...] = field(default=(), compare=False)
+    """The parts of the question that are the text to extract from, and no instruction."""
 
     @classmethod
     def ask(cls, question: str, kind: Kind | None = None) -> "Task":

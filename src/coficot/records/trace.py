@@ -60,6 +60,15 @@ class Vote:
 
 
 @dataclass(frozen=True, slots=True)
+class Evidence:
+    """Words of the question: `trace.question[start:end]`, counted in code points."""
+
+    text: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
 class FieldVote:
     """One field of an object. A list counts as one field."""
 
@@ -69,7 +78,9 @@ class FieldVote:
     confidence: float | None
     runner_up: Any = None
     voted: bool = True
-    """False for free text, which is the closest sample's."""
+    """False for reasoning, which is the closest sample's."""
+    evidence: tuple[Evidence, ...] = ()
+    """With the setting `evidence`: what supports its value, or each of a list's items."""
 
 
 @dataclass(frozen=True, slots=True)

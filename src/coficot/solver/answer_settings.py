@@ -10,7 +10,7 @@ from enum import Enum, EnumType
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args, get_origin
 
-from pydantic import BeforeValidator, WithJsonSchema, field_validator, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
 from coficot.answers.declared import AnswerType, Labels, Scale, Schema, SeveralLabels
 from coficot.config import SettingsGroup
@@ -55,7 +55,14 @@ with warnings.catch_warnings():
         """The answer is JSON that fits this: a JSON Schema or its file, or a Pydantic model, which
         can be named as `file.py:name` or `module:name`."""
         vote_on: Names = ()
-        """The fields that must settle, as dotted paths. Unset: all but free text."""
+        """The fields that must settle, as dotted paths. Unset: all but the reasoning."""
+        evidence: bool = False
+        """Find the words of the text that support each field, and accept no value without them."""
+        passages: bool | None = None
+        """Read an object's text in passages, the nearest to each field first, with `evidence`.
+        Unset: if it outgrows the model's context, or with `evidence` has over 6,000 characters."""
+        most_read: float = Field(default=1.0, gt=0, le=1)
+        """The share of a text that is read in passages before missing fields are left in doubt."""
         direct: bool = False
         """Ask for the bare value, with no reasoning."""
         direct_first: bool = False
@@ -125,7 +132,7 @@ with warnings.catch_warnings():
                 return (SeveralLabels if self.multi_label else Labels)(values, self.meanings)
             if self.scale:
                 return Scale(*self.scale)
-            return None if self.schema is None else Schema(self.schema)
+            return self.schema if isinstance(self.schema, Schema | None) else Schema(self.schema)
 
         @cached_property
         def meanings(self) -> dict[str, str]:

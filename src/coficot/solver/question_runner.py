@@ -13,7 +13,7 @@ from coficot.backends.budget import BudgetUse
 from coficot.backends.ledger import Ledger
 from coficot.backends.metering import LanguageModel, MeteredScorer
 from coficot.backends.retry import retries_reported
-from coficot.errors import InputError
+from coficot.errors import ContextFull, InputError
 from coficot.method.check_repair import RepairOrResample
 from coficot.method.checking import Checker
 from coficot.method.consensus import Consensus, Result, conclude, discounted
@@ -38,6 +38,7 @@ from coficot.solver.model_set import ModelSet, ScorerChoice, ScorerRole
 from coficot.solver.model_settings import VERIFIERS
 from coficot.solver.panel import LivePanel
 from coficot.solver.settings import Settings
+from coficot.solver.text_extraction import TextExtraction
 from coficot.solver.trace_builder import TraceBuilder
 from coficot.solver.user_code import errors_explained
 
@@ -55,7 +56,34 @@ class QuestionRunner:
     async def answer(self, ledger: Ledger) -> Trace:
         """`ledger` holds the budget, the listener and the store, and is whole however this ends."""
         with retries_reported(ledger.emit):
-            return await self._answer(ledger)
+            if isinstance(schema := self._format.declared, Schema):
+                return await self._extract(schema, ledger)
+            trace = await self._answer(ledger)
+        ignored = ("`evidence` is ignored: it needs a `schema`.",) * self.settings.answer.evidence
+        return replace(trace, notes=trace.notes + ignored) if ignored else trace
+
+    async def _extract(self, schema: Schema, ledger: Ledger) -> Trace:
+        async def solve(task: Task, settings: Settings) -> Trace:
+            had_failed = ledger.failed
+            try:
+                return await replace(self, task=task, settings=settings)._answer(ledger)
+            except ContextFull:
+                ledger.failed = had_failed  # It is asked again, in shorter parts.
+                raise
+
+        assert self.checker
+        own = self.settings.answer
+        extraction = TextExtraction(self.task, self.settings, schema, self.checker, solve)
+        try:
+            if own.evidence or own.passages:
+                return await extraction.answer()
+            return await solve(self.task, self.settings)
+        except ContextFull:
+            # A client that sent its own format expects the server's own refusal.
+            is_clients = self._format.task.fixed_format and not own.evidence
+            if own.passages is not None or is_clients:
+                raise
+            return await extraction.answer(is_too_long=True)
 
     async def _answer(self, ledger: Ledger) -> Trace:
         if self.checker:  # Bad tests or a bad database are refused before a model is loaded.

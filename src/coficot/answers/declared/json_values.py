@@ -121,10 +121,13 @@ class Shape:
 
     root: Mapping[str, Any]
     options: tuple[Mapping[str, Any], ...]
+    description: str
+    defaults: tuple[Any, ...]
 
     @classmethod
     def of(cls, root: Mapping[str, Any], *schemas: Any) -> Self:
         options, waiting, followed = [], list(schemas), set()
+        seen = []
         while waiting:
             if not isinstance(own := waiting.pop(0), Mapping):
                 continue
@@ -134,7 +137,10 @@ class Shape:
                 inner.append(_referred(root, reference))
             options += [own] * (not inner or "properties" in own)
             waiting += inner
-        return cls(root, tuple(options))
+            seen.append(own)
+        description = " ".join(str(own["description"]) for own in seen if "description" in own)
+        defaults = tuple(own["default"] for own in seen if "default" in own)
+        return cls(root, tuple(options), description, defaults)
 
     @cached_property
     def fields(self) -> dict[str, "Shape"]:

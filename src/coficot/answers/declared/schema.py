@@ -36,7 +36,7 @@ class Schema(AnswerType):
 
     def __init__(self, source: Any) -> None:
         """`source` is a JSON Schema, or a type that Pydantic can validate."""
-        self._source, self._model = source, None
+        self.source, self._model = source, None
         try:
             if not isinstance(source, Mapping):
                 self._model = TypeAdapter(source)
@@ -59,7 +59,7 @@ class Schema(AnswerType):
         self.constraint = Constraint(closed(self.schema))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self._source,)
+        return type(self), (self.source,)
 
     def parse(self, bare: str) -> Answer | None:
         try:

@@ -11,7 +11,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from coficot.backends.remote.limits import duration
-from coficot.errors import BackendError, Filtered, InputError, PicklableError
+from coficot.errors import BackendError, ContextFull, Filtered, PicklableError
 
 _TRANSIENT = (408, 409, 429)
 _OUT_OF_QUOTA = re.compile(
@@ -158,7 +158,7 @@ class ServerError(BackendError):
         return self.http.stops_run
 
 
-class PromptTooLong(InputError):
+class PromptTooLong(ContextFull):
     """As `ServerError`, for a prompt that does not fit the server's context."""
 
     http: HttpError

@@ -1,0 +1,375 @@
+"""An object from a text, field by field and coarse to fine. A value counts only with its evidence.
+
+A field that is verified and settled is kept, as Eq. 10 keeps the verified steps. The model is asked
+again only for the others: with feedback if a value has no support, and with more of a long document
+if one is missing or disputed.
+"""
+
+import json
+import math
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any
+
+from coficot.answers.declared import Schema
+from coficot.answers.declared.evidence import SourceText, Span
+from coficot.answers.declared.field_votes import is_reasoning, is_under, whole_key
+from coficot.answers.declared.json_values import Shape, dumps
+from coficot.answers.declared.schema_parts import Path, QuotingSchema, field_names, part_of
+from coficot.errors import ContextFull
+from coficot.method.passages import OPENING, PASSAGE, Document, size, terms
+from coficot.records import Evidence, FieldVote, Trace
+
+FOR_EACH_FIELD = 2 * PASSAGE
+"""Characters in the first excerpt. Each later one is twice as long, up to `LONGEST_EXCERPT`."""
+LONGEST_EXCERPT = 12_000
+MOST_REPAIRS = 2
+MOST_PLACES = 50
+
+PARTIAL = "Parts of the text are left out, at [...]. Write null for what the rest does not say."
+FEEDBACK = (
+    "An earlier reply had {values}, and the text does not say so. Give each value in the text's "
+    "own words, or null if it has none."
+)
+
+
+@dataclass(frozen=True)
+class Asking:
+    question: str
+    schema: QuotingSchema
+    is_whole: bool
+    """It is the user's own question and schema, so that their checks apply."""
+    has_more_to_read: bool = False
+    attempt: int = 0
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What is known of one field. A list is one field."""
+
+    value: Any
+    confidence: float | None
+    runner_up: Any = None
+    evidence: tuple[Span, ...] = ()
+    unsupported: tuple[Any, ...] = ()
+    """What the model wrote for it, or in it, and the text does not say."""
+    voted: bool = True
+
+    @property
+    def is_absent(self) -> bool:
+        return not (self.evidence or self.unsupported)
+
+    @property
+    def needs_whole_text(self) -> bool:
+        return self.voted and (self.is_absent or isinstance(self.value, list))
+
+
+Findings = dict[Path, Finding]
+
+
+@dataclass
+class Extraction:
+    schema: Schema
+    document: Document
+    ask: Callable[[Asking], Awaitable[Trace | None]]
+    """It gives `None` once a budget is spent."""
+    in_passages: bool
+    least_confidence: float
+    vote_on: Sequence[str] = ()
+    most_read: float = 1.0
+    gives_feedback: bool = True
+    findings: Findings = field(default_factory=dict)
+    partly_read: set[str] = field(default_factory=set)
+    """The top-level fields that were not looked for in the whole document."""
+
+    async def run(self) -> None:
+        names, document = field_names(self.schema), self.document
+        if not self.in_passages:
+            await self._read(names, document.passages, is_whole=True)
+            return
+        longest = LONGEST_EXCERPT
+        length = OPENING * PASSAGE + FOR_EACH_FIELD * len(names)
+        while names and (chosen := self._next_passages(names, min(length, longest))):
+            try:
+                was_read = await self._read(names, [*chosen, *self._disputed_passages(names)])
+            except ContextFull:
+                if (longest := min(size(chosen), longest) // 2) < PASSAGE:
+                    raise
+                continue
+            if not was_read:
+                break
+            document.unread -= {*chosen}
+            still_open = [name for name in names if self._is_open(name)]
+            self.partly_read |= {*names} - {*still_open} if document.unread else set()
+            names, length = still_open, 2 * length
+        self.partly_read |= {*names} if document.unread else set()
+
+    def result(self, with_unsupported: bool = False) -> Any:
+        """The object. An unsupported value is null in it, unless the schema would not have that."""
+        root: dict[str, Any] = {}
+        for path, own in self._final().items():
+            value = own.value if with_unsupported else _supported(own)
+            parent = root
+            for name in path[:-1]:
+                parent = parent.setdefault(name, {})
+            parent[path[-1]] = value
+        return root.get("")
+
+    def fields(self, with_unsupported: bool = False) -> list[FieldVote]:
+        fields = []
+        for path, own in self._final().items():
+            shown = [own.value if with_unsupported else _supported(own), own.runner_up]
+            value, runner_up = json.loads(dumps(shown))
+            evidence = tuple(Evidence(self.document.question[a:b], a, b) for a, b in own.evidence)
+            sure = None if own.unsupported or self._is_unread(path, own) else own.confidence
+            fields.append(FieldVote(_dotted(path), value, sure, runner_up, own.voted, evidence))
+        return fields
+
+    def confidence(self) -> float | None:
+        """The surest fields' only doubt is an unseen rival, which the others already carry."""
+        own = {f.confidence for f in self.fields() if f.voted and self._matters(f.path)}
+        known = sorted(filter(None, own))
+        return math.prod(known[:-1] or known) if known and len(known) == len(own) else None
+
+    def notes(self) -> Iterator[str]:
+        final = self._final()
+        if unsupported := {path: own for path, own in final.items() if own.unsupported}:
+            yield f"No words of the text support {_values(unsupported)}."
+        if unread := [
+            _dotted(p) or "the list" for p, own in final.items() if self._is_unread(p, own)
+        ]:
+            yield (
+                f"Only {self.document.share_read:.0%} of the text was read, and the rest may have "
+                f"more for {', '.join(unread)[:500]}."
+            )
+
+    async def _read(
+        self, names: Sequence[str], passages: Sequence[Span], is_whole: bool = False
+    ) -> bool:
+        question, source = self.document.excerpt(passages)
+        is_partial = len({*passages}) < len(self.document.passages)
+        question += f"\n\n{PARTIAL}" * is_partial
+        schema = part_of(self.schema, None if is_whole else names)
+        asking = Asking(question, schema, is_whole, bool(self.document.unread - {*passages}))
+        if (found := await self._answer(asking, names, source)) is None:
+            return False
+        for attempt in range(1, 1 + (1 if is_partial else MOST_REPAIRS)):
+            if not (faulty := {path: own for path, own in found.items() if own.unsupported}):
+                break
+            names = [name for name in names if any(_is_in(path, name) for path in faulty)]
+            feedback = f"\n\n{FEEDBACK.format(values=_values(faulty))}" * self.gives_feedback
+            again = Asking(question + feedback, part_of(self.schema, names), False, True, attempt)
+            repairs = await self._answer(again, names, source) or {}
+            found |= {
+                p: repairs[p] for p in faulty if p in repairs and _mends(repairs[p], found[p])
+            }
+            if self.gives_feedback and all(
+                p not in repairs or repairs[p].unsupported in (own.unsupported, ())
+                for p, own in faulty.items()
+            ):
+                break  # The same feedback would get the same reply.
+        for path, own in found.items():
+            self.findings[path] = self._combined(self.findings.get(path), own)
+        return True
+
+    async def _answer(
+        self, asking: Asking, names: Sequence[str], source: SourceText
+    ) -> Findings | None:
+        if not ((trace := await self.ask(asking)) and trace.answer):
+            return None
+        votes, found = {own.path: own for own in trace.fields}, {}
+        replies = [(asking.schema, chain) for chain in trace.chains if chain.answer]
+        value = self.schema.loaded(trace.answer)
+        if names != [""]:
+            value = value if asking.is_whole else {name: value.get(name) for name in names}
+        for path, own, shape, voted in _fields(("",), value, self.schema.shape):
+            vote = votes.get(dotted := _dotted(path), FieldVote("", own, trace.confidence))
+            sure = vote.confidence
+            if trace.confidence is not None and not any(map(self._is_disputed, trace.fields)):
+                sure = sure and min(sure, trace.confidence)  # As where few replies were valid.
+            quotes = [q for schema, chain in replies if (q := schema.quote(chain, path, own))]
+            support = _Support(source, {*terms(f"{dotted} {shape.description}")}, quotes)
+            spans, missing = support.of(own, shape) if voted else ([], [])
+            if not self._matters(dotted) and missing:
+                sure, missing, voted = None, [], False
+            found[path] = Finding(own, sure, vote.runner_up, tuple(spans), tuple(missing), voted)
+        return found
+
+    def _combined(self, old: Finding | None, new: Finding) -> Finding:
+        """What two excerpts say of one field."""
+        if old is None:
+            return new
+        least = (
+            None
+            if None in (old.confidence, new.confidence)
+            else min(old.confidence or 0, new.confidence or 0)
+        )
+        if isinstance(old.value, list) and isinstance(new.value, list):
+            return _joined(old, new, least)
+        if new.is_absent or not new.voted:
+            is_unaffected = old.evidence and not isinstance(old.value, list)
+            return old if is_unaffected or not old.voted else replace(old, confidence=least)
+        if new.unsupported and old.evidence and not isinstance(new.value, list):
+            return old
+        if old.unsupported or old.is_absent or self._is_disputed(old):
+            return new
+        if whole_key(old.value) == whole_key(new.value):
+            return old
+        return replace(old, confidence=least and least / 2, runner_up=new.value)
+
+    def _next_passages(self, names: Sequence[str], length: int) -> list[Span]:
+        document = self.document
+        left = (self.most_read - document.share_read) * size(document.parts)
+        if self.findings and self.most_read < 1 and left < 2 * PASSAGE:
+            return []
+        length = min(
+            length, max(int(left) + 1, (OPENING + len(names)) * PASSAGE * (not self.findings))
+        )
+        ranked = document.ranked([own for name in names for own in queries(name, self.schema)])
+        ends = accumulate(end - start for start, end in ranked)
+        return [own for own, end in zip(ranked, ends, strict=True) if end <= max(length, PASSAGE)]
+
+    def _disputed_passages(self, names: Sequence[str]) -> list[Span]:
+        """They are shown again, so that the new ones are weighed against them."""
+        places = [
+            own.evidence[0][0]
+            for path, own in self.findings.items()
+            if own.evidence and self._is_disputed(own) and not isinstance(own.value, list)
+            if any(_is_in(path, name) for name in names)
+        ]
+        return [p for p in self.document.passages if any(p[0] <= at < p[1] for at in places)]
+
+    def _is_open(self, name: str) -> bool:
+        return any(
+            own.needs_whole_text or own.unsupported or self._is_disputed(own)
+            for path, own in self._final().items()
+            if _is_in(path, name) and self._matters(_dotted(path))
+        )
+
+    def _is_disputed(self, own: Finding | FieldVote) -> bool:
+        """One sample is never sure, and has nothing to dispute."""
+        is_in_doubt = own.confidence is not None and own.confidence < self.least_confidence
+        return is_in_doubt and own.runner_up is not None
+
+    def _is_unread(self, path: Path, own: Finding) -> bool:
+        return own.needs_whole_text and any(_is_in(path, name) for name in self.partly_read)
+
+    def _matters(self, path: str) -> bool:
+        holds_one = not path or any(is_under(wanted, [path]) for wanted in self.vote_on)
+        return not self.vote_on or holds_one or is_under(path, self.vote_on)
+
+    def _final(self) -> Findings:
+        """Without an object that one excerpt lacked and another had."""
+        parents = {path[:length] for path in self.findings for length in range(len(path))}
+        return {path: own for path, own in self.findings.items() if path not in parents}
+
+
+@dataclass(frozen=True)
+class _Support:
+    source: SourceText
+    topic: set[str]
+    quotes: Sequence[str]
+
+    def of(self, value: Any, shape: Shape, near: int | None = None) -> tuple[list[Span], list[Any]]:
+        """The evidence for a value, and those of its parts that have none."""
+        if value in (None, "") or value in shape.defaults:
+            return [], []
+        if isinstance(value, list):
+            parts = [self.of(item, shape.inner) for item in value]
+            missing = [item for item, (_, own) in zip(value, parts, strict=True) if own]
+            return [span for own, lacks in parts if not lacks for span in own], missing
+        if isinstance(value, dict):
+            return self._of_item(value, shape)
+        places = self.source.places(value)
+        if _is_choice(value, shape):
+            places = next(filter(None, map(self.source.words, self.quotes)), places)
+        if not places:
+            return [], [value]
+        if near is not None:
+            return [min(places, key=lambda span: abs(span[0] - near))], []
+        return [max(places[:MOST_PLACES], key=self._relevance)], []
+
+    def _of_item(self, item: Mapping[str, Any], shape: Shape) -> tuple[list[Span], list[Any]]:
+        """Its values are looked for near its first. A choice rests on the item's own words."""
+        spans, missing = list[Span](), list[Any]()
+        shapes = {name: shape.fields.get(name, shape.inner) for name in item}
+        for name in sorted(
+            item, key=lambda n: (_is_choice(item[n], shapes[n]), not isinstance(item[n], str))
+        ):
+            if not (is_reasoning(name, item) or (spans and _is_choice(item[name], shapes[name]))):
+                own, lacks = self.of(item[name], shapes[name], spans[0][0] if spans else None)
+                spans, missing = spans + own, missing + lacks
+        return spans, missing
+
+    def _relevance(self, place: Span) -> int:
+        around = self.source.text[max(place[0] - PASSAGE // 3, 0) : place[1] + PASSAGE // 8]
+        return len(self.topic.intersection(terms(around)))
+
+
+def _fields(path: Path, value: Any, shape: Shape) -> Iterator[tuple[Path, Any, Shape, bool]]:
+    """Each with whether it is voted on. The root's own name is empty."""
+    if not (isinstance(value, dict) and value):
+        yield path, value, shape, True
+        return
+    for name, own in value.items():
+        if is_reasoning(name, value):
+            yield (*path, name), own, shape, False
+        else:
+            yield from _fields((*path, name), own, shape.fields.get(name, shape.inner))
+
+
+def queries(name: str, schema: Schema) -> list[str]:
+    """What to look for: a field's name and description, and those of each field inside it."""
+
+    def under(words: str, shape: Shape, depth: int) -> Iterator[str]:
+        yield f"{words} {shape.description}"
+        for own, inner in (shape.fields | shape.inner.fields).items() if depth else ():
+            yield from under(f"{words} {own}", inner, depth - 1)
+
+    return list(under(name, schema.shape.fields.get(name, schema.shape), 2))
+
+
+def _joined(old: Finding, new: Finding, confidence: float | None) -> Finding:
+    """Two excerpts' lists. An object that both have may be one thing or two, which is a doubt."""
+    known = {whole_key(item).casefold() for item in old.value}
+    fresh = [item for item in new.value if whole_key(item).casefold() not in known]
+    evidence = tuple(dict.fromkeys(old.evidence + new.evidence))
+    is_repeated = len(fresh) < len(new.value) and not isinstance(new.value[0], str)
+    if confidence and is_repeated and not fresh and evidence != old.evidence:
+        confidence /= 2
+    unsupported = old.unsupported + tuple(item for item in new.unsupported if item in fresh)
+    return Finding([*old.value, *fresh], confidence, None, evidence, unsupported)
+
+
+def _mends(new: Finding, old: Finding) -> bool:
+    """Giving a value up is no repair: it may have been right, in words that were not found."""
+    is_shorter = isinstance(old.value, list) and len(new.value or ()) < len(old.value)
+    return bool(new.evidence) and not (new.unsupported or is_shorter)
+
+
+def _supported(own: Finding) -> Any:
+    if isinstance(own.value, list):
+        return [item for item in own.value if item not in own.unsupported]
+    return None if own.unsupported else own.value
+
+
+def _is_choice(value: Any, shape: Shape) -> bool:
+    return isinstance(value, bool) or value in shape.choices
+
+
+def _is_in(path: Path, name: str) -> bool:
+    return not name or path[1:2] == (name,)
+
+
+def _dotted(path: Path) -> str:
+    return ".".join(path[1:])
+
+
+def _values(findings: Findings) -> str:
+    said = [
+        f"{dumps(value)[:200]}{f' for {_dotted(path)}' * bool(path[1:])}"
+        for path, own in findings.items()
+        for value in own.unsupported
+    ]
+    return ", ".join(said[:10])
