@@ -232,3 +232,18 @@ def test_a_profile_has_a_panel(proxy):
     server = proxy(rules={"profiles": {"jury": {"panel": ["a", "b"]}}})
     assert server.ask(model="jury").coficot["usage_by_member"].keys() == {"a", "b"}
     assert server.ask().model == "mock"
+
+
+@pytest.mark.parametrize("as_tool", [False, True])
+def test_evidence_comes_with_its_place_and_an_invented_value_is_left_out(proxy, as_tool):
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}, "by": {"type": "string"}}}
+    wanted = {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}}
+    if as_tool:
+        function = {"name": "f", "parameters": schema}
+        wanted = {"tools": [{"type": "function", "function": function}], "tool_choice": "required"}
+    server = proxy(by_seed('{"n": 4, "by": "Ann"}'))
+    reply = server.ask("A table for four.", model="mock@evidence=true", **wanted)
+    message = reply.choices[0].message
+    assert (message.tool_calls[0].function.arguments if as_tool else message.content) == '{"n": 4}'
+    assert reply.coficot["fields"][0]["evidence"] == [{"text": "four", "start": 12, "end": 16}]
+    assert reply.coficot["unsettled"]

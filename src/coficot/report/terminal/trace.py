@@ -103,12 +103,14 @@ def _votes(finished: Round, trace: Trace) -> Table:
 
 
 def _fields(trace: Trace) -> Table:
-    table = _table("field", "value", "confidence", "runner-up")
+    has_evidence = any(own.evidence for own in trace.fields)
+    table = _table("field", "value", "confidence", "runner-up", *["evidence"] * has_evidence)
     for own in trace.fields:
         sure = "" if own.confidence is None else f"{min(own.confidence, 0.99):.0%}"
         value, other = (json.dumps(v, ensure_ascii=False) for v in (own.value, own.runner_up))
         cells = own.path, value, sure if own.voted else "not voted", other.removeprefix("null")
-        table.add_row(*map(_text, cells))
+        evidence = [" … ".join(found.text for found in own.evidence)] * has_evidence
+        table.add_row(*map(_text, (*cells, *evidence)))
     return table
 
 

@@ -35,6 +35,7 @@ class Options(BaseModel):
     scale: str | tuple[float, float] | None = None
     json_schema: Json | None = Field(default=None, alias="schema")
     """Never text, which elsewhere may name a file or code."""
+    evidence: bool | None = None
     direct: bool | None = None
     direct_first: bool | None = None
     strategy: str | None = Field(default=None, max_length=64)

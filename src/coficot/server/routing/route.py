@@ -73,6 +73,8 @@ def _reason(
         return declared, True
     if not wanted and request.messages[-1]["role"] != "user":
         return "tools", False
+    if wanted and settings.answer.evidence:
+        return wanted.reason, True
     if request.sampling.temperature == 0:
         return "temperature_zero", False
     if wanted and wanted.reason != "json_object":
