@@ -8,7 +8,7 @@ PROFIT = "He buys for $100 and sells for $80. What is his profit?"
 DIVISION = "What is 17 divided by 5?"
 
 
-@pytest.mark.parametrize("cue", ["Answer: {}", "The answer is {}.", "The answer is **{}**."])
+@pytest.mark.parametrize("cue", ["{}", "Answer: {}", "The answer is {}.", "The answer is **{}**."])
 @pytest.mark.parametrize(
     "text",
     [
@@ -30,6 +30,8 @@ async def test_a_text_is_not_cut(cue, text):
         ("Answer: Paris, since it is the capital", "Paris"),
         ("Answer: **red** and **blue**", "red and blue"),
         ("Answer: **Acme** Europe", "Acme Europe"),
+        ("Answer:\nAcme Ltd\n12 High St\n\nI hope that helps.", "Acme Ltd\n12 High St"),
+        ("Antwort: Acme Inc. Europe", "Acme Inc. Europe"),
         ("Answer: Acme Inc.", "Acme Inc."),
     ],
 )

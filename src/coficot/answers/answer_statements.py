@@ -65,6 +65,8 @@ _RETRACTION = re.compile(
 _JSON_STRING = re.compile(r'"([^"\n]*)"(?=\s*[,}])')
 _ITEM = r"[ \t]*(?:\d\d?[.)]|[-*•]) +"
 _LIST = re.compile(rf"[:* \r]*\n\s*((?:{_ITEM}[^\n]+(?:\n+|\Z)){{2,}})")
+# A text goes on over short lines, as an address does.
+_LINES = re.compile(r"[^\n]*(?:(?<![.!])\n(?:[^\s:]+ ){0,4}[^\s:]*\w\r?(?=\n|\Z))*")
 _SHORT_ITEM = re.compile(r"[^\s:=]+(?: [^\s:=]+){0,3}")
 _LEAD = re.compile(r"(?:[\s:：]|[*_]{1,3}(?=[\s:])|-\s|\.{3})*+")
 _DISPLAY = re.compile(r"\\\[(.*?)\\\]|\$\$(.*?)\$\$|```\w*\n(.*?)```", re.DOTALL)
@@ -186,7 +188,8 @@ def _sentences(text: str, finished: bool) -> list[Statement]:
             said = display[display.lastindex or 0]
         elif end := SENTENCE_END.search(rest):
             said = rest[: end.start()]
-            line = rest.partition("\n")[0] if cue.re is _CUE else ""
+            has_copula = cue.re is not _CUE and _CLOSING_COPULA.search(said.strip())
+            line = "" if has_copula else next(_LINES.finditer(rest))[0]
         elif finished or re.search(r"\b[A-Z]\.$|\([A-Z]\)$|\*\*$", rest):
             said = rest
         else:

@@ -77,6 +77,7 @@ class CandidateFinder:
         yield from phrases
         if finished and self.kind == "text":
             is_short = len(text) <= MAX_ANSWER
+            yield words.alone(text, self.question) if is_short else None
             yield words.bare(text, self.question) if is_short else words.leading_verdict(text)
             yield from (part for last in last_sentences(text)[:1] for part in reversed(bold(last)))
         elif finished:
@@ -105,7 +106,7 @@ class CandidateFinder:
             yield phrase
 
     def in_statement(self, statement: Statement) -> str | None:
-        if self.kind == "text" and statement.in_english and not statement.boxed:
+        if self.kind == "text" and not statement.boxed:
             return words.whole(statement.line or statement.text, self.question)
         said, boxed, _ = form = statement.text, statement.boxed, statement.after_colon
         if form not in self._found:  # Most of a question's chains end alike.

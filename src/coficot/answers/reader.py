@@ -161,6 +161,8 @@ class AnswerReader:
     async def _value_key(self, answer: str) -> str | None:
         if len(answer) > MAX_ANSWER:
             return " ".join(answer.split()) or None
+        if self.kind == "text" and re.fullmatch(r"0\d+", answer):
+            return answer  # A code, and no number.
         if simple := number.key(answer):
             return simple
         bare = plain(answer).rstrip(".")

@@ -21,7 +21,7 @@ _SUBJECT = r"(?:it|its|he|she|they|this|that|there|we|I|you)\b"
 _COMMENT = re.compile(
     rf",? because (?!of\b)|, (?:since|as|so|but|and) (?:{_SUBJECT}|the [a-z])|, wh(?:ich|o) [a-z]"
     rf"|(?:(?<=[.!])|[;—]| -) (?=(?i:{_SUBJECT}|let me|hope)(?:'\w+)? [a-z]|The [a-z]+ [a-z])"
-    r"|(?<=\.)\[\d|</(?:final[_ ])?answer>|<\||(?<=[。।])| \((?:the|an?|as|it|see) [a-z]"
+    r"|(?<=\.)\[\d|</(?:final[_ ])?answer>|<\||(?<=[。।])|(?<=[\"”]) \("
 )
 _ABBREVIATED = re.compile(r"(?:\b(?:Inc|Ltd|Co|Corp|Bros|Jr|Sr|etc)|\b[A-Za-z]\.[A-Za-z])\.$")
 _QUOTED = re.compile(r"[\"'“«„「`*]([^\"“”«»「」`*]+)[\"'”»“」`*]")
@@ -114,6 +114,13 @@ def named(sentence: str, question: str) -> str | None:
     name = _NAMED.fullmatch(plain(sentence))
     subjects = {"it", *re.findall(r"\w+", question.casefold())}
     return name[2] if name and name[1].casefold() in subjects else None
+
+
+def alone(reply: str, question: str) -> str | None:
+    """A text of a few words that is the whole reply, and no sentence about it."""
+    text = reply.strip()
+    is_sentence = re.search(r": |\n|\b(?:is|are|was|were)\b|\.\.\.", text) or symbols(text)
+    return whole(text, question) if is_short(text, 8) and not is_sentence else None
 
 
 def bare(reply: str, question: str) -> str | None:

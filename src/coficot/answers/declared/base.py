@@ -19,17 +19,19 @@ MARKER = "Answer:"
 """The prompts ask for this between the reasoning and the value."""
 
 _NAMES = r"labels?|categor(?:y|ies)|class(?:ification)?|intent|sentiment|verdict|rating|score"
-# It opens a line or a sentence, so "The student's answer: 6" is none. Under a heading, the value
-# is on the next line.
+# It opens a line or a sentence, or is the prompt's own marker, so "The student's answer: 6" is
+# none. Under a heading, the value is on the next line.
 _STATEMENT = re.compile(
-    r"(?:^[ \t#*_>\"-]{0,12}|(?<=[.!?。])[ \"”')*]{1,6})(?:(?:my|the|final|overall) ){0,2}"
+    r"(?:^[ \t#*_\"-]{0,12}|(?<=[.!?。])[ \"”')*]{1,6}|(?-i:(?:[,;:]|(?<![\w'’])"
+    r"(?!correct|right|wrong|expected|true|reference|student)[a-z]++) \**(?=Answer:)))"
+    r"(?:(?:my|the|final|overall) ){0,2}"
     rf"(?:(?P<answer>answer)|{_NAMES})(?: \([^()\n]{{1,20}}\))?[*_]{{0,3}}"
     r"(?: ?[:=：]|(?=\r?\n))[\s*_]*+",
     re.IGNORECASE | re.MULTILINE,
 )
 _CLOSING_SENTENCE = re.compile(
     r"(?:^|[.!?] )\**(?:(?:so|thus|therefore|hence),? )?(?:the|my) (?:final )?answer is:?\s+"
-    r"(?P<value>(?:(?![.!?] |,? but ).){1,2000}+)\s*\Z",
+    r"(?P<value>[^\n]{1,1000}?)(?:(?:,? because|,? since|, as) (?:(?![.!?] ).)*+)?\s*\Z",
     re.IGNORECASE | re.MULTILINE,
 )
 RETRACTION = re.compile(
@@ -37,6 +39,12 @@ RETRACTION = re.compile(
     r"(?:wait|actually|correction|on second thought|no[,:])",
     re.IGNORECASE,
 )
+_SECOND_THOUGHT = re.compile(r"\b(?:however|on reflection)\b", re.IGNORECASE)
+DOUBT = re.compile(
+    r"[ ,;:(—–-]*(?:or|and|no(?! \w)|wrong|worse)\b|[^.!]*?\b(?:but|although|though|except|maybe"
+    r"|perhaps|possibly|partly|partially|unless|wait|not sure|not really)\b"
+)
+"""After a value, in lower case: the rest of its sentence takes it back."""
 _FIELD = re.compile(rf"(?:final_)?answer|{_NAMES}|value|result", re.IGNORECASE)
 _FENCE = re.compile(r"\A```\w*\n|\n?```\s*\Z")
 BULLET = re.compile(r"\A\s*(?:[-*•]|\d+[.)])\s+")
@@ -137,19 +145,26 @@ def stated_value(
     if statements := [*_STATEMENT.finditer(text)][-MAX_STATEMENTS:]:
         # The prompt asks for a closing "Answer:", which so overrules what came before it.
         last = max((i for i, own in enumerate(statements) if own["answer"]), default=0)
-        rests = [text[own.end() :] for own in statements[last:]]
-        if RETRACTION.search(rests[0]) or not (finished or "\n" in rests[-1]):
+        ends = [*(own.start() for own in statements[1:]), len(text)]
+        rests = [text[own.end() : end] for own, end in zip(statements, ends, strict=True)]
+        if RETRACTION.search(text, statements[last].end()) or not (finished or "\n" in rests[-1]):
             return None
-        answers = list(map(leading, rests))
-        return None if statements[last]["answer"] and not answers[0] else _the_only(answers)
+        if statements[last]["answer"] and not leading(rests[last]):
+            return None
+        # Two such lines in a row are a list, and no correction.
+        is_list = last and statements[last - 1]["answer"] and rests[last - 1].count("\n") == 1
+        is_final = "final" in statements[last][0].lower()
+        return _the_only(map(leading, rests[last - bool(is_list and not is_final) :]))
 
     if not (finished and (lines := [line for line in text.splitlines() if line.strip()])):
         return None
     closing = _CLOSING_SENTENCE.search(text[-3000:])
-    ends = [leading(closing["value"]) if closing else parse(lines[-1])]
-    ends += [] if RETRACTION.search(text) else [parse(lines[0])]
+    said = [closing["value"] if closing else lines[-1]]
+    said += [] if RETRACTION.search(text) or _SECOND_THOUGHT.search(text) else lines[:1]
+    if not any(map(parse, said)):
+        return None
     # Among lines that list several values, the last is no more the answer than any.
-    return _the_only([*ends, *(parse(BULLET.sub("", own)) for own in lines)]) if any(ends) else None
+    return _the_only(map(parse, [*said, *(BULLET.sub("", line) for line in lines)]))
 
 
 def _the_only(answers: Iterable[Answer | None]) -> Answer | None:

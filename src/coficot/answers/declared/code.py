@@ -21,8 +21,11 @@ _NOT_CODE = ("text", "txt", "plaintext", "output", "console", "json", "markdown"
 _DEFINES = re.compile(r"^\s*(?:async )?(?:def|class|function|fn|func) (?!test|Test|main\b)", re.M)
 _QUERY = re.compile(r"\s*(?:--.*\n\s*)*\(*\s*(?:select|with|values|insert|update|delete)\b", re.I)
 _SENTENCE = re.compile(r"(?:[A-Z][a-z']+|I|A)\b[^=;]*[\w)`][.:!]\s*|\s*")
-_QUERY_IN_SENTENCE = re.compile(
-    r"[A-Z][a-z][^\n`:]*(?::\s*|(?=`))(?:`(?P<quoted>[^`]+)`[^`]*\Z|(?=SELECT|WITH|select ))"
+_QUERY_IN_PROSE = re.compile(
+    r"`(?P<quoted>(?i:select|with) [^`]+)`"
+    r"|(?:^[ \t]*(?=select\b|SELECT\b|WITH\b)|(?<=[.:] )(?=SELECT |WITH )|(?<=: )(?=select ))"
+    r"(?P<bare>(?:'[^']*+'|[^;])++;?)",
+    re.MULTILINE,
 )
 _SQL_TOKEN = re.compile(r"""--.*|('[^']*'|"[^"]*")|\w+|\S""")
 
@@ -85,10 +88,11 @@ class Sql(Code):
         self.description = tables and f"The SQLite database has these tables:\n{tables}"
 
     def _without_prose(self, text: str) -> str:
-        text = super()._without_prose(text)
-        if not self._is_solution(text) and (lead := _QUERY_IN_SENTENCE.match(text)):
-            return lead["quoted"] or text[lead.end() :]
-        return text
+        """Of two queries with no fence, neither is the answer."""
+        if self._is_solution(whole := super()._without_prose(text)) and ";\n" not in whole:
+            return whole
+        queries = {own["quoted"] or own["bare"] for own in _QUERY_IN_PROSE.finditer(whole)}
+        return super()._without_prose(queries.pop()) if len(queries) == 1 else ""
 
     def _is_solution(self, text: str) -> bool:
         return bool(_QUERY.match(text))

@@ -29,10 +29,8 @@ _TOKEN = re.compile(
 )
 _UNITS = ("second", "minute", "hour", "day", "week", "month", "year")
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth")
-_SAME_WORDS = {
-    **{f"{unit}s": unit for unit in _UNITS},
-    **{"&": "and", "incorporated": "inc", "limited": "ltd", "corporation": "corp", "company": "co"},
-}
+_SAME_WORDS = {"&": "and", "incorporated": "inc", "limited": "ltd", "corporation": "corp"}
+_SAME_WORDS |= {"company": "co"} | {f"{unit}s": unit for unit in _UNITS}
 _NUMBER = re.compile(
     r"(?<![\d.,])(?P<minus>(?<![\w)])[-−(][$€£]?)?"
     r"(?P<digits>\d{1,3}(?:[ '\u00a0\u202f]\d{3})+(?:[.,]\d+)?(?!\d)|\d+(?:[.,]\d+)*|\.\d+)"

@@ -48,7 +48,16 @@ class Unordered(list[Any]):
     """A list whose type is a set."""
 
 
-_DECODER = json.JSONDecoder(parse_float=Number, parse_constant=Number, strict=False)
+def _object(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(fields)
+    if len(value) < len(fields) and any(value[name] != own for name, own in fields):
+        raise ValueError("a field has two values")
+    return value
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object, parse_float=Number, parse_constant=Number, strict=False
+)
 
 
 def loads(text: str) -> Any:

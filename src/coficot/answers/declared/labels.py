@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from coficot.answers.declared.base import BULLET, AnswerType, stated_value
+from coficot.answers.declared.base import BULLET, DOUBT, AnswerType, stated_value
 from coficot.answers.declared.json_values import Unordered, loads
 from coficot.errors import InputError
 from coficot.records import NONE_OF_THESE, Answer, Constraint
@@ -22,7 +22,7 @@ _JOINER = re.compile(r"[\s_]+|(?<=[^\W\d])-(?=\w)")
 _LEAD_IN = re.compile(r"(?:(?:the|an?|label|option|category|output|response|reply) |- |[(#>] ?)*")
 # What may follow a label without changing it: "billing, since", but not "billing dispute".
 _ENDS = re.compile(r" ?(?:$|[,;:()。，—–]|[.!](?!\w)|[-] |(?:because|since|as|label|category)\b)")
-_DOUBT = re.compile(r"[ ,;:(—–-]*(?:or|and|but|maybe|perhaps|possibly|if|unless|no|not sure)\b")
+_REASON = re.compile(r",? ?(?:because|since|as (?!well))")
 _SEPARATOR = re.compile(r"[,;，、|]|(?:^| )(?:and|&)(?: |$)")
 _NONE = ("none", "no labels", "n/a", "")
 
@@ -96,13 +96,26 @@ class Labels(AnswerType):
     def before_reason(self, line: str) -> Answer | None:
         lead_in = _LEAD_IN.match(said := folded(line))
         assert lead_in
-        for start in (0, lead_in.end()):
-            if found := self._label_at(said, start):
-                label, end = found
-                rival = self._label_at(said, len(said) - len(said[end:].lstrip(" ,;:()/—–-")))
-                in_doubt = _DOUBT.match(said, end) or (rival and rival[0] != label)
-                return None if in_doubt else Answer(label, label)
-        return None
+        is_label = said.partition(" ")[0] in self._by_folded  # As the article of "A > B" is.
+        if not (
+            found := self._label_at(said, 0) or self._label_at(said, lead_in.end() * (not is_label))
+        ):
+            return None
+        label, end = found
+        if not _REASON.match(said, end):
+            remark = re.split(r"[.!](?: |$)", said[end:])[0][:200]
+            if DOUBT.match(remark) or self._mentioned(remark) - {label}:
+                return None
+        return Answer(label, label)
+
+    def _mentioned(self, said: str) -> set[str]:
+        return {
+            label
+            for word in re.finditer(r"(?<!\w)(?!a \w|no \w)\S", said)
+            for end in (word.start() + length for length in self._lengths)
+            if (label := self._by_folded.get(said[word.start() : end]))
+            and not said[end : end + 1].isalnum()
+        }
 
     def _label_at(self, said: str, start: int) -> tuple[str, int] | None:
         """The longest that fits, since one label may begin another."""
@@ -157,13 +170,15 @@ class SeveralLabels(AnswerType):
         """The list ends at its bracket, or with the last of the lines that hold only labels."""
         lines = [line for line in text[:LONGEST_STATEMENT].splitlines() if line.strip(" `")]
         if text.startswith(("[", "```")) and (closed := re.search(r"(?s)\[.*?\](?!\S*\")", text)):
-            return self.parse(closed[0])
+            goes_on = re.match(r"[\s,;]*(?:[\[\"]|(?:and|or|also)\b)", text[closed.end() :])
+            return None if goes_on else self.parse(closed[0])
         listed = list(takewhile(self.parse, lines))
         if not (answer := self.parse("\n".join(listed))) or len(listed) == len(lines):
             return answer
         # The next line may be an item too: a label that is not known, or one with a remark.
         line = lines[len(listed)]
         is_item = BULLET.match(line) or len(line.split()) < 3 or listed[-1].rstrip()[-1] in ",;"
+        is_item = is_item or re.match(r"(?i)\W*(?:and|or|also|plus)\b", line)
         opening = self._one.before_reason(line)
         return (
             None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from coficot.answers import gold
-from coficot.answers.declared.base import AnswerType, stated_value
+from coficot.answers.declared.base import DOUBT, AnswerType, stated_value
 from coficot.answers.declared.labels import folded
 from coficot.records import Answer, Constraint
 
@@ -20,7 +20,7 @@ _ALONE = re.compile(rf"{_RATING}(?: stars?| points?)?[.!]?")
 _BEFORE_REASON = re.compile(
     rf"(?:an? )?(?>{_RATING}(?: stars?| points?)?)"
     r"(?= ?(?:$|[,;:.!(—–-]|(?:because|since|as)\b))"
-    r"(?![ ,;:(—–-]*(?:\d|(?:or|to|and|but|maybe|perhaps|possibly|if|out of|on a)\b))"
+    r"(?![ ,;:(—–-]*(?:\d|(?:to|out of|on a)\b))"
 )
 
 
@@ -62,7 +62,10 @@ class Scale(AnswerType):
         line, _, below = text.partition("\n")
         if re.match(r"1[.)] ", line) and re.search(r"(?m)^2[.)] ", below):
             return None  # A numbered list.
-        return self._rating(_BEFORE_REASON.match(folded(line[:200])))
+        found = _BEFORE_REASON.match(said := folded(line[:200]))
+        # A reason may well say "good, but long".
+        is_hedged = found and DOUBT.match(re.sub(r"(\w)\b.*", r"\1", said[found.end() :]))
+        return None if is_hedged else self._rating(found)
 
     def _rating(self, match: re.Match[str] | None) -> Answer | None:
         """`7/10` is 7 on a scale to 10. On any other it is none: the model used another scale."""

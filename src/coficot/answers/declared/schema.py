@@ -153,7 +153,9 @@ class Schema(AnswerType):
             return []
         (value, _, end), others = found[0], [own for own in found if own[0] != found[0][0]]
         # With no marker, nothing tells the answer from a draft or an example.
-        has_rival = others and not (marker and after[end : others[0][1]].strip(", \r\n"))
+        has_rival = others and not (
+            marker and after[end : others[0][1]].strip(", \r\n") not in ("", "or", "and")
+        )
         return [] if has_rival else [value]
 
     def _errors(self, value: Any) -> list[tuple[Sequence[str | int], str]]:
