@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from server import EASY, POEM, ms, table, timed
-from server_rig import LONG, OBJECTS, Client, bare_proxy, coficot, mock
+from server_rig import ENDLESS, LONG, OBJECTS, Client, bare_proxy, coficot, mock
 
 KEYS = """
 quiet = {key = "quiet"}
@@ -36,7 +36,7 @@ async def asks(url, question, key="noisy", rounds=MOST_ROUNDS, **fields):
 async def hangs_up(url):
     for _ in range(MOST_ROUNDS):
         with suppress(TimeoutError):
-            await asyncio.wait_for(asks(url, POEM.format(1), rounds=1), 0.06)
+            await asyncio.wait_for(asks(url, ENDLESS, rounds=1), 0.6)
 
 
 async def holds(url, count, send):
@@ -57,7 +57,7 @@ NOISE = {
     "300 requests at once, over its quota": lambda url: [
         asks(url, POEM.format(1), "capped") for _ in range(300)
     ],
-    "16 clients that keep hanging up": lambda url: [hangs_up(url) for _ in range(16)],
+    "16 clients that hang up after 0.6 s": lambda url: [hangs_up(url) for _ in range(16)],
     "16 streams that it never reads": lambda url: [holds(url, 16, lambda c: c.ask_and_stall(LONG))],
     "512 half-sent bodies": lambda url: [holds(url, 512, Client.half_send)],
     "500 queued requests": lambda url: [asks(url, POEM.format(1)) for _ in range(500)],

@@ -24,6 +24,7 @@ from tests.support.mock_server import Http, MockProcess, MockServer
 
 CHAT = "POST /v1/chat/completions"
 LONG = "Write a very long story."
+ENDLESS = "Write a poem that never comes."
 OBJECTS = "List the 300 items."
 PATHOLOGICAL = {
     "a tower of powers": r"The answer is \boxed{9^{9^{9^{9^{9}}}}}",
@@ -55,8 +56,8 @@ def _objects(variant):
 
 def _long_stream(body):
     """More than the sockets' buffers hold. It is kept out of the mock's ledger."""
-    if body["messages"][-1]["content"] != LONG:
-        return None
+    if (question := body["messages"][-1]["content"]) != LONG:
+        return "hang" if question == ENDLESS else None
     chunk = json.dumps({"choices": [{"index": 0, "delta": {"content": "x" * 20_000}}]})
     return Http(200, (f"data: {chunk}\n\n",) * 1000, {"content-type": "text/event-stream"})
 

@@ -229,8 +229,8 @@ def test_a_file_that_was_cut_short_says_so(page, report, tmp_path):
     [
         (
             ("--labels", "a,b,c,d,e", "--multi-label"),
-            ['["a", "b", "c"]', '["a", "b", "d"]', '["a", "b", "e"]'],
-            '["a", "b"]',
+            ['["a", "b"]', '["a", "c"]', '["b", "c", "d"]'],
+            '["a", "b", "c"]',
         ),
         (
             ("--schema", '{"type": "object"}'),
@@ -280,3 +280,16 @@ def test_a_link_to_a_chain_opens_the_same_round(page, report):
     expect(page.locator(".round").first.locator(".chain strong")).to_have_text(f"Chain {stayed}")
     page.keyboard.press("j")
     assert "round=" not in page.url
+
+
+def test_a_fields_evidence_is_highlighted_in_the_rows_own_words(page, reported):
+    fields = {name: {"type": ["string", "null"]} for name in ("vendor", "city")}
+    job = "--set", "prompt=Who, such as Acme, sent it? {text}", "--set", "evidence=true"
+    report = reported(
+        [{"id": "q", "text": "🙂 <b>From</b> ACME, with thanks."}],
+        *(*job, "--schema", json.dumps({"properties": fields})),
+        reply=by_seed('Answer: {"vendor": "Acme", "city": null}'),
+    )
+    page.goto(f"{report.url}#questions?question=q")
+    expect(page.locator(".evidence mark")).to_have_text(["ACME"])
+    expect(page.locator(".evidence dd")).to_contain_text(["<b>From</b> ACME, with", "None in the"])

@@ -26,7 +26,8 @@ class EvalQuestion:
     def task(self) -> Task:
         problem = self.problem
         swapped = Task.ask(problem.swapped).messages if problem.swapped else ()
-        return replace(Task.ask(problem.question, problem.kind), row=problem.row, swapped=swapped)
+        task = Task.ask(problem.question, problem.kind)
+        return replace(task, row=problem.row, swapped=swapped, text_spans=problem.text_spans)
 
     @property
     def key(self) -> str:

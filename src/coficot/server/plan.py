@@ -40,7 +40,8 @@ class Plan:
             request, row = filled(request, profile.prompt)
         route = choose_route(request, settings) if chats else Route(operation, settings)
         if route.task and row:
-            route = replace(route, task=replace(route.task, swapped=row.swapped, row=row.row))
+            task = replace(route.task, swapped=row.swapped, row=row.row, text_spans=row.text_spans)
+            route = replace(route, task=task)
         if route.task or not writer.remote:
             settings = seeded(route.settings, request)
         call = Request("sampling", request.messages, request.sampling, 0)

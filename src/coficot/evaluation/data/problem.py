@@ -29,6 +29,8 @@ class Problem:
     """The file's cells, for checks."""
     swapped: str | None = None
     """The question with a pair in its other order."""
+    text_spans: tuple[tuple[int, int], ...] = ()
+    """Where a prompt put the row's cells in the question."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,7 @@ class RawProblem:
     semicolons: bool
     aliases: tuple[str, ...] = ()
     swapped: str | None = None
+    text_spans: tuple[tuple[int, int], ...] = ()
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.place}: the answer {quote(self.gold)} {problem}")

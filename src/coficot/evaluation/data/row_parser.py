@@ -64,6 +64,7 @@ def read_problems(rows: Iterable[Row], columns: Columns, source: str) -> list[Pr
             raw.aliases,
             own,
             raw.swapped,
+            raw.text_spans,
         )
         for raw, own in zip(
             in_plain_notation(multiple_choice.with_letters(problems)), cells, strict=True
@@ -90,7 +91,8 @@ class _RowParser:
             row = benchmark_layouts.rewrite(row)
         if not self._columns.prompt:
             row = self._with_conversation_as_text(row)
-        (question, swapped), choice_columns = self._asked(row), self._choice_columns(row)
+        task, choice_columns = self._task(row), self._choice_columns(row)
+        question = task.question
         gold_column = ANSWER.find(row, self._columns.answer)
         if gold_column in self._placeholders:
             raise InputError(
@@ -118,7 +120,8 @@ class _RowParser:
             literal=typed or isinstance(row.cells.get("samples"), list),
             semicolons=row.semicolons,
             aliases=(*accepted[1:], *accepted_answers(row, "aliases")) if gold else (),
-            swapped=swapped,
+            swapped=Task(task.swapped).question or None,
+            text_spans=task.text_spans,
         )
 
     def check_flags(self, source: str) -> None:
@@ -169,16 +172,14 @@ class _RowParser:
         found = [listing] if listing else option_columns(row.cells)
         return found if set(found).isdisjoint(self._placeholders) else []
 
-    def _asked(self, row: Row) -> tuple[str, str | None]:
-        """And the same with its pair swapped."""
+    def _task(self, row: Row) -> Task:
         if not (prompt := self._columns.prompt):
-            return self._question(row), None
+            return Task.ask(self._question(row))
         if not any((texts := prompt.texts(row)).values()):
             raise row.error(
                 f"there is nothing in {_listing(texts)}; fill it in, or remove the row."
             )
-        task = prompt.task(texts)
-        return task.question, Task(task.swapped).question if task.swapped else None
+        return prompt.task(texts)
 
     def _question(self, row: Row) -> str:
         chosen = self._columns.question

@@ -25,7 +25,7 @@ from dataclasses import asdict
 from importlib.resources import files
 from typing import Any, get_args
 
-from coficot.records import FREE, Chain, DeclaredKind, Round, Trace
+from coficot.records import FREE, Chain, DeclaredKind, FieldVote, Round, Trace
 from coficot.report.display_names import CONFIDENCE_OF, ROLES
 from coficot.report.explanations import caveats, stop_reason
 from coficot.report.html import formulas
@@ -34,6 +34,8 @@ from coficot.report.sanitize import sanitize
 Json = dict[str, Any]
 
 SCRIPTS = ("theme.js", "dom.js", "text.js", "chains.js", "trace.js")
+CONTEXT = 50
+"""Characters on each side of a field's evidence."""
 
 _STEP_IN_ARABIC_OR_HEBREW = re.compile(r"^(?=[*# ]{0,6}Step \d+[:.* ]{1,6}[\u0590-\u08ff])", re.M)
 """A browser takes a line's direction from its first letter, so these lines get a mark."""
@@ -128,6 +130,7 @@ class Payload:
             "confidenceOf": CONFIDENCE_OF[trace.confidence_of],
             "unsettled": trace.unsettled,
             "caveats": [(label, sanitize(text)) for label, text in caveats(trace)],
+            "fields": [_field(own, trace.question) for own in trace.fields],
             "escalated": trace.escalated,
             "label": trace.label,
             "stop": stop_reason(trace),
@@ -193,6 +196,23 @@ class Payload:
                 "feedback": self.text(origin.feedback) if origin.feedback else None,
             },
         }
+
+
+def _field(field: FieldVote, question: str) -> Json:
+    """Each piece of evidence comes with the words before and after it."""
+
+    def excerpt(start: int, end: int) -> list[str]:
+        first, last = max(start - CONTEXT, 0), end + CONTEXT
+        before = "…" * (first > 0) + question[first:start]
+        after = question[end:last] + "…" * (last < len(question))
+        return [*map(sanitize, (before, question[start:end], after))]
+
+    return {
+        "path": sanitize(field.path),
+        "value": sanitize(json.dumps(field.value, ensure_ascii=False, default=str)),
+        "confidence": field.confidence,
+        "evidence": [excerpt(found.start, found.end) for found in field.evidence],
+    }
 
 
 def _rounded(number: float | None) -> float | None:

@@ -16,6 +16,7 @@ function draw(element, payload, { index = 0, rightKeys, isRight, question = true
   element.replaceChildren(h("article.trace", {},
     question && h("p.question.prose", {}, rich(payload, trace.question)),
     result(view),
+    trace.fields.some(({ evidence }) => evidence.length) && evidenceView(trace),
     trace.rounds.map((round) => roundView(view, round)),
     trace.members.length > 0 && members(view),
     usage(trace)));
@@ -38,23 +39,34 @@ function openChain(view, picker) {
   picker.closest(".clusters").append(view.open);
 }
 
+/** Doubt never rounds away. */
+const chance = (confidence) => percent(confidence < 1 ? Math.min(confidence, 0.99) : 1);
+
 function result(view) {
   const { trace } = view;
   const fact = (name, value, note) =>
     h("", {}, h("dt", {}, name), h("dd", {}, value, note && h("small", {}, note)));
-  const chance = trace.confidence < 1 ? Math.min(trace.confidence, 0.99) : 1;
   const spent = [counted(trace.calls, "call"), `${trace.seconds.toFixed(1)} s`, trace.cost !== null && `cost ${+trace.cost.toPrecision(3)}`];
   const key = trace.rounds.at(-1)?.votes[0]?.key;
   return h("section.result", {},
     h("dl.facts", {},
       fact("Answer", answerOf(view, { answer: trace.answer, key }, view.isRight)),
-      trace.confidence !== null && fact("Confidence", percent(chance), trace.confidenceOf),
+      trace.confidence !== null && fact("Confidence", chance(trace.confidence), trace.confidenceOf),
       trace.label && fact("Routed as", badge(trace.label)),
       fact("Chains", count(trace.chains.length), trace.failedChains > 0 && `${trace.failedChains} more failed`),
       fact("Tokens", count(trace.tokens), spent.filter(Boolean).join(" · "))),
     trace.caveats.map(([label, text]) => h("p.caveat", {}, h("strong", {}, `${label}: `), text)),
     h("p", {}, `It ended because ${trace.stop}.`),
     trace.notes.map((note) => h("p.quiet", {}, note)));
+}
+
+function evidenceView({ fields }) {
+  const quote = ([before, words, after]) => h("dd", { dir: "auto" }, before, h("mark", {}, words), after);
+  return h("section.evidence", {}, h("h3", {}, "Evidence"), h("dl", {}, fields.map((field) => [
+    h("dt", {}, h("strong", {}, h("bdi", {}, field.path)), " ", h("bdi", {}, field.value),
+      field.confidence !== null && h("span.quiet", {}, ` ${chance(field.confidence)}`)),
+    field.evidence.length ? field.evidence.map(quote) : h("dd", {}, "None in the text."),
+  ])));
 }
 
 function roundView(view, round) {
