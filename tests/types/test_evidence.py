@@ -138,7 +138,12 @@ def test_a_value_that_may_not_be_null_stays_but_has_no_confidence():
 
 @pytest.mark.parametrize(
     ("quotes", "words"),
-    [({"paid": "asks for"}, ["asks for"]), ({"paid": "still owes"}, []), (None, [])],
+    [
+        ({"paid": "asks for"}, ["asks for"]),
+        ({"paid": "still owes"}, []),
+        ({"paid": "."}, []),
+        (None, []),
+    ],
 )
 def test_a_choice_needs_a_quote_that_the_text_has(quotes, words):
     schema = {"properties": {"paid": {"type": "boolean"}}, "additionalProperties": False}
@@ -250,3 +255,27 @@ def test_a_document_over_the_context_is_read_in_passages_with_no_setting():
     assert (trace.value, trace.unsettled) == (Contract(law="Oregon", fee=90), False)
     with pytest.raises(InputError, match="context"):
         solve(reader, question, context=1200, schema=Contract, passages=False)
+
+
+def test_more_is_read_for_a_disputed_field_and_weighed_against_what_was_found():
+    def reply(body, seed):
+        has_both = "$70" in prompt(body) and "$90" in prompt(body)
+        return json.dumps({"law": "Oregon", "fee": 90 if has_both else [70, None][seed % 2]})
+
+    question = contract(at500=LAW, at501="A fee of $70 was discussed.\n", at40="It costs $90.\n")
+    with MockServer(reply) as server:
+        trace = Solver(base_url=server.url, schema=Contract, evidence=True).solve(question)
+    assert (trace.value.fee, trace.unsettled) == (90, False)
+
+
+def test_a_folder_of_documents_over_the_context_is_a_table(printed, tmp_path):
+    (folder := tmp_path / "contracts").mkdir()
+    (folder / "one.txt").write_text(contract(at500=LAW, at700="It costs $90.\n"))
+    schema, out = json.dumps(Contract.model_json_schema()), tmp_path / "out.csv"
+    dialect = Dialect(context=3000)
+    with MockServer(lambda body, _: json.dumps(reader(body)), dialect) as server:
+        printed(
+            *("run", folder, "--out", out, "--schema", schema, "--base-url", server.url),
+            *("--prompt", "Extract from this contract.\n{text}\nBe exact."),
+        )
+    assert '""law"": ""Oregon"", ""fee"": 90' in out.read_text()

@@ -54,6 +54,8 @@ class OutputColumns:
                 if len(paths) < MOST_FIELDS and len(path) <= LONGEST_PATH:
                     paths[path] = None
         types: dict[str, type | None] = {**self._fixed}
+        if self._has_evidence and not paths:  # The answer is a list.
+            types["evidence"] = str
         for path in paths:
             types |= {f"answer.{path}": None, f"confidence.{path}": float}
             types |= {f"evidence.{path}": str} if self._has_evidence else {}
@@ -78,7 +80,7 @@ class OutputColumns:
             values[f"confidence.{path}"] = None if confidence is None else round(confidence, DIGITS)
         for voted in own.fields if self._has_evidence and own.answer else ():
             words = dict.fromkeys(found.text for found in voted.evidence)
-            values[f"evidence.{voted.path}"] = "\n".join(words) or None
+            values[f"evidence.{voted.path}".removesuffix(".")] = "\n".join(words) or None
         return {self._prefix + name: value for name, value in values.items()}
 
     def _fields(self, own: Prediction) -> Iterator[tuple[str, Any, float | None]]:

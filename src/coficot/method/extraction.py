@@ -7,7 +7,7 @@ if one is missing or disputed.
 
 import json
 import math
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
@@ -18,14 +18,14 @@ from coficot.answers.declared.field_votes import is_reasoning, is_under, whole_k
 from coficot.answers.declared.json_values import Shape, dumps
 from coficot.answers.declared.schema_parts import Path, QuotingSchema, field_names, part_of
 from coficot.errors import ContextFull
-from coficot.method.passages import OPENING, PASSAGE, Document, size, terms
+from coficot.method.passages import OPENING, PASSAGE, Document, size
+from coficot.method.support import Support
 from coficot.records import Evidence, FieldVote, Trace
 
 FOR_EACH_FIELD = 2 * PASSAGE
 """Characters in the first excerpt. Each later one is twice as long, up to `LONGEST_EXCERPT`."""
 LONGEST_EXCERPT = 12_000
 MOST_REPAIRS = 2
-MOST_PLACES = 50
 
 PARTIAL = "Parts of the text are left out, at [...]. Write null for what the rest does not say."
 FEEDBACK = (
@@ -55,6 +55,7 @@ class Finding:
     unsupported: tuple[Any, ...] = ()
     """What the model wrote for it, or in it, and the text does not say."""
     voted: bool = True
+    is_disputed: bool = False
 
     @property
     def is_absent(self) -> bool:
@@ -179,32 +180,33 @@ class Extraction:
         if not ((trace := await self.ask(asking)) and trace.answer):
             return None
         votes, found = {own.path: own for own in trace.fields}, {}
-        replies = [(asking.schema, chain) for chain in trace.chains if chain.answer]
+        replies = [chain for chain in trace.chains if chain.answer]
+        # A doubt that no one field explains, as when few replies were valid, is every field's.
+        are_sure = all((own.confidence or 1) >= self.least_confidence for own in trace.fields)
+        most = trace.confidence if are_sure else 1.0
         value = self.schema.loaded(trace.answer)
-        if names != [""]:
-            value = value if asking.is_whole else {name: value.get(name) for name in names}
+        if names != [""] and not asking.is_whole:
+            value = {name: value.get(name) for name in names}
         for path, own, shape, voted in _fields(("",), value, self.schema.shape):
             vote = votes.get(dotted := _dotted(path), FieldVote("", own, trace.confidence))
-            sure = vote.confidence
-            if trace.confidence is not None and not any(map(self._is_disputed, trace.fields)):
-                sure = sure and min(sure, trace.confidence)  # As where few replies were valid.
-            quotes = [q for schema, chain in replies if (q := schema.quote(chain, path, own))]
-            support = _Support(source, {*terms(f"{dotted} {shape.description}")}, quotes)
+            quotes = [q for chain in replies if (q := asking.schema.quote(chain, path, own))]
+            support = Support(source, f"{dotted} {shape.description}", quotes)
             spans, missing = support.of(own, shape) if voted else ([], [])
-            if not self._matters(dotted) and missing:
-                sure, missing, voted = None, [], False
-            found[path] = Finding(own, sure, vote.runner_up, tuple(spans), tuple(missing), voted)
+            if missing and not self._matters(dotted):
+                missing, voted = [], False
+            sure = _least(vote.confidence, most) if voted else None
+            # One sample is never sure, and has nothing to dispute.
+            is_disputed = len(replies) > 1 and (sure or 1) < self.least_confidence
+            found[path] = Finding(
+                own, sure, vote.runner_up, tuple(spans), tuple(missing), voted, is_disputed
+            )
         return found
 
     def _combined(self, old: Finding | None, new: Finding) -> Finding:
         """What two excerpts say of one field."""
         if old is None:
             return new
-        least = (
-            None
-            if None in (old.confidence, new.confidence)
-            else min(old.confidence or 0, new.confidence or 0)
-        )
+        least = _least(old.confidence, new.confidence)
         if isinstance(old.value, list) and isinstance(new.value, list):
             return _joined(old, new, least)
         if new.is_absent or not new.voted:
@@ -212,7 +214,7 @@ class Extraction:
             return old if is_unaffected or not old.voted else replace(old, confidence=least)
         if new.unsupported and old.evidence and not isinstance(new.value, list):
             return old
-        if old.unsupported or old.is_absent or self._is_disputed(old):
+        if old.unsupported or old.is_absent or old.is_disputed:
             return new
         if whole_key(old.value) == whole_key(new.value):
             return old
@@ -235,22 +237,17 @@ class Extraction:
         places = [
             own.evidence[0][0]
             for path, own in self.findings.items()
-            if own.evidence and self._is_disputed(own) and not isinstance(own.value, list)
+            if own.evidence and own.is_disputed and not isinstance(own.value, list)
             if any(_is_in(path, name) for name in names)
         ]
         return [p for p in self.document.passages if any(p[0] <= at < p[1] for at in places)]
 
     def _is_open(self, name: str) -> bool:
         return any(
-            own.needs_whole_text or own.unsupported or self._is_disputed(own)
+            own.needs_whole_text or own.unsupported or own.is_disputed
             for path, own in self._final().items()
             if _is_in(path, name) and self._matters(_dotted(path))
         )
-
-    def _is_disputed(self, own: Finding | FieldVote) -> bool:
-        """One sample is never sure, and has nothing to dispute."""
-        is_in_doubt = own.confidence is not None and own.confidence < self.least_confidence
-        return is_in_doubt and own.runner_up is not None
 
     def _is_unread(self, path: Path, own: Finding) -> bool:
         return own.needs_whole_text and any(_is_in(path, name) for name in self.partly_read)
@@ -263,48 +260,6 @@ class Extraction:
         """Without an object that one excerpt lacked and another had."""
         parents = {path[:length] for path in self.findings for length in range(len(path))}
         return {path: own for path, own in self.findings.items() if path not in parents}
-
-
-@dataclass(frozen=True)
-class _Support:
-    source: SourceText
-    topic: set[str]
-    quotes: Sequence[str]
-
-    def of(self, value: Any, shape: Shape, near: int | None = None) -> tuple[list[Span], list[Any]]:
-        """The evidence for a value, and those of its parts that have none."""
-        if value in (None, "") or value in shape.defaults:
-            return [], []
-        if isinstance(value, list):
-            parts = [self.of(item, shape.inner) for item in value]
-            missing = [item for item, (_, own) in zip(value, parts, strict=True) if own]
-            return [span for own, lacks in parts if not lacks for span in own], missing
-        if isinstance(value, dict):
-            return self._of_item(value, shape)
-        places = self.source.places(value)
-        if _is_choice(value, shape):
-            places = next(filter(None, map(self.source.words, self.quotes)), places)
-        if not places:
-            return [], [value]
-        if near is not None:
-            return [min(places, key=lambda span: abs(span[0] - near))], []
-        return [max(places[:MOST_PLACES], key=self._relevance)], []
-
-    def _of_item(self, item: Mapping[str, Any], shape: Shape) -> tuple[list[Span], list[Any]]:
-        """Its values are looked for near its first. A choice rests on the item's own words."""
-        spans, missing = list[Span](), list[Any]()
-        shapes = {name: shape.fields.get(name, shape.inner) for name in item}
-        for name in sorted(
-            item, key=lambda n: (_is_choice(item[n], shapes[n]), not isinstance(item[n], str))
-        ):
-            if not (is_reasoning(name, item) or (spans and _is_choice(item[name], shapes[name]))):
-                own, lacks = self.of(item[name], shapes[name], spans[0][0] if spans else None)
-                spans, missing = spans + own, missing + lacks
-        return spans, missing
-
-    def _relevance(self, place: Span) -> int:
-        around = self.source.text[max(place[0] - PASSAGE // 3, 0) : place[1] + PASSAGE // 8]
-        return len(self.topic.intersection(terms(around)))
 
 
 def _fields(path: Path, value: Any, shape: Shape) -> Iterator[tuple[Path, Any, Shape, bool]]:
@@ -342,6 +297,10 @@ def _joined(old: Finding, new: Finding, confidence: float | None) -> Finding:
     return Finding([*old.value, *fresh], confidence, None, evidence, unsupported)
 
 
+def _least(first: float | None, second: float | None) -> float | None:
+    return None if first is None or second is None else min(first, second)
+
+
 def _mends(new: Finding, old: Finding) -> bool:
     """Giving a value up is no repair: it may have been right, in words that were not found."""
     is_shorter = isinstance(old.value, list) and len(new.value or ()) < len(old.value)
@@ -352,10 +311,6 @@ def _supported(own: Finding) -> Any:
     if isinstance(own.value, list):
         return [item for item in own.value if item not in own.unsupported]
     return None if own.unsupported else own.value
-
-
-def _is_choice(value: Any, shape: Shape) -> bool:
-    return isinstance(value, bool) or value in shape.choices
 
 
 def _is_in(path: Path, name: str) -> bool:

@@ -120,7 +120,7 @@ class TextExtraction:
                 _with_votes(trace, ()),
                 answer=None,
                 value=None,
-                fields=tuple(own for own in extraction.fields() if own.path),
+                fields=tuple(extraction.fields()),
                 confidence=None,
                 unsettled=True,
                 notes=(*trace.notes, note.strip()),
@@ -134,7 +134,7 @@ class TextExtraction:
             _with_votes(trace, (replace(best, answer=answer.text, key=answer.key), *others)),
             answer=answer.text,
             value=self.schema.value(answer.text),
-            fields=tuple(own for own in extraction.fields(with_unsupported) if own.path),
+            fields=tuple(extraction.fields(with_unsupported)),
             confidence=confidence,
             unsettled=(confidence or 0) < self.settings.method.settled_confidence,
         )

@@ -78,7 +78,8 @@ def part_of(schema: Schema, names: Sequence[str] | None) -> QuotingSchema:
             fields[name] = {"anyOf": [own, {"type": "null"}]}
     shared = {name: own for name, own in schema.schema.items() if name in ("$defs", "definitions")}
     shared = shared if '"$ref"' in json.dumps(fields) else {}
-    return QuotingSchema({"type": "object", "properties": fields, "required": [*names], **shared})
+    required = [name for name in names if name in schema.schema.get("required", ())]
+    return QuotingSchema({"type": "object", "properties": fields, "required": required, **shared})
 
 
 def _choices(path: str, shape: Shape, depth: int = 0) -> Iterator[str]:
