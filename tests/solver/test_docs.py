@@ -151,7 +151,8 @@ def test_the_guide_to_extraction_runs(clone, monkeypatch, printed, capsys):
         )
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         printed(*commands("guides/extract.md")[0])
-    assert column(clone / "bookings.csv", "coficot_answer.people") == ["4"] * 3
+    assert column(clone / "bookings.csv", "coficot_answer.people") == ["4", "", ""]
+    assert column(clone / "bookings.csv", "coficot_evidence.people") == ["four", "", ""]
 
 
 def test_the_guide_to_judging_runs(clone, monkeypatch, printed, capsys):

@@ -47,9 +47,12 @@ _DATES = (
     r"(?<![\d/.-])(?P<month>\d\d?)[-/.](?P<day>\d\d?)[-/.](?P<year>\d{4}|\d\d)",
     r"(?<![\d/.-])(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.](?P<year>\d{4}|\d\d)",
 )
+_HOUR = r"\d\d?(?!\d)|(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve)\b"
+_OFFSETS = {"half past": 30, "quarter past": 15, "quarter to": -15}
 _TIME = re.compile(
-    r"(?<![\d:.])(?P<hour>\d\d?)(?=[:.h]\d\d|\s?[ap]\.?m\b|\s?o'?clock|(?<=at \d)|(?<=at \d\d))"
-    r"(?:[:.h](?P<minute>\d\d))?(?!\d)(?:\s?(?P<half>[ap])\.?m\b)?|\b(?P<word>noon|midnight)\b",
+    rf"(?<![\w:.])(?:(?P<offset>{'|'.join(_OFFSETS)}) |(?P<at>(?<=\bat )))?(?P<hour>{_HOUR})"
+    r"(?:[:.h](?P<minute>\d\d)(?!\d))?(?:\s?(?P<half>[ap])\.?m\b|(?P<clock>\s?o'?clock))?"
+    r"|\b(?P<word>noon|midnight)\b",
     re.IGNORECASE,
 )
 _ISO_TIME = re.compile(r"(\d\d?):(\d\d)(?::00)?")
@@ -170,13 +173,16 @@ class SourceText:
         """One with no "am" or "pm" has both of its readings."""
         found = defaultdict(list)
         for match in self._matches(_TIME):
-            hour = int(match["hour"] or 12 * (match["word"].lower() == "noon"))
+            if match.lastgroup == "hour" and match["offset"] is None and match["at"] is None:
+                continue  # A mere number.
+            hour = int(number.key(match["hour"] or "") or 12 * (match[0].lower() == "noon"))
             if half := match["half"]:
                 hours = {hour % 12 + 12 * (half in "pP")}
             else:
                 hours = {hour, hour + 12} if 0 < hour < 12 and match[0][0] != "0" else {hour}
+            minutes = int(match["minute"] or _OFFSETS.get((match["offset"] or "").lower(), 0))
             for own in hours:
-                found[own, int(match["minute"] or 0)].append(match.span())
+                found[divmod(60 * own + minutes, 60)].append(match.span())
         return found
 
     def _matches(self, pattern: str | re.Pattern[str]) -> Iterator[re.Match[str]]:
