@@ -1,5 +1,6 @@
 """The check. Two queries agree when their results do, unless they found nothing."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ MOST_KEPT_ROWS = 1000
 MOST_KEPT_CHARACTERS = 1 << 18
 LONGEST_FEEDBACK = 2000
 
+_AGGREGATE = re.compile(r"\b(count|sum|total|avg|min|max|group_concat|exists)\s*\(", re.IGNORECASE)
 _NOT_THE_QUERYS_FAULT = (
     *("BUSY", "LOCKED", "IOERR", "CANTOPEN", "CORRUPT", "NOTADB", "TOOBIG", "NOMEM"),
     "READONLY_",
@@ -64,8 +66,9 @@ class DatabaseCheck:
             return CheckResult("unchecked", f"The query returns over {MOST_ROWS:,} rows or 64 MiB.")
 
         # A count of 0, or a sum of NULL, is also what most wrong queries return.
-        is_empty = len(result.rows) <= 1 and not any(any(row) for row in result.rows)
-        findings = diagnosis.of_conditions(is_empty)
+        total = result.rows[0] if len(result.rows) == 1 and _AGGREGATE.search(query) else (1,)
+        is_empty = not (result.rows and any(total))
+        findings = diagnosis.of_conditions(is_empty or not all(total))
         said = " ".join(own.text for own in findings)[:LONGEST_FEEDBACK]
         if findings and all(own.is_certain for own in findings):
             return CheckResult("rejected", said)

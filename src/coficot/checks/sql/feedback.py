@@ -14,7 +14,7 @@ from functools import cached_property
 
 import sqlglot
 from sqlglot import exp
-from sqlglot.optimizer.scope import traverse_scope
+from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from coficot.checks.sql.database import Database, QueryFailed, literal, name
 
@@ -24,9 +24,12 @@ MOST_SEARCHED_COLUMNS = 100
 MOST_SEARCHED_VALUES = 200_000
 LONGEST_PARSED_QUERY = 20_000
 
-_MATCHING = (exp.EQ, exp.NEQ, exp.In, exp.Like, exp.Glob, exp.Is, exp.Match, exp.Case)
+_EQUAL = (exp.EQ, exp.NEQ, exp.In, exp.Is, exp.Case)
+_MATCHING = (*_EQUAL, exp.Like, exp.Glob, exp.Match)
 _COMPARING = (*_MATCHING, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _QUOTED = re.compile(r"""'[^']*'|`[^`]*`|\[[^]]*]|--.*|/\*(?s:.*?)\*/|"((?:[^"]|"")*)\"""")
+_UNLIKE_A_NAME = re.compile(r"([\W\d_]|%\w)+|\$[.\[].*|[+-]\d.*|now")
+"""A separator, a date, a format, a JSON path or a date's modifier."""
 _UNKNOWN = re.compile(r"no such (column|table): (?:(.+)\.)?(.+)")
 
 # It warns of each statement that it does not know, and SQLite has the last word on those.
@@ -51,6 +54,7 @@ class Condition:
     text: str | None
     """The text that the column is to match, if that is the test."""
     is_pattern: bool = False
+    """The test is not plain equality, so `text` has no other spelling to look for."""
 
     @property
     def place(self) -> str:
@@ -73,16 +77,22 @@ class Diagnosis:
             for side in _right_sides(node)
             if _is_quoted(side)
         }
+        texts |= {
+            node.this.meta.get("start")
+            for node in self._tree.find_all(exp.Column)
+            if _is_quoted(node) and _UNLIKE_A_NAME.fullmatch(node.name)
+            if not isinstance(node.parent, exp.Select | exp.Alias | exp.Ordered | exp.Sum | exp.Avg)
+        }
 
         def strict(token: re.Match[str]) -> str:
-            is_name = token[1] and re.match(r"[^\W\d]", token[1]) and token.start() not in texts
+            is_name = token[1] and token.start() not in texts
             return name(token[1].replace('""', '"')) if is_name else token[0]
 
         return _QUOTED.sub(strict, self.query)
 
     def of_error(self, message: str) -> str:
         """What there is in place of an unknown name, and any misspelt value, to save a repair."""
-        said = [f"SQLite says: {message}."]
+        said = [f"SQLite says: {message.rstrip('.')}."]
         with suppress(QueryFailed):
             if unknown := _UNKNOWN.fullmatch(message):
                 said += self._in_place_of(*unknown.groups())
@@ -160,14 +170,16 @@ class Diagnosis:
             left, sides = node.this, _right_sides(node)
             if isinstance(node, exp.EQ | exp.NEQ) and self._text(left) is not None:
                 left, sides = node.expression, [left]
-            if not (sides and (place := self._places.get(id(left)))):
+            inner = left.this if isinstance(left, exp.Lower | exp.Upper | exp.Paren) else left
+            if not (sides and (place := self._places.get(id(inner)))):
                 continue
             table, column = place
-            texts = [self._text(side) for side in sides]
-            if (
-                isinstance(node, exp.EQ | exp.NEQ | exp.In | exp.Is | exp.Case)
-                and None not in texts
-            ):
+            texts = [self._text(side.unnest()) for side in sides]
+            if isinstance(left, exp.Lower | exp.Upper):
+                for text in filter(None, texts if isinstance(node, _EQUAL) else ()):
+                    test = f"{left.key}({name(column)}) = {literal(text)}"
+                    yield Condition(table, column, test, text, is_pattern=True)
+            elif isinstance(node, _EQUAL) and None not in texts:
                 for text in filter(None, texts):
                     yield Condition(table, column, f"{name(column)} = {literal(text)}", text)
             elif isinstance(node, exp.Like | exp.Glob) and texts[0]:
@@ -196,20 +208,38 @@ class Diagnosis:
     @cached_property
     def _places(self) -> dict[int, tuple[str, str]]:
         """The table and column that each name stands for, by its node's id, where that is sure."""
-        places: dict[int, tuple[str, str]] = {}
-        with suppress(sqlglot.errors.SqlglotError):
+        places = {}
+        with suppress(sqlglot.errors.SqlglotError, RecursionError):
             for scope in traverse_scope(self._tree):
                 for node in scope.find_all(exp.Column):
-                    found = [
-                        (table, column)
-                        for alias, (_, source) in scope.selected_sources.items()
-                        if node.table.lower() in ("", alias.lower())
-                        and (table := self._table(source))
-                        and (column := _among(node.name, self.database.columns[table]))
-                    ]
-                    if len(found) == 1:
-                        places[id(node)] = found[0]
+                    if place := self._place(scope, node.table, node.name):
+                        places[id(node)] = place
         return places
+
+    def _place(self, scope: Scope, alias: str, column: str) -> tuple[str, str] | None:
+        found: list[tuple[str, str] | None] = []
+        for own, (_, source) in scope.selected_sources.items():
+            if alias.lower() not in ("", own.lower()):
+                continue
+            if isinstance(source, Scope):
+                found += self._selected(source, column)
+            elif table := self._table(source):
+                spelt = _among(column, self.database.columns[table])
+                found += [(table, spelt)] if spelt else []
+        if not found and alias and scope.is_subquery and scope.parent:
+            return self._place(scope.parent, alias, column)
+        return found[0] if len(found) == 1 else None
+
+    def _selected(self, scope: Scope, column: str) -> list[tuple[str, str] | None]:
+        """Where a subquery has this column from, if it has one. `None` is for a computed one."""
+        if not isinstance(scope.expression, exp.Select) or scope.outer_columns:
+            return [None]
+        for own in scope.expression.selects:
+            if own.alias_or_name.lower() == column.lower():
+                plain = own.unalias()
+                is_plain = isinstance(plain, exp.Column)
+                return [self._place(scope, plain.text("table"), plain.name) if is_plain else None]
+        return [own for own in [self._place(scope, "", column)] if own and scope.expression.is_star]
 
     @cached_property
     def _tree(self) -> exp.Expr:
