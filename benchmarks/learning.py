@@ -74,7 +74,7 @@ class Recorded:
 
 def read(folder: Path, table: str) -> list[dict[str, str]]:
     with gzip.open(folder / f"{table}.csv.gz", "rt", encoding="utf-8", newline="") as file:
-        return [{**row, "text": row["text"].strip()} for row in csv.DictReader(file)]
+        return [{**row, "text": " ".join(row["text"].split())} for row in csv.DictReader(file)]
 
 
 def random_rows(count: int, seed: int) -> list[int]:

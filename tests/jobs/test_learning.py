@@ -95,6 +95,18 @@ def test_labels_teach_the_rest_and_neither_a_rerun_nor_more_labels_pay_again(sta
     assert len(server.calls) - paid < 130
 
 
+@pytest.mark.parametrize("gold", [0, 90])
+def test_a_row_whose_one_call_cannot_be_read_is_answered_and_not_paid_for_again(start, gold):
+    def mumbling(body, seed):
+        is_direct = "nothing else" in body["messages"][-1]["content"]
+        return "Hmm." if is_direct and number(body) % 9 == 0 else TOPICS[number(body) % 3]
+
+    job, server = start(mumbling)
+    assert right(job.run(rows(gold=gold))) == 1
+    paid = len(server.calls)
+    assert right(job.run(rows(gold=gold))) == 1 and len(server.calls) == paid
+
+
 def test_a_run_that_a_cap_stopped_ends_as_if_it_had_not(start):
     (job, server), (other, plain) = start(), start()
     stopped = job.run(rows(gold=90), cap_tokens=3000)

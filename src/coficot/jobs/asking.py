@@ -38,6 +38,8 @@ class Asking:
     """In place of the row's own task. A row that is finished stays so whatever this now gives."""
     name: str = ""
     """Tells two ways apart that differ only in `task_of`."""
+    insists: bool = True
+    """A row that got no answer gets new samples in the next run."""
 
     def key(self, row: JobRow) -> str:
         changes = f":{digest(self.changes)}" if self.changes else ""
@@ -105,7 +107,7 @@ class Asker:
         assert row.task
         key, earlier = how.key(row), self.prediction(row, how)
         # After a failed call, it is the same samples that are still wanted.
-        if again := earlier.status == "unanswered" and earlier.complete:
+        if again := how.insists and earlier.status == "unanswered" and earlier.complete:
             self.store.reopen(self.variant_key, key)
         task = how.task_of(row) if how.task_of else row.task
         return _RowInput(key, task, how.changes, how.escalates, earlier.attempt + again)

@@ -103,6 +103,10 @@ class LearningStage:
         weighed = [at for at in self.weighed if at in self.model.first]
         trial = await self.model.trial(weighed if len(weighed) >= LEAST_KNOWN else ())
         said = {position: self.model.with_trial(position) for position in self.model.first}
+        if self.model.has_one_call and not self._is_calibrated:
+            unread = [at for at, own in said.items() if own.status == "unanswered"]
+            for position, own in (await self.model.by_strategy("again", unread, True)).items():
+                said[position] = after(self.model.first[position], own)
         predictions = await self._predictions(said, trial)
         if doubtful := self._worth_more_samples(predictions, trial):
             for position, own in (await self.model.by_strategy("more samples", doubtful)).items():
@@ -205,11 +209,14 @@ class LearningStage:
 
     def _combined(self, position: int, own: Prediction) -> Prediction:
         """The stronger model's answers were not weighed, so they stand."""
-        if own.answer is None or own.status == "escalated":
+        if own.status == "unanswered" and own.stage == "one_call":
+            note = "The model gave no valid answer, so this is the learner's."
+            own = replace(own, status="answered", notes=(note,))
+        elif own.answer is None or own.status == "escalated":
             return own
         answer, runner_up, confidence = self._estimate(position)
         if answer != own.answer and self.fitted and self.fitted.evidence.form.kind != "rating":
-            own, runner_up = replace(own, fields=(), vote_key=None), own.answer
+            own, runner_up = replace(own, fields=(), vote_key=None), own.answer or runner_up
         return self._sure(replace(own, answer=answer, runner_up=runner_up), confidence)
 
     def _learned(self, position: int) -> Prediction:

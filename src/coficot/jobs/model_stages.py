@@ -65,7 +65,7 @@ class ModelStages:
                 earlier.append(position)
             elif asker.prediction(row, self.run.first_asking).trace_key:
                 asked_whole.append(position)  # While the table was small.
-        self.first |= await self.by_strategy("resuming", asked_whole)
+        self.first |= await self.by_strategy("resuming", asked_whole, insists=True)
         await self.ask("resuming", earlier)
 
     async def ask(self, name: str, positions: Iterable[int]) -> None:
@@ -74,19 +74,20 @@ class ModelStages:
             rows = ((self.run.asker.variant_key, self.teaching.row(at).key) for at in wanted)
             connection.executemany("INSERT OR IGNORE INTO planned VALUES (?, ?)", rows)
         if self.has_one_call:
-            how = Asking(ONE_CALL, escalates=False)
+            how = Asking(ONE_CALL, escalates=False, insists=False)
             said = await self._asked(name, wanted, how, shortlist=True)
             if NONE_OF_THESE not in (self.run.settings.answer.labels or ()):
                 unlisted = [at for at, own in said.items() if own.answer == NONE_OF_THESE]
                 again = await self._asked("all labels", unlisted, replace(how, name="all labels"))
                 said |= {at: after(said[at], own) for at, own in again.items()}
             self.first |= {at: replace(own, stage="one_call") for at, own in said.items()}
-            name, wanted = "asking again", [at for at in said if said[at].status == "unanswered"]
-        for position, own in (await self.by_strategy(name, wanted)).items():
-            self.first[position] = after(self.first.get(position), own)
+        else:
+            self.first |= await self.by_strategy(name, wanted, insists=True)
 
-    async def by_strategy(self, name: str, positions: Sequence[int]) -> dict[int, Prediction]:
-        return await self._asked(name, positions, self.run.first_asking)
+    async def by_strategy(
+        self, name: str, positions: Sequence[int], insists: bool = False
+    ) -> dict[int, Prediction]:
+        return await self._asked(name, positions, replace(self.run.first_asking, insists=insists))
 
     async def trial(self, known: Sequence[int]) -> Trial:
         """On `known` rows, which can be graded, or else on random ones."""

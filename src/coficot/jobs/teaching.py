@@ -154,7 +154,7 @@ class Teaching:
             known[position] = form.vector({text: 1})
         for position, own in said.items():
             if own.answer is not None:
-                theirs[position] = form.vector(_votes(form, own))
+                theirs[position] = _vector(form, own)
         presumed = self.presumed(said)
         known[presumed] = theirs[presumed]
         return Evidence(form, self.points, self.names, known, theirs)
@@ -175,9 +175,12 @@ class Teaching:
         return []
 
 
-def _votes(form: Form, own: Prediction) -> dict[str, float]:
+def _vector(form: Form, own: Prediction) -> Floats:
+    """A label's doubt goes to the runner-up, or with none to all the labels."""
     assert own.answer is not None
-    if form.kind != "label" or own.confidence is None or own.runner_up not in form.options:
-        return {own.answer: 1}
+    vector = form.vector({own.answer: 1})
+    if form.kind != "label" or own.confidence is None:
+        return vector
+    rest = form.vector({own.runner_up: 1}) if own.runner_up in form.options else 1 / form.width
     sure = max(own.confidence, 0.51)
-    return {own.answer: sure, str(own.runner_up): 1 - sure}
+    return sure * vector + (1 - sure) * rest
