@@ -1,6 +1,7 @@
 """Running a user's function so that it cannot hold up the rest."""
 
 import asyncio
+import atexit
 import dis
 import gc
 import os
@@ -23,6 +24,7 @@ T = TypeVar("T")
 MOST_SEARCHED_OBJECTS = 2000
 
 _forking = threading.Lock()
+_children: set[int] = set()
 
 
 async def in_thread(work: Callable[[], T]) -> T:
@@ -65,18 +67,27 @@ async def in_child(work: Callable[[], T], seconds: float) -> T:
             with os.fdopen(reading, "rb") as pipe:
                 return pipe.read()
         finally:
-            ended.set()
+            _children.discard(child)  # Its id is free for others from here on.
             os.waitpid(child, 0)
 
-    (child, reading), ended = fork(), threading.Event()
+    child, reading = fork()
+    _children.add(child)
     try:
         if not (reply := await in_thread(receive)):
             raise ChildProcessError
         return cast(T, pickle.loads(reply))
     finally:
-        if not ended.is_set():
-            with suppress(ProcessLookupError):
-                os.kill(child, signal.SIGKILL)
+        _kill({child})
+
+
+def _kill(children: set[int]) -> None:
+    for child in children & _children:
+        with suppress(ProcessLookupError):
+            os.kill(child, signal.SIGKILL)
+
+
+# After Ctrl-C, the interpreter may exit before the loop has cancelled anything.
+atexit.register(_kill, _children)
 
 
 def needs_a_child(function: object) -> bool:
