@@ -12,11 +12,11 @@ import math
 from pathlib import Path
 
 import numpy as np
+from coficot.method.error_promise import cuts_of, widest
 from coficot.solver.table_promise import DIGITS
 
 from coficot.evaluation.data import read_pool
 from coficot.evaluation.replay import ReplaySettings, read_question, replay
-from coficot.method.error_promise import cuts_of, widest
 from coficot.solver import Settings
 
 HEADER = (

@@ -27,6 +27,10 @@ def strong():
         yield running
 
 
+def with_gold(rows):
+    return [row for row in rows if row["truth"]]
+
+
 def error_rate(rows):
     return sum(map(is_wrong, rows)) / len(rows)
 
@@ -35,8 +39,8 @@ def test_gold_rows_set_a_threshold_that_the_table_obeys(run):
     ran = run(tickets(300, gold=100), *GOLD)
     promise, rows = ran.summary["promise"], ran.rows
     assert error_rate(accepted(rows)) <= 0.1 < error_rate(rows)
-    above = [row for row in rows if float(row["coficot_confidence"]) >= promise["threshold"]]
-    assert above == accepted(rows) and len(above) == promise["accepted"] == 240
+    above = [r for r in rows if float(r["coficot_confidence"] or 1) >= promise["threshold"]]
+    assert above == accepted(rows) and promise["accepted"] == 240
     assert "at most 10% of the 240 rows" in promise["statement"]
     assert (promise["graded"], ran.summary["notes"]) == (100, [])
 
@@ -45,14 +49,14 @@ def test_a_model_that_is_sure_and_wrong_gets_no_promise(run, server):
     server.reply = lambda body, seed: "Answer: billing"
     assert len(accepted(run(tickets(150, gold=70)).rows)) == 150
     ran = run(tickets(150, gold=70), *GOLD)
-    assert not accepted(ran.rows)
+    assert accepted(ran.rows) == with_gold(ran.rows)
     assert "more labels are unlikely" in ran.summary["promise"]["statement"]
 
 
 def test_too_few_labels_promise_nothing_and_say_how_many_would_do(run, strong):
     ran = run(tickets(300, gold=12), *GOLD, *strong.flags)
     more = ran.summary["promise"]["more_labels"]
-    assert not accepted(ran.rows) and not strong.calls
+    assert accepted(ran.rows) == with_gold(ran.rows) and not strong.calls
     assert f"About {more} more" in ran.summary["promise"]["statement"]
     assert run(tickets(300, gold=12 + 2 * more), *GOLD).summary["promise"]["made"]
 
@@ -63,15 +67,15 @@ def test_labels_that_were_copied_to_equal_rows_are_no_evidence(run):
     assert not promise["made"] and "copies of one label" in promise["statement"]
 
 
-def test_gold_at_the_top_of_the_table_is_pointed_out(run):
+def test_gold_at_the_top_of_the_table_earns_no_promise(run):
     given = tickets(40, gold=40) + tickets(100)[40:]
-    assert "stand together" in run(given, *GOLD).summary["notes"][0]
+    assert "stand together" in run(given, *GOLD).summary["promise"]["statement"]
 
 
 def test_an_unfinished_run_promises_nothing(run, strong):
     ran = run(tickets(300, gold=200), *GOLD, *strong.flags, "--cap-tokens", 20_000, status=1)
     assert "not finished" in ran.summary["promise"]["statement"]
-    assert not accepted(ran.rows) and not strong.calls
+    assert accepted(ran.rows) == with_gold(ran.rows) and not strong.calls
 
 
 def test_what_the_threshold_rejects_is_escalated_and_stays_outside_the_promise(run, server, strong):
@@ -80,7 +84,9 @@ def test_what_the_threshold_rejects_is_escalated_and_stays_outside_the_promise(r
     ran = run(given, *GOLD, *strong.flags)
     assert ran.summary["promise"] == alone.summary["promise"]
     assert accepted(ran.rows) == accepted(alone.rows)
-    assert sorted(map(number_of, strong.bodies)) == [n for n in range(300) if is_hard(n)]
+    assert sorted(map(number_of, strong.bodies)) == [
+        n for n in range(300) if is_hard(n) and not given[n]["truth"]
+    ]
     assert (error_rate(ran.rows), len(server.calls)) == (0, calls)
 
 
@@ -116,7 +122,7 @@ def test_corrections_replace_answers_and_never_move_the_threshold(run, tmp_path)
 
     reworded = run(given[:5][::-1], "--prompt", "Sort this: {text}", "--keep-corrections")
     assert reworded.rows[0]["coficot_status"] == "reviewed"
-    assert "match no row of this table: 59" in reworded.summary["notes"][0]
+    assert "match no row of this table" in reworded.summary["notes"][0]
 
 
 def test_a_correction_must_be_a_valid_answer(run, tmp_path):
@@ -142,7 +148,6 @@ def test_a_draw_marks_random_rows_and_only_those_count(run, server, tmp_path):
         row["truth"] = truth(n) if row["coficot_draw"] or is_hard(n) else ""
     summary = run(write_csv(tmp_path / "labelled.csv", rows), *GOLD).summary
     assert (summary["promise"]["made"], summary["promise"]["graded"]) == (True, 100)
-    assert "outside the draw" in summary["notes"][0]
 
 
 def test_with_no_declared_type_gold_is_compared_as_samples_are(run, server):

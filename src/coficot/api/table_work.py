@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -16,13 +16,15 @@ from coficot.batch.store import Store, open_store, temporary_store
 from coficot.batch.worker_pool import WorkerPool
 from coficot.errors import InputError
 from coficot.jobs.asking import start_asker
-from coficot.jobs.audit import Audit, check_audit
+from coficot.jobs.audit import Audit, check_audit, check_recall
+from coficot.jobs.chances import chances_before_asking
 from coficot.jobs.columns import OutputColumns
+from coficot.jobs.comparison import Earlier, read_earlier
 from coficot.jobs.corrections import Corrections, read_corrections
-from coficot.jobs.draw import draw_rows
+from coficot.jobs.draw import TableDraw, before_labelling
 from coficot.jobs.estimate import estimate_cost
-from coficot.jobs.prompt import find_column
-from coficot.jobs.rows import DRAW, SUGGEST, JobTable, read_examples, read_rows
+from coficot.jobs.prompt import RowPrompt, find_column
+from coficot.jobs.rows import DRAW, DRAWN_FROM, SUGGEST, JobTable, read_examples, read_rows
 from coficot.jobs.run import JobRun
 from coficot.jobs.settings import JobSettings
 from coficot.jobs.stages import answer_table
@@ -76,10 +78,11 @@ class TableWork:
             return await self._draw(self.job.draw)
         if self.job.suggest:
             return await self._suggest(self.job.suggest)
+        baseline = self._baseline()
         async with self.start() as run:
             if self.job.estimate:
                 return JobResult(None, await estimate_cost(run))
-            return self.finish(run, await answer_table(run))
+            return self.finish(run, await answer_table(run, baseline))
 
     @asynccontextmanager
     async def start(self) -> AsyncIterator[JobRun]:
@@ -127,36 +130,54 @@ class TableWork:
     async def _draw(self, size: int) -> JobResult:
         """Rows that an earlier draw marked stay marked."""
         self._check_copy("--draw")
-        table = await read_rows(self.source, self.job, self.settings, with_gold=False)
-        numbers = draw_rows(table, size, self.settings.method.seed)
-        cells = ({DRAW: numbers[i]} if i in numbers else {} for i in range(len(table.rows)))
+        check_recall(self.job, self.settings)
+        table, chances = await self._read(gold_may_lack=True), []
+        if self.job.min_recall:
+            with self._store_of_copy() as store:
+                teaching = Teaching.of(table, {}, self.job, self.settings)
+                chances = await chances_before_asking(teaching, store, self.progress)
+        draw = TableDraw(table)
+        marks = draw.extend(size, self.settings.method.seed, chances)
+        needed, notes = before_labelling(self.job, draw, chances)
         out = str(self.files.out) if self.files else None
-        summary = DrawSummary(out=out, drawn=table.drawn + len(numbers))
-        return JobResult(self._copy_to_label({DRAW: None}, cells), summary)
+        drawn = int((draw.numbers > 0).sum())
+        summary = DrawSummary(out=out, drawn=drawn, needed=needed, notes=notes)
+        cells = (marks.get(index, {}) for index in range(len(table.rows)))
+        types = {DRAW: None} | ({DRAWN_FROM: None} if draw.is_recorded else {})
+        return JobResult(self._copy_to_label(types, cells), summary)
 
     async def _suggest(self, count: int) -> JobResult:
         self._check_copy("--suggest")
         table = await self._read(gold_may_lack=True)
         teaching, files = Teaching.of(table, {}, self.job, self.settings), self.files
-        with ExitStack() as stack:
-            # The copy is not run under its own name, so a store beside it would never be read.
-            store = temporary_store() if files and not files.own_store else self.store
-            if isinstance(store, Path):
-                store = stack.enter_context(open_store(store, private=True))
+        with self._store_of_copy() as store:
             numbers, notes = await suggest_rows(teaching, count, store, self.progress)
         cells = ({SUGGEST: numbers[i]} if i in numbers else {} for i in range(len(table.rows)))
         out = str(files.out) if files else None
         summary = SuggestSummary(out=out, suggested=len(numbers), notes=notes)
         return JobResult(self._copy_to_label({SUGGEST: None}, cells), summary)
 
+    def _store_of_copy(self) -> AbstractContextManager[Store]:
+        """A copy is not run under its own name, so a store beside it would never be read."""
+        store = temporary_store() if self.files and not self.files.own_store else self.store
+        return open_store(store, private=True) if isinstance(store, Path) else nullcontext(store)
+
+    def _other_table(self, given: Any) -> FileSource | DictsSource | FrameSource:
+        if not isinstance(given, str | os.PathLike):
+            return in_memory(given)
+        return FileSource(Path(given), self.job.model_copy(update={"sheet": None}), Path(given))
+
+    def _baseline(self) -> dict[str, Earlier] | None:
+        if self.job.baseline is None:
+            return None
+        prompt = RowPrompt.of(self.job, self.settings)
+        return read_earlier(self._other_table(self.job.baseline), prompt, self.job.prefix)
+
     async def _read(self, gold_may_lack: bool) -> JobTable:
         job, given = self.job, self.job.examples
         table = await read_rows(self.source, job, self.settings, gold_may_lack=gold_may_lack)
-        if isinstance(given, str | os.PathLike):
-            path, plain = Path(given), job.model_copy(update={"sheet": None})
-            table.examples = await read_examples(FileSource(path, plain, path), job, self.settings)
-        elif given is not None:
-            table.examples = await read_examples(in_memory(given), job, self.settings)
+        if given is not None:
+            table.examples = await read_examples(self._other_table(given), job, self.settings)
         return table
 
     def _check_copy(self, flag: str) -> None:

@@ -21,6 +21,8 @@ _TABLE_FLAGS: dict[str, tuple[type, str, str]] = {
     "swap": (str, "A,B", "Two columns of replies to judge, in both orders."),
     "gold": (str, "COLUMN", "Holds the right answer, on some of the rows."),
     "max_error": (float, "SHARE", "Accept only rows of which at most this share is wrong."),
+    "min_recall": (list[str], "LABEL=SHARE", "Give it to, or mark, this share of its rows."),
+    "baseline": (Path, "FILE", "Another version's output, to compare this run with."),
     "draw": (int, "N", "Only copy the table with N random rows marked, to label."),
     "suggest": (int, "N", "Only copy the table with the N most useful rows marked, to label."),
     "examples": (Path, "FILE", "Another table, whose --gold answers only teach."),

@@ -158,12 +158,14 @@ class LearningStage:
     def _worth_more_samples(self, predictions: Mapping[int, Prediction], trial: Trial) -> list[int]:
         job, settings = self.run.job, self.run.settings
         # The stronger model comes after the strategy, and a promise needs some confidence.
-        wanted = trial.helps or (settings.models.escalate and not job.max_error)
+        wanted = trial.helps or (settings.models.escalate and not job.wants_promise)
         return [
             position
             for position, own in predictions.items()
             if self.model.has_had_one_call(position)
-            and ((wanted and own.review) or (job.max_error and not self._ranks(position, trial)))
+            and (
+                (wanted and own.review) or (job.wants_promise and not self._ranks(position, trial))
+            )
         ]
 
     def _ranks(self, position: int, trial: Trial) -> bool:

@@ -120,7 +120,7 @@ class ModelStages:
             fixes = sum(gain) > TRIAL_Z * math.sqrt(sum(map(abs, gain)))
             return Trial(agreement, fixes or _go_together(split, wrong))
         # A promise lives on the ranking of errors, so it needs less to pay for one.
-        ranks = bool(self.run.job.max_error) and sum(split) > LEAST_SPLIT * len(split)
+        ranks = self.run.job.wants_promise and sum(split) > LEAST_SPLIT * len(split)
         return Trial(agreement, ranks or agreement < self._settled)
 
     def has_had_one_call(self, position: int) -> bool:

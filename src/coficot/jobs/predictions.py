@@ -1,7 +1,8 @@
 """What a job says of one row."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from coficot.records import FieldVote, QueryResult, Trace
@@ -41,6 +42,8 @@ class Prediction:
     """Where the store has its trace, if a model was asked."""
     vote_key: str | None = None
     """The winning vote's, by which an answer with no declared type is graded."""
+    chances: Mapping[str, float] = field(default_factory=dict)
+    """Of the labels whose recall is to be promised. Only their order among rows counts."""
     attempt: int = 0
     """How many earlier runs got no answer."""
     in_batch: bool = False

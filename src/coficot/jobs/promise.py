@@ -1,159 +1,134 @@
-"""A table's promised error rate: whether its graded rows can support one, and its wording."""
+"""What is promised of a table, in figures and in words, or else what would help."""
 
-import hashlib
 import math
-from array import array
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-import numpy as np
-
+from coficot.audit import recall
+from coficot.audit.acceptance import Acceptance
+from coficot.audit.error_rate import RISK
 from coficot.jobs.predictions import DIGITS
-from coficot.method import error_promise
-from coficot.method.error_promise import RISK, Cut
 from coficot.plurals import counted
+from coficot.tables import quote
 
 Reference = Literal["gold", "escalate"]
 
-IMPLAUSIBLE = 1e-4
-"""A pattern among the graded rows that a random draw gives less often than this."""
+LIMITS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
+"""That advice tries in place of one that cannot be promised."""
+
+_LABEL = {"gold": "gold label", "escalate": "reference answer"}
+_FAULT = {"gold": "wrong", "escalate": "answered otherwise by the `escalate` model"}
+_ASSUMES = {
+    "gold": "This assumes that the gold answers are right, and that nothing was fitted to them.",
+    "escalate": "This is a promise of agreeing with that model, and not of being right.",
+}
+_BETTER_ANSWERS = "more teaching (--suggest) or a stronger model"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Promise:
-    max_error: float
+    max_error: float | None
+    min_recall: Mapping[str, float] = field(default_factory=dict)
     probability: float = 1 - RISK
-    against: Reference
-    made: bool
+    against: Reference = "gold"
+    made: bool = False
     threshold: float | None = None
-    """Rows with at least this confidence are accepted."""
+    """The least confidence of a row that it accepts."""
     accepted: int = 0
-    graded: int
+    graded: int = 0
     graded_accepted: int = 0
     graded_errors: int = 0
     """Among `graded_accepted`."""
+    version: int = 1
+    """Of the job, among those that these labels have graded."""
     more_labels: int | None = None
-    statement: str
+    higher_limit: float | None = None
+    """A `max_error` that these labels would support."""
+    statement: str = ""
 
     def accepts(self, confidence: float | None) -> bool:
         if self.threshold is None or confidence is None:
             return False
         return round(confidence, DIGITS) >= self.threshold
 
-
-class RowGrades:
-    """A few bytes for each row, in the table's order."""
-
-    def __init__(self) -> None:
-        self._confidence, self._questions = array("d"), array("q")
-        self._graded, self._wrong = bytearray(), bytearray()
-
-    def add(self, question: str, confidence: float | None) -> int:
-        """Returns the row's index."""
-        digest = hashlib.blake2b(question.encode(), digest_size=8).digest()
-        self._questions.append(int.from_bytes(digest, signed=True))
-        self._confidence.append(math.nan if confidence is None else round(confidence, DIGITS))
-        self._graded.append(False)
-        self._wrong.append(False)
-        return len(self._graded) - 1
-
-    def grade(self, index: int, right: bool) -> None:
-        self._graded[index], self._wrong[index] = True, not right
+    def refused(self, reason: str) -> "Promise":
+        return replace(self, made=False, statement=f"Nothing is promised: {reason}.")
 
     @property
-    def cuts(self) -> tuple[Cut, ...]:
-        return error_promise.cuts_of(self._confidence, self._graded, self._wrong)
+    def limit(self) -> str:
+        return percent(self.max_error or 0)
 
-    @property
-    def look_consecutive(self) -> bool:
-        """As when someone labels the top of a file. That is random only if its order is."""
-        places, rows = np.flatnonzero(self._graded), len(self._graded)
-        if (count := len(places)) < 2:
-            return False
-        share = (places[-1] - places[0] + 1) / rows
-        return bool(count * share ** (count - 1) < IMPLAUSIBLE)
 
-    def promise(self, max_error: float, against: Reference, finished: bool = True) -> Promise:
-        graded = sum(self._graded)
-
-        def none(reason: str, more_labels: int | None = None) -> Promise:
-            return Promise(
-                max_error=max_error,
-                against=against,
-                made=False,
-                graded=graded,
-                more_labels=more_labels,
-                statement=f"Nothing is promised: {reason}.",
-            )
-
-        if not finished:
-            return none("the run is not finished")
-        if self._has_copied_labels():
-            return none(
-                "rows with equal questions were labelled together far more often than a random "
-                "draw would have it, and copies of one label are no new evidence; keep the gold "
-                "answers only on rows that were drawn at random"
-            )
-        found = error_promise.select(self._confidence, self._graded, self._wrong, max_error)
-        limit, labels = _percent(max_error), counted(graded, _LABEL[against])
-        if not found.cuts:
-            return none("no row has a confidence")
-        if found.more_labels and not graded:
-            return none(
-                f"no row has a gold answer yet. Fill in at least {found.more_labels:,} random "
-                "rows, and run the same command again",
-                found.more_labels,
-            )
-        if found.more_labels:
-            return none(
-                f"an error of at most {limit} cannot be shown with {labels}. About "
-                f"{found.more_labels:,} more would do, if they find errors as often as these "
-                f"({_MORE[against]} {graded + found.more_labels})",
-                found.more_labels,
-            )
-        if (cut := found.chosen) is None:
-            return none(
-                f"by {labels}, even the surest rows are {_FAULT[against]} too often to show an "
-                f"error of at most {limit}, and more labels are unlikely to change that"
-            )
-        return Promise(
-            max_error=max_error,
-            against=against,
-            made=True,
-            threshold=cut.threshold,
-            accepted=cut.rows,
-            graded=graded,
-            graded_accepted=cut.graded,
-            graded_errors=cut.errors,
-            statement=(
-                f"With {_percent(1 - RISK)} probability, at most {limit} of the "
-                f"{counted(cut.rows, 'row')} with a confidence of {cut.threshold:g} or more are "
-                f"{_FAULT[against]}. Checking {cut.graded:,} of them found {cut.errors:,}. "
-                f"{_ASSUMES[against]}"
-            ),
+def decided(wanted: Promise, test: Acceptance, how_to_add: str | None) -> Promise:
+    """`how_to_add` is the flag that draws more rows. Without one, the user picked them."""
+    wanted = replace(wanted, graded=len(test.sample.seen))
+    if test.step < 0:
+        return _advised(wanted, test, how_to_add)
+    cut, claims, checks = test.cut(test.step), [], []
+    if wanted.max_error:
+        rows = counted(cut.rows, "covered row" if _is_part(test) else "row")
+        which = f"with a confidence of {cut.threshold:g} or more"
+        which = "that it accepts" if test.goals else which
+        claims.append(f"at most {wanted.limit} of the {rows} {which} are {_FAULT[wanted.against]}")
+        checks.append(f"Checking {cut.graded:,} of them found {cut.errors:,}.")
+    for label, goal in zip(wanted.min_recall, test.goals, strict=True):
+        found = test.sample.seen[goal.has_label[test.sample.seen]]
+        missed = (test.is_accepted & ~goal.is_given)[found].sum()
+        claims.append(
+            f"at least {percent(goal.recall)} of the rows that are truly {quote(label)} are given "
+            "it or marked for review"
         )
-
-    def _has_copied_labels(self) -> bool:
-        """In a random draw, a row is no likelier to be graded because its first copy is."""
-        graded = np.asarray(self._graded, bool)
-        _, first, group = np.unique(self._questions, return_index=True, return_inverse=True)
-        copies = graded[first[group]] & (first[group] != np.arange(len(graded)))
-        if not (both := int(graded[copies].sum())):
-            return False
-        others, marked = len(graded) - 1, int(graded.sum()) - 1
-        fewer = error_promise.hypergeometric_cdf(both - 1, others, marked, int(copies.sum()))
-        return 1 - fewer < IMPLAUSIBLE
-
-
-_LABEL = {"gold": "gold label", "escalate": "reference answer"}
-_MORE = {"gold": "--draw", "escalate": "--reference-rows"}
-_FAULT = {"gold": "wrong", "escalate": "answered otherwise by the `escalate` model"}
-_ASSUMES = {
-    "gold": "This assumes that the gold rows were drawn at random from this table, that their "
-    "labels are right, and that they were not used to tune the prompt or the settings.",
-    "escalate": "This is a promise of agreeing with that model, and not of being right.",
-}
+        checks.append(f"The audit has {len(found):,} that are {quote(label)}, {missed:,} missed.")
+    chance = f"With {percent(wanted.probability)} probability{' each' * (len(claims) > 1)}"
+    random = [] if how_to_add else ["The gold rows must be a random sample of this table."]
+    sentences = [f"{chance}, {', and '.join(claims)}.", *checks, _ASSUMES[wanted.against], *random]
+    return replace(
+        wanted,
+        made=True,
+        threshold=cut.threshold,
+        accepted=cut.rows,
+        graded_accepted=cut.graded,
+        graded_errors=cut.errors,
+        statement=" ".join(sentences),
+    )
 
 
-def _percent(share: float) -> str:
+def _advised(wanted: Promise, test: Acceptance, how_to_add: str | None) -> Promise:
+    labels, have = counted(wanted.graded, _LABEL[wanted.against]), len(test.sample.rows)
+    if not test.cuts():
+        return wanted.refused("no row has a confidence")
+    if test.error_test and not test.error_steps:
+        claim, total = f"an error of at most {wanted.limit}", test.error_test.labels_needed()
+        total = total and math.ceil(total * max(have, 1) / max(len(test.sample.simple.rows), 1))
+        higher = (limit for limit in LIMITS if limit > test.error_test.limit)
+        limit = next((own for own in higher if replace(test, max_error=own).step >= 0), None)
+        fault = f"even the surest rows are {_FAULT[wanted.against]} too often"
+    else:
+        place = test.recall_steps.index(min(test.recall_steps))
+        label, goal, limit = [*wanted.min_recall][place], test.goals[place], None
+        claim = f"a recall of {percent(goal.recall)} for {quote(label)}"
+        total = recall.more_labels(goal, test.sample, test.steps, test.risk)
+        fault = "it is missed even among the rows that seem least likely to have it"
+    wanted = replace(wanted, higher_limit=limit)
+    instead = f" These labels would support --max-error {limit:g}." if limit else ""
+    if total is None or total <= have:
+        refused = wanted.refused(
+            f"by {labels}, {fault} to show {claim}, and more labels are unlikely to change that; "
+            f"it needs {_BETTER_ANSWERS}"
+        )
+    else:
+        refused = replace(wanted, more_labels=total - have).refused(
+            f"{claim} cannot be shown with {labels}. About {total - have:,} more would do, if they "
+            f"turn out as these did ({f'{how_to_add} {total}' if how_to_add else 'on random rows'})"
+        )
+    return replace(refused, statement=refused.statement + instead)
+
+
+def _is_part(test: Acceptance) -> bool:
+    """Whether some rows that reach the threshold are outside the draw."""
+    return bool((test.confidence[~test.sample.is_covered] >= test.cut(test.step).threshold).any())
+
+
+def percent(share: float) -> str:
     return f"{100 * share:.6g}%"

@@ -25,6 +25,8 @@ DRAW = "coficot_draw"
 DRAWN_FROM = "coficot_drawn_from"
 """The column in which a draw records every row that it could have picked."""
 SUGGEST = "coficot_suggest"
+CANNOT_TELL = "?"
+"""In place of a drawn row's gold answer. The row then counts against a promise."""
 MARKS = (DRAW, DRAWN_FROM, SUGGEST)
 """The columns that an earlier command may have added, to mark rows for labelling."""
 
@@ -44,6 +46,8 @@ class JobRow:
     """Its cells in `MARKS`, where they are not empty."""
     error: str | None = None
     """Why a cell cannot be read."""
+    is_skipped: bool = False
+    """It was drawn, and a person could not tell its answer."""
 
     @property
     def content_id(self) -> str:
@@ -129,13 +133,18 @@ class RowReader:
             return JobRow(index, error=str(error))
         written = cell_text(row, self.gold) if self.gold and self.with_gold else None
         swapped = text_of(task.swapped[0]) if task.swapped else None
+        marks = {n: text for n in MARKS if n in row.cells and (text := cell_text(row, n))}
+        labels = self.settings.answer.labels or ()
+        if is_skipped := DRAW in marks and written == CANNOT_TELL and written not in labels:
+            written = None
         return JobRow(
             index,
             task,
             digest(task.question, swapped, repr(task.row) if self.settings.reads_rows else None),
             texts,
             await Grader(task, self.settings).read(written, row.place) if written else None,
-            {n: text for n in MARKS if n in row.cells and (text := cell_text(row, n))},
+            marks,
+            is_skipped=is_skipped,
         )
 
     def _cells(self, row: Row) -> dict[str, Any]:
@@ -159,8 +168,8 @@ async def read_rows(
 ) -> JobTable:
     reader = RowReader(RowPrompt.of(job, settings), settings, job.gold, with_gold)
     needed = list(reader.prompt.columns) if gold_may_lack else reader.needed
-    table, unlabelled, outside, partly_empty = JobTable(), 0, 0, 0
-    table.takes_gold_as_random = job.max_error is not None
+    table, partly_empty = JobTable(), 0
+    table.takes_gold_as_random = job.wants_promise and not job.draw
     first_error = first_partly_empty = None
     for index, cells in enumerate(source.read(needed, settings.reads_rows or gold_may_lack)):
         if index % 1000 == 999:
@@ -171,8 +180,6 @@ async def read_rows(
             table.askable.append(index)
             table.gold += row.gold is not None
             table.drawn += DRAW in row.marks
-            unlabelled += DRAW in row.marks and row.gold is None
-            outside += DRAW not in row.marks and row.gold is not None
             if not all(row.texts.values()):
                 partly_empty += 1
                 first_partly_empty = first_partly_empty or cells.place
@@ -194,13 +201,6 @@ async def read_rows(
             f"Asked with an empty cell in the prompt: {counted(partly_empty, 'row')}, first "
             f"{first_partly_empty}. Remove any that hold totals or units."
         )
-    if job.gold and 0 < unlabelled < table.drawn:
-        table.notes.append(
-            f"{unlabelled:,} of the {table.drawn:,} drawn rows have no gold answer. If they were "
-            "skipped for being hard, the others are no random sample, and no promise holds."
-        )
-    if job.gold and table.drawn and outside:
-        table.notes.append(f"Gold answers outside the draw are not counted: {outside:,}.")
     return table
 
 

@@ -64,7 +64,7 @@ class JobRun:
     @property
     def first_asking(self) -> Asking:
         """Under a promise the threshold decides what is escalated, so the first pass does not."""
-        waits = self.job.max_error and self.settings.models.escalate
+        waits = self.job.wants_promise and self.settings.models.escalate
         return Asking(escalates=False if waits else None)
 
     async def ask(self, name: str, indices: Sequence[int], how: Asking) -> None:

@@ -10,6 +10,15 @@ from coficot.config import SettingsGroup
 from coficot.solver.settings import check_names, group_of
 
 
+def _by_label(given: Any) -> Any:
+    if not isinstance(given, str | list | tuple):
+        return given
+    pairs = [str(own).rpartition("=") for own in ([given] if isinstance(given, str) else given)]
+    if not all(label.strip() for label, _, _ in pairs):
+        raise ValueError("it should be a label and a share, as in fraud=0.9")
+    return {label.strip(): share for label, _, share in pairs}
+
+
 class JobSettings(SettingsGroup):
     prompt: str | None = None
     """Each row's question, with `{column}` where a cell goes."""
@@ -17,6 +26,10 @@ class JobSettings(SettingsGroup):
     """The column that holds the right answer, on some of the rows."""
     max_error: float | None = Field(default=None, gt=0, lt=1)
     """Accept only rows among which at most this share is wrong, with 95% probability."""
+    min_recall: Annotated[
+        Mapping[str, Annotated[float, Field(gt=0, lt=1)]], BeforeValidator(_by_label)
+    ] = {}
+    """For a label, as in `fraud=0.9`: this share of its rows is given it or marked for review."""
     reference_rows: int | None = Field(default=None, ge=1)
     """With `max_error` and no gold, the random rows that `escalate` checks."""
     draw: int | None = Field(default=None, ge=1)
@@ -27,6 +40,8 @@ class JobSettings(SettingsGroup):
     """Another table, with the prompt's columns and `gold`. It only teaches."""
     embedder: str = "auto"
     """For learning from rows: `auto`, `none`, `server:MODEL`, or an ONNX model's folder or name."""
+    baseline: Annotated[Any, WithJsonSchema({"type": "string"})] = None
+    """The table that another version of the job wrote, to compare this run with."""
     estimate: bool = False
     """Only answer a few random rows, and estimate the cost of the rest."""
     corrections: Annotated[
@@ -54,10 +69,16 @@ class JobSettings(SettingsGroup):
     workers: int | None = None
     """Ray workers. Unset: one for each server."""
 
+    @property
+    def wants_promise(self) -> bool:
+        return bool(self.max_error or self.min_recall)
+
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
         if self.reference_rows and (self.gold or not self.max_error):
             raise ValueError("`reference_rows` goes with `max_error`, and without `gold`")
+        if self.min_recall and not self.gold:
+            raise ValueError("`min_recall` needs `gold`, the name of the column with true answers")
         if self.examples is not None and not self.gold:
             raise ValueError("`examples` needs `gold`, the name of the column with their answers")
         if self.suggest and self.draw:

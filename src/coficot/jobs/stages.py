@@ -1,20 +1,25 @@
 """A table from coarse to fine. Each stage takes the rows that the earlier ones left in doubt."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from coficot.jobs.audit import Audit, audit
+from coficot.jobs.chances import add_chances
+from coficot.jobs.comparison import NO_ANSWER, Earlier, compare
 from coficot.jobs.learning_stage import learn
 from coficot.jobs.run import JobRun, Stage
 
 
-async def answer_table(run: JobRun) -> Audit:
+async def answer_table(run: JobRun, baseline: Mapping[str, Earlier] | None = None) -> Audit:
     doubtful: Sequence[int] = run.table.askable
     for stage in STAGES:
         doubtful = await stage(run, doubtful)
+    add_chances(run)
     # People's answers come last, so that the audit grades what the stages would say without them.
     findings = await audit(run)
-    apply_corrections(run)
+    if baseline is not None:
+        findings = replace(findings, comparison=await compare(run, baseline, findings.right))
+    apply_peoples_answers(run)
     return findings
 
 
@@ -28,20 +33,25 @@ async def ask_model(run: JobRun, indices: Sequence[int]) -> Sequence[int]:
 STAGES: tuple[Stage, ...] = (learn, ask_model)
 
 
-def apply_corrections(run: JobRun) -> None:
-    answers, matched = run.corrections.answers(), set()
-    for row in run.table.askable_rows() if answers else ():
-        if (answer := answers.get(row.content_id)) is not None:
+def apply_peoples_answers(run: JobRun) -> None:
+    """A row's own gold answer wins over a correction. The job's becomes the runner-up."""
+    corrections, matched = run.corrections.answers(), set()
+    for row in run.table.askable_rows() if corrections or run.table.gold else ():
+        if (corrected := corrections.get(row.content_id)) is not None:
             matched.add(row.content_id)
+        if (answer := row.gold.text if row.gold else corrected) is not None:
+            own = run.predictions[row.index]
             run.predictions[row.index] = replace(
-                run.predictions[row.index],
+                own,
                 status="reviewed",
                 answer=answer,
                 review=False,
                 confidence=None,
-                runner_up=None,
+                runner_up=None if own.answer == answer else own.answer or NO_ANSWER,
                 fields=(),
                 error=None,
             )
-    if unmatched := len(answers) - len(matched):
+        elif row.is_skipped:
+            run.predictions[row.index] = replace(run.predictions[row.index], review=True)
+    if unmatched := len(corrections) - len(matched):
         run.notes.append(f"Corrections that match no row of this table: {unmatched:,}.")

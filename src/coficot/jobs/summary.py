@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from coficot.audit.estimates import Interval
 from coficot.errors import CoficotError
 from coficot.evaluation.statistics import Estimate
 from coficot.evaluation.summary import count_notes
 from coficot.jobs.audit import Audit
+from coficot.jobs.comparison import Comparison
+from coficot.jobs.label_figures import Confusion, LabelQuality
 from coficot.jobs.predictions import Status
 from coficot.jobs.promise import Promise
 from coficot.jobs.run import JobRun
@@ -39,8 +42,15 @@ class TableSummary:
     """With `accepted`, it adds up to `rows`."""
     statuses: Mapping[Status, int]
     accuracy: Estimate | None
-    """Of the first model's answers, on the rows that were graded."""
+    """Of the job's own answers, before any stronger model's, on the rows that were graded."""
     promise: Promise | None
+    labels: Mapping[str, LabelQuality] | None = None
+    confusions: Sequence[Confusion] = ()
+    shares: Mapping[str, Interval] | None = None
+    """Like `mean` and `win_rate`, the table's true ones. They need an audit."""
+    mean: Interval | None = None
+    win_rate: Mapping[str, Interval] | None = None
+    comparison: Comparison | None = None
     stages: Sequence[StageSummary] = ()
     """Where the table was answered in stages, each that has the last word on some row."""
     one_call_a_row: Baseline | None = None
@@ -72,6 +82,9 @@ class DrawSummary:
     format: Literal[1] = 1
     out: str | None
     drawn: int
+    needed: int | None = None
+    """About how many labels the promises that were named will take."""
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -115,6 +128,12 @@ def summarize(run: JobRun, findings: Audit, name: str) -> tuple[TableSummary, Co
         statuses={status: statuses[status] for status in get_args(Status)},
         accuracy=findings.accuracy,
         promise=findings.promise,
+        labels=findings.labels,
+        confusions=findings.confusions,
+        shares=findings.true.shares,
+        mean=findings.true.mean,
+        win_rate=findings.true.win_rate,
+        comparison=findings.comparison,
         stages=stage_summaries(run),
         one_call_a_row=one_call_a_row(run),
         doubtful_gold=doubtful_gold(run),

@@ -13,6 +13,7 @@ from coficot.jobs.corrections import Correction
 from coficot.jobs.review_queue import MOST_ROWS, ReviewRow, review_rows
 from coficot.jobs.run import JobRun
 from coficot.jobs.summary import TableSummary
+from coficot.report.audit_figures import LABEL_HEADER, label_rows
 from coficot.report.display_names import ROW_STATUSES
 from coficot.report.html.page import write_page
 from coficot.report.sanitize import sanitize
@@ -72,6 +73,8 @@ class ReviewPage:
             styles=["review.css"],
             summary=summary,
             lines=list(outcome_lines(summary)),
+            label_header=LABEL_HEADER,
+            label_rows=label_rows(summary),
             spending=spending_lines(summary.paid, summary.paid_cost, summary.unconfirmed_cost),
             prompt=self.prompt,
             points=self.points,

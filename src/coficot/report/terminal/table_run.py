@@ -8,10 +8,11 @@ from rich.table import Table
 from rich.text import Text
 
 from coficot.jobs.review_queue import ReviewRow
-from coficot.jobs.rows import DRAW, SUGGEST
+from coficot.jobs.rows import CANNOT_TELL, DRAW, SUGGEST
 from coficot.jobs.stage_summary import Baseline, StageSummary
 from coficot.jobs.summary import CostEstimate, DrawSummary, SuggestSummary, TableSummary
 from coficot.plurals import counted
+from coficot.report.audit_figures import LABEL_HEADER, audit_lines, label_rows
 from coficot.report.display_names import ROW_STATUSES, STAGE_NAMES
 from coficot.report.sanitize import sanitize
 from coficot.report.terminal.tables import spending_lines
@@ -23,6 +24,8 @@ def show_table(summary: TableSummary, rows: Iterable[ReviewRow], console: Consol
     title = f"{summary.table}: {counted(summary.rows, 'row')}, {summary.model}"
     console.print(Rule(Text(sanitize(title), "bold"), align="left", style="dim"))
     _say(console, outcome_lines(summary))
+    if summary.labels:
+        console.print("", _labels(summary), sep="\n")
     if summary.stages:
         console.print("", _stages(summary), sep="\n")
     for own in summary.doubtful_gold[:ROWS_SHOWN]:
@@ -57,6 +60,7 @@ def outcome_lines(summary: TableSummary) -> Iterator[str]:
             "No error rate is promised: a model can be sure and wrong. "
             "--gold and --max-error set one."
         )
+    yield from audit_lines(summary)
 
 
 def show_estimate(estimate: CostEstimate, console: Console) -> None:
@@ -78,9 +82,10 @@ def show_estimate(estimate: CostEstimate, console: Console) -> None:
 def show_draw(draw: DrawSummary, gold: str, console: Console) -> None:
     line = (
         f"{draw.out} is the table with {counted(draw.drawn, 'random row')} numbered in `{DRAW}`. "
-        f"Fill in `{gold}` on every one of them, and then run that file with --max-error."
+        f"Fill in `{gold}` on them in that order, with {CANNOT_TELL} where you cannot tell, and "
+        "then run that file with --max-error or --min-recall."
     )
-    _say(console, [line])
+    _say(console, [*draw.notes, line])
 
 
 def show_suggested(summary: SuggestSummary, gold: str, console: Console) -> None:
@@ -89,6 +94,18 @@ def show_suggested(summary: SuggestSummary, gold: str, console: Console) -> None
         f"`{SUGGEST}`. Fill in `{gold}` on them, and then run that file."
     )
     _say(console, [*(f"note: {note}" for note in summary.notes), line])
+
+
+def _labels(summary: TableSummary) -> Table:
+    table, rows = (
+        Table(*LABEL_HEADER, box=None, header_style="dim", pad_edge=False),
+        label_rows(summary),
+    )
+    for label, *figures in rows[:ROWS_SHOWN]:
+        table.add_row(Text(_short(label, 30)), *figures)
+    if more := len(rows[ROWS_SHOWN:]):
+        table.add_row(f"and {more:,} more", style="dim")
+    return table
 
 
 def _stages(summary: TableSummary) -> Table:
