@@ -71,7 +71,7 @@ def test_every_way_in_gives_the_same_answers_and_grades(
 
     printed("run", table, "--out", "out.csv", *flags)
     graded = printed("run", table, "--out", "graded.csv", "--gold", "answer", *flags)
-    evaluated = printed("eval", table, "--question-column", "text", "--out", "eval", *flags)
+    evaluated = printed("eval", table, "--out", "eval", *flags)
     job = Job(**settings)
     with Solver(**settings) as solver:
         traces = list(solver.solve_many(rows))

@@ -57,7 +57,7 @@ def test_users_code_sees_the_row_but_not_its_gold_and_samples_are_still_shared(
         "    assert set(row) == {'id', 'text'}\n"
         "    await run.sample(int(row['id']))\n"
     )
-    given = [{"id": n, "text": "Ticket #0.", "truth": "billing"} for n in (3, 1, 2)]
+    given = [{"id": n, "text": "Ticket #0.", "truth": ""} for n in (3, 1, 2)]
     rows = run(given, "--strategy", f"{mine}:by_row", "--gold", "truth").rows
     three, one, two = (float(row["coficot_confidence"]) for row in rows)
     assert one < two < three
@@ -144,10 +144,12 @@ def test_an_object_gets_a_column_and_a_confidence_for_each_field(run, server, tm
     given = [
         {"text": "Ticket #1.", "truth": '{"people": 2}'},
         {"text": "#2", "truth": '{"people": 3}'},
+        {"text": "#3", "truth": ""},
     ]
     arguments = "--schema", schema, "--strategy", "vote", "--gold", "truth"
     ran = run(given, *arguments, labels=None)
-    row = ran.rows[0]
+    _, gold, row = ran.rows
+    assert (gold["coficot_answer.people"], gold["coficot_answer.tags"]) == ("3", '["a"]')
     assert [row[f"coficot_answer.{path}"] for path in ("guest.name", "people", "tags")] == [
         "'=Ann",
         "2",
@@ -159,7 +161,7 @@ def test_an_object_gets_a_column_and_a_confidence_for_each_field(run, server, tm
 
 def test_a_rating_is_a_number_and_is_right_within_an_eighth_of_the_scale(run, server):
     server.reply = lambda body, seed: f"Answer: {4 + (seed % 3 == 0)}"
-    given = [{"text": f"Ticket #{n}.", "truth": gold} for n, gold in enumerate((4, 5))]
+    given = [{"text": f"Ticket #{n}.", "truth": gold} for n, gold in enumerate(("", 4, 5))]
     arguments = "--scale", "1:5", "--gold", "truth", "--set", "settled_confidence=0.99"
     ran = run(given, *arguments, "--strategy", "vote", labels=None, out="out.jsonl")
     assert json.loads(ran.path.read_text().splitlines()[0])["coficot_answer"] == 4.333

@@ -86,10 +86,11 @@ def test_one_failure_is_marked_and_many_in_a_row_raise(solver, server):
 
 def test_gold_rows_decide_which_traces_are_unsettled(solver, server):
     promise = {"prompt": PROMPT, "gold": "truth", "max_error": 0.1}
-    traces = list(solver.solve_many(tickets(200, gold=90), **promise))
-    assert [trace.unsettled for trace in traces] == [*map(is_hard, range(200))]
+    traces = list(solver.solve_many(rows := tickets(200, gold=90), **promise))
+    doubtful = [is_hard(n) and not row["truth"] for n, row in enumerate(rows)]
+    assert [trace.unsettled for trace in traces] == doubtful
     assert "at most 10% of the 160 rows" in traces[0].notes[-1]
-    assert all(trace.unsettled for trace in solver.solve_many(tickets(20, gold=5), **promise))
+    assert sum(t.unsettled for t in solver.solve_many(tickets(20, gold=5), **promise)) == 15
 
 
 @pytest.mark.parametrize(

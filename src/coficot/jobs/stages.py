@@ -39,8 +39,9 @@ def apply_peoples_answers(run: JobRun) -> None:
     for row in run.table.askable_rows() if corrections or run.table.gold else ():
         if (corrected := corrections.get(row.content_id)) is not None:
             matched.add(row.content_id)
-        if (answer := row.gold.text if row.gold else corrected) is not None:
-            own = run.predictions[row.index]
+        own = run.predictions[row.index]
+        answer = run.grader(row).shown(row.gold, corrected or own.answer) if row.gold else corrected
+        if answer is not None:
             run.predictions[row.index] = replace(
                 own,
                 status="reviewed",
@@ -49,9 +50,10 @@ def apply_peoples_answers(run: JobRun) -> None:
                 confidence=None,
                 runner_up=None if own.answer == answer else own.answer or NO_ANSWER,
                 fields=(),
+                result=own.result if own.answer == answer else None,
                 error=None,
             )
         elif row.is_skipped:
-            run.predictions[row.index] = replace(run.predictions[row.index], review=True)
+            run.predictions[row.index] = replace(own, review=True)
     if unmatched := len(corrections) - len(matched):
         run.notes.append(f"Corrections that match no row of this table: {unmatched:,}.")

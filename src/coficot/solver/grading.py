@@ -86,6 +86,15 @@ class Grader:
                 return False
         return True
 
+    def shown(self, gold: Gold, answer: str | None) -> str | None:
+        """A gold row's final answer. An object takes the fields that it leaves out from `answer`,
+        and is none if it is not valid even then."""
+        if not isinstance(declared := self._format.declared, Schema):
+            return gold.text
+        filled = _filled(json.loads(gold.text), json.loads(answer or "null"))
+        valid = declared.parse(json.dumps(filled)) or declared.parse(gold.text)
+        return valid.text if valid else None
+
     async def _read(self, text: str, aliases: Sequence[str] = ()) -> Gold | None:
         if (declared := self._format.declared) is None:
             key = await self._format.reader.gold_key(text, *aliases)
@@ -140,6 +149,12 @@ def _same_number(text: str, labels: Iterable[str]) -> str | None:
 
     same = [own for own in labels if number(text) is not None and number(own) == number(text)]
     return same[0] if len(same) == 1 and same[0] != text else None
+
+
+def _filled(value: Any, under: Any) -> Any:
+    if not (isinstance(value, dict) and isinstance(under, dict) and value):
+        return value
+    return under | {name: _filled(own, under.get(name)) for name, own in value.items()}
 
 
 def _pruned(value: Any, paths: Sequence[Sequence[str]]) -> Any:
