@@ -12,7 +12,7 @@ export QUESTION
 .PHONY: demo test lint
 
 demo: .venv/local.stamp
-	$(BIN)/coficot run examples/tickets.csv --config examples/tickets.toml --out runs/demo/tickets.csv
+	$(BIN)/coficot run examples/messages.csv --config examples/messages.toml --out runs/demo/messages.csv
 	$(BIN)/coficot solve "$$QUESTION" $(OPTIONS)
 
 # Two workers with a thread each: the tests' models are too small to gain from more.

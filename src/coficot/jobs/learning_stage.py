@@ -15,7 +15,7 @@ from coficot.jobs.rows import SUGGEST
 from coficot.jobs.run import JobRun, Learned
 from coficot.jobs.teaching import Teaching
 from coficot.learning import Fit, fit, mistaken, next_to_ask
-from coficot.learning.asking import TOLERANCE, random_rows
+from coficot.learning.asking import TOLERANCE
 from coficot.learning.learner import LEAST_KNOWN
 from coficot.method.stopping import EFFORTS
 from coficot.records import Task
@@ -131,9 +131,7 @@ class LearningStage:
     def first_wave(self) -> list[int]:
         if not self.fitted:
             return list(range(self.teaching.size))
-        others = self.teaching.unknown
-        count = random_rows(len(others), self.fitted.evidence.can_weigh)
-        return [*self.weighed, *others[:count]]
+        return [*self.weighed, *self.fitted.evidence.random_rows.tolist()]
 
     async def next_wave(self) -> list[int]:
         """Refits the learner, which says what it still wants to know."""

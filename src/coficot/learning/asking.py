@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
 
-from coficot.learning.learner import RANDOM_ROWS, Fit
+from coficot.learning.learner import Fit
 from coficot.learning.space import Floats, Integers
 
 TOLERANCE = 0.005
@@ -13,18 +13,14 @@ BLIND_SHARE, BLIND_RATE = 2.5, 7.0
 """With nothing known, the learner may differ from the model on this many times the tolerance: of
 the whole table, and of the rows that it answers. Most such differences are not losses, since the
 model is then often wrong itself."""
-MOST_RANDOM_ROWS = 600
 LEAST_WAVE = 100
-
-
-def random_rows(count: int, can_weigh: bool) -> int:
-    """How many of the first rows are asked about before the learner is trusted with any."""
-    return RANDOM_ROWS if can_weigh else min(max(count // 20, RANDOM_ROWS), MOST_RANDOM_ROWS)
 
 
 def next_to_ask(fitted: Fit, is_open: NDArray[np.bool_], tolerance: float = TOLERANCE) -> Integers:
     """The least sure of the open rows, or none once the learner can have them all. Ask about
     these, fit again, and repeat: what the model says of them may settle others."""
+    if len(wanted := fitted.evidence.random_rows[is_open[fitted.evidence.random_rows]]):
+        return wanted
     rows = _surest_first(fitted, np.flatnonzero(is_open))
     lost, counts = _expected_losses(fitted, rows).cumsum(), np.arange(1, len(rows) + 1)
     if fitted.learner.together.size:

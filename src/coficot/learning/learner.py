@@ -18,8 +18,6 @@ MOST_IMITATED = 3000
 """The people's and the model's answers that are fitted, in time that grows as their cube."""
 LEAST_KNOWN = 30
 """With fewer of people's answers, they cannot weigh the model, which is then taken as right."""
-RANDOM_ROWS = 100
-"""At least this many of the first rows are asked about, whatever the learner thinks of them."""
 SAMPLE = 1000
 
 
@@ -46,6 +44,15 @@ class Evidence:
     @cached_property
     def is_said(self) -> NDArray[np.bool_]:
         return ~np.isnan(self.said[:, 0])
+
+    @cached_property
+    def random_rows(self) -> Integers:
+        """The first that nobody answered. Ask about them whatever the learner thinks: they show
+        how far it agrees with the model, which with nothing known is all there is to go by."""
+        others = np.flatnonzero(~self.is_known)
+        if self.can_weigh:
+            return others[: np.clip(len(others) // 10, LEAST_KNOWN, 100)]
+        return others[: np.clip(len(others) // 20, 100, 600)]
 
     @cached_property
     def can_weigh(self) -> bool:
@@ -201,8 +208,8 @@ def _are_one_sided(evidence: Evidence, alone: Estimates) -> bool:
     top of a sorted table was labelled."""
     form, is_said = evidence.form, evidence.is_said
     known = np.flatnonzero(evidence.is_known & is_said)
-    others = np.flatnonzero(~evidence.is_known)[:RANDOM_ROWS]
-    if len(others := others[is_said[others]]) < LEAST_KNOWN:
+    others = evidence.random_rows[is_said[evidence.random_rows]]
+    if len(others) <= 0.8 * max(len(evidence.random_rows), LEAST_KNOWN):
         return False
     counts = np.nansum(evidence.known, axis=0)
 

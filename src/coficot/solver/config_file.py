@@ -105,7 +105,8 @@ def layered(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]
         below = merged.get(name)
         if name in OTHER_MODELS:
             below, value = ({"model": v} if isinstance(v, str) else v for v in (below, value))
-        if isinstance(below, Mapping) and isinstance(value, Mapping) and name != "schema":
+        is_whole = name in ("schema", "labels")
+        if isinstance(below, Mapping) and isinstance(value, Mapping) and not is_whole:
             value = layered(below, value)
         merged[name] = value
     return merged
