@@ -3,12 +3,19 @@
 import json
 import random
 import re
+import shlex
+import subprocess
+import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import hf_hub_download
 
 from coficot import InputError, Job
+from coficot.backends.embedding.local import ENGLISH_MODEL
+from tests.evaluation.ray_head import ray_cluster
 from tests.jobs.harness import read_csv, write_csv
 from tests.support.mock_server import Http, MockServer
 
@@ -242,6 +249,32 @@ def test_suggest_numbers_rows_with_no_call_and_then_more(coficot, tmp_path):
     assert {row["truth"] for row in first} == {"", *TOPICS} and not server.calls
     assert sorted(int(row["coficot_suggest"] or 0) for row in second)[-13:] == [*range(13)]
     assert [row["truth"] for row in second] == [row["truth"] for row in first]
+
+
+def test_rows_are_embedded_on_ray_as_they_are_here(tmp_path):
+    name, revision = ENGLISH_MODEL.split("@")
+    here = Job(prompt="{text}", gold="truth", progress=False).suggest(rows(40), 5).table
+    folder = Path(hf_hub_download(name, "tokenizer.json", revision=revision)).parent
+    command = ["run", write_csv(tmp_path / "in.csv", rows(40)), "--out", tmp_path / "out.csv"]
+    command += ["--prompt", "{text}", "--gold", "truth", "--suggest", "5", "--embedder", folder]
+    with ray_cluster() as (address, environment):
+        command = [sys.executable, "-m", "coficot", *command, "--ray", address]
+        subprocess.run(command, env=environment, check=True)
+    there = [row["coficot_suggest"] for row in read_csv(tmp_path / "out.csv")]
+    assert there == [str(row["coficot_suggest"] or "") for row in here]
+
+
+def test_the_demo_and_the_page_on_learning_run_as_written(tmp_path, monkeypatch, printed):
+    root = Path(__file__).parents[2]
+    (tmp_path / "examples").symlink_to(root / "examples")
+    monkeypatch.chdir(tmp_path)
+    text = "".join((root / name).read_text() for name in ("Makefile", "docs/learning.md"))
+    lines = re.findall(r"(?:^|/)coficot (run .*)", text.replace("\\\n", ""), re.MULTILINE)
+    with MockServer(lambda body, seed: body["messages"][-2]["content"]) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        demo, suggested, again = (printed(*shlex.split(line), "--json") for line in lines)
+    assert demo["statuses"]["learned"] > 50 and again["stages"] == demo["stages"]
+    assert suggested["suggested"] == 50
 
 
 def test_examples_need_their_answers(start):

@@ -241,19 +241,19 @@ def test_an_output_that_a_person_has_edited_is_kept(run, tmp_path):
     assert copy.read_text() == "An afternoon's work." and str(copy) in note
 
 
-def test_the_guide_and_the_demo_run_as_written(tmp_path, monkeypatch, printed):
+def test_the_guide_runs_as_written(tmp_path, monkeypatch, printed):
     root = Path(__file__).parents[2]
     (tmp_path / "examples").symlink_to(root / "examples")
     (tmp_path / "job.toml").symlink_to(root / "examples/tickets.toml")
     write_csv(tmp_path / "mine.csv", [{"text": f"Ticket {n}"} for n in range(20)])
     monkeypatch.chdir(tmp_path)
-    text = "".join((root / name).read_text() for name in ("Makefile", "docs/guides/label.md"))
+    text = (root / "docs/guides/label.md").read_text()
     lines = re.findall(r"(?:^|/)coficot (run .*)", text.replace("\\\n", ""), re.MULTILINE)
     with MockServer(lambda body, seed: "billing") as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        demo, first, draw = (printed(*shlex.split(line), "--json") for line in lines[:3])
-        assert "No row has a gold answer" in printed(*shlex.split(lines[3]), status=2)
-    assert demo["statuses"]["answered"] == first["statuses"]["answered"] == 12
+        first, draw = (printed(*shlex.split(line), "--json") for line in lines[:2])
+        assert "No row has a gold answer" in printed(*shlex.split(lines[2]), status=2)
+    assert first["statuses"]["answered"] == 12
     assert draw["drawn"] == 20
 
 

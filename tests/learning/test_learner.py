@@ -65,6 +65,13 @@ def test_with_no_labels_rows_are_skipped_where_the_learner_agrees_with_the_model
     assert accuracy(whole, fitted.alone) > 0.995
 
 
+def test_a_rare_label_is_not_given_away_for_being_rare():
+    whole = table(labels=2, noise=100)
+    truth = np.eye(2, dtype="f4")[(np.arange(ROWS) % 50 == 49).astype(int)]
+    fitted = ask_until_done(replace(whole, known=truth, said=truth), ())
+    assert fitted.evidence.is_said[truth[:, 1] == 1].mean() >= 0.9
+
+
 def test_together_they_beat_each_alone_and_the_confidence_is_the_chance_of_being_right():
     whole = table(noise=3, model=0.7)
     fitted = fit(seen(whole, range(400), range(ROWS)))

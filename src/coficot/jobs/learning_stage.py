@@ -72,8 +72,10 @@ class LearningStage:
             return None
         model = ModelStages(run, teaching, is_large and starts_with_one_call(run))
         stage = cls(run, teaching, model, kept, is_large)
-        if teaching.known or teaching.form:
-            run.notes += filter(None, [await teaching.embed(run.asker.store, run.progress)])
+        can_use = teaching.known or teaching.form
+        if can_use and (why := await teaching.embed(run.asker.store, run.progress)):
+            run.progress.note(why)  # Before every row is paid for.
+            run.notes.append(why)
         if teaching.points is not None:
             await stage._prepare()
         return stage

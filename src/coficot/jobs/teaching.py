@@ -26,6 +26,7 @@ from coficot.learning.space import Floats, Integers
 from coficot.solver import Settings
 
 MOST_ROWS = 500_000
+MOST_LABELS = 2000
 MOST_CELLS = 50_000_000
 """Rows times labels, of which the learner holds several arrays."""
 LANGUAGE_SAMPLE = 400
@@ -113,7 +114,8 @@ class Teaching:
             if not levels or not set(self.known.values()) <= set(levels):
                 levels = tuple(map(shown, np.linspace(declared.low, declared.high, MOST_POINTS)))
             return Form("rating", levels, TOLERANCE)
-        if declared.kind in ("label", "labels") and len(answer.labels) * self.size <= MOST_CELLS:
+        most = min(MOST_LABELS, MOST_CELLS // self.size)
+        if declared.kind in ("label", "labels") and len(answer.labels) <= most:
             return Form(declared.kind, tuple(answer.labels))
         return None
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
 
-from coficot.learning.learner import Fit
+from coficot.learning.learner import SAMPLE, Fit
 from coficot.learning.space import Floats, Integers
 
 TOLERANCE = 0.005
@@ -23,6 +23,9 @@ def next_to_ask(fitted: Fit, is_open: NDArray[np.bool_], tolerance: float = TOLE
         return wanted
     rows = _surest_first(fitted, np.flatnonzero(is_open))
     lost, counts = _expected_losses(fitted, rows).cumsum(), np.arange(1, len(rows) + 1)
+    # Where nearly every row has one answer, half a point could be most of the others.
+    _, sizes = np.unique(fitted.final.choices[:SAMPLE], axis=0, return_counts=True)
+    tolerance *= np.clip(4 * (1 - sizes.max() / sizes.sum()), 0.1, 1)
     if fitted.learner.together.size:
         allowed = tolerance * counts
     else:
