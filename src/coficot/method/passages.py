@@ -3,7 +3,7 @@
 import math
 import re
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import zip_longest
@@ -53,7 +53,7 @@ class Document:
 
     def _nearest(self, query: str) -> list[Span]:
         """By BM25, among those that have a word of the query."""
-        scores: Counter[Span] = Counter()
+        scores: dict[Span, float] = defaultdict(float)
         for term in dict.fromkeys(terms(query)):
             counts = self._index.get(term, {})
             rarity = math.log(1 + (len(self.passages) - len(counts) + 0.5) / (len(counts) + 0.5))
@@ -104,7 +104,7 @@ def _joined(spans: Iterable[Span]) -> list[Span]:
 
 
 def _without(parts: Sequence[Span], gaps: Sequence[Span]) -> list[Span]:
-    kept = []
+    kept: list[Span] = []
     for start, end in parts:
         edges = [start, *(at for gap in gaps if start <= gap[0] < end for at in gap), end]
         kept += zip(edges[::2], edges[1::2], strict=True)

@@ -37,7 +37,8 @@ _NUMBER = re.compile(
     rf"(?P<scale> ?(?:%|(?:percent|k|m|bn|{number.SCALE})\b))?",
     re.IGNORECASE,
 )
-_SCALES = {"k": 10**3, "m": 10**6, "bn": 10**9, **dict.fromkeys(("%", "percent"), Fraction(1, 100))}
+_SCALES: dict[str, int | Fraction] = {"k": 10**3, "m": 10**6, "bn": 10**9, **number.SCALES}
+_SCALES |= {"%": Fraction(1, 100), "percent": Fraction(1, 100)}
 _MONTH, _DAY = r"(?P<month>[^\W\d_]{3,12})\.?", r"(?P<day>\d\d?)(?:\s?(?:st|nd|rd|th|er)|\.)?"
 _GAP = r"(?:[\s,/_-]|\b(?:day|of|the|de|del)\b){1,12}"
 _DATES = (
@@ -138,7 +139,7 @@ class SourceText:
         for match in self._matches(_NUMBER):
             scale = (match["scale"] or "").strip().lower()
             for value in _readings(match["digits"]):
-                values = {value * _SCALES.get(scale, number.SCALES.get(scale, 1))}
+                values = {value * _SCALES.get(scale, 1)}
                 values |= {value} if scale not in number.SCALES else set()
                 if match["minus"]:  # Brackets mark a negative amount in accounts, and only there.
                     values = {-own for own in values} | (values if "(" in match["minus"] else set())

@@ -80,7 +80,7 @@ class FieldMerger:
         for name in dict.fromkeys(name for own in column.values() for name in own):
             values = {i: own.get(name, _ABSENT) for i, own in column.items()}
             own_path = f"{path}.{name}" if path else name
-            parent = next((own for own in column.values() if own.get(name)), {})
+            parent: Any = next((own for own in column.values() if own.get(name)), {})
             if is_reasoning(name, parent) and not is_under(own_path, self.always_voted):
                 value = values[min(values)]
                 inner = [Field(own_path, _present(value))]

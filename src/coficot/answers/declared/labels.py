@@ -177,14 +177,15 @@ class SeveralLabels(AnswerType):
             return answer
         # The next line may be an item too: a label that is not known, or one with a remark.
         line = lines[len(listed)]
-        is_item = BULLET.match(line) or len(line.split()) < 3 or listed[-1].rstrip()[-1] in ",;"
-        is_item = is_item or re.match(r"(?i)\W*(?:and|or|also|plus)\b", line)
         opening = self._one.before_reason(line)
-        return (
-            None
-            if is_item or (opening and opening.text not in self.loaded(answer.text))
-            else answer
+        is_item = (
+            BULLET.match(line)
+            or len(line.split()) < 3
+            or listed[-1].rstrip().endswith((",", ";"))
+            or re.match(r"(?i)\W*(?:and|or|also|plus)\b", line)
+            or (opening and opening.text not in self.loaded(answer.text))
         )
+        return None if is_item else answer
 
 
 def _key(label: str) -> str:

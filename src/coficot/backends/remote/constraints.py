@@ -172,11 +172,11 @@ def candidate_probabilities(
     if any(most > known[best] for index, most in enumerate(at_most) if index != best):
         return ()
     is_scale = all(re.fullmatch(r"-?[0-9]+", own) for own in folded)
-    for matches, mass in forks:
-        if is_scale and mass > NEGLIGIBLE and not (matches := _by_neighbours(matches, known)):
+    for begun, mass in forks:
+        if not (meant := _by_neighbours(begun, known) if is_scale and mass > NEGLIGIBLE else begun):
             return ()
-        for index in matches:
-            shared[index] += mass / len(matches)
+        for index in meant:
+            shared[index] += mass / len(meant)
     return tuple(map(sum, zip(known, shared, strict=True))) if known[best] else ()
 
 
