@@ -31,7 +31,7 @@ from coficot import Solver, Task, Trace
 from coficot.answers.declared import Schema
 from coficot.batch.store import open_store
 from coficot.method.extraction import queries
-from coficot.method.passages import Document, size
+from coficot.method.extraction.passages import Document, size
 
 CONFIG = Path(__file__).with_name("smollm3.toml")
 ASK = "Extract the facts of this non-disclosure agreement.\n\n"

@@ -11,7 +11,6 @@ import pytest
 from tests.support.mock_server import Dialect, MockServer, by_seed
 
 CASES = [*map(json.loads, Path(__file__).with_name("typed_cases.jsonl").read_bytes().splitlines())]
-CASES = [case for case in CASES if "tests" not in case.get("settings", ())]
 PEOPLE = [(1, "Ada", "Oslo"), (2, "Bo", "Bergen"), (3, "Cy", "Oslo")]
 
 

@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from coficot import InputError, Sampling, Solver, Task, Trace
-from coficot.answers.declared.evidence import SourceText
+from coficot.method.extraction.source_text import SourceText
 from coficot.records import text_of
 from tests.support.mock_server import Dialect, MockServer
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from coficot.answers.declared import Schema
 from coficot.answers.declared.field_votes import is_under
-from coficot.answers.declared.schema_parts import field_names
 from coficot.method.checking import Checker
 from coficot.method.extraction import Asking, Extraction
-from coficot.method.passages import Document, size
+from coficot.method.extraction.passages import Document, size
+from coficot.method.extraction.schema_parts import field_names
 from coficot.method.prompts import extended
 from coficot.method.state import position
 from coficot.records import Answer, Round, Task, Trace, Vote

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import zip_longest
 
 from coficot.answers import ENGLISH
-from coficot.answers.declared.evidence import SourceText, Span
+from coficot.method.extraction.source_text import SourceText, Span
 
 PASSAGE = 400
 """Characters, at most."""

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from coficot.answers.declared.evidence import SourceText, Span
 from coficot.answers.declared.field_votes import is_reasoning
 from coficot.answers.declared.json_values import Shape
-from coficot.method.passages import PASSAGE, terms
+from coficot.method.extraction.passages import PASSAGE, terms
+from coficot.method.extraction.source_text import SourceText, Span
 
 MOST_PLACES = 50
 SHORTEST_QUOTE = 3

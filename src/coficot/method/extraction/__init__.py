@@ -13,13 +13,13 @@ from itertools import accumulate
 from typing import Any
 
 from coficot.answers.declared import Schema
-from coficot.answers.declared.evidence import SourceText, Span
 from coficot.answers.declared.field_votes import is_reasoning, is_under, whole_key
 from coficot.answers.declared.json_values import Shape, dumps
-from coficot.answers.declared.schema_parts import Path, QuotingSchema, field_names, part_of
 from coficot.errors import ContextFull
-from coficot.method.passages import OPENING, PASSAGE, Document, size
-from coficot.method.support import Support
+from coficot.method.extraction.passages import OPENING, PASSAGE, Document, size
+from coficot.method.extraction.schema_parts import Path, QuotingSchema, field_names, part_of
+from coficot.method.extraction.source_text import SourceText, Span
+from coficot.method.extraction.support import Support
 from coficot.records import Evidence, FieldVote, Trace
 
 FOR_EACH_FIELD = 2 * PASSAGE
