@@ -76,6 +76,8 @@ class Profile:
     def settings_for(self, request: ApiRequest) -> Settings:
         """With the changes that a request may make."""
         operators = self.settings
+        if request.n == 1 and not request.options.model_fields_set:
+            return operators
         changes = request.options.model_dump(
             exclude=_NOT_SETTINGS, exclude_none=True, by_alias=True
         )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from coficot.answers import infer_kind
+from coficot.answers import choice, infer_kind
 from coficot.records import Message, text_of
 
 CHARACTERS_READ = 1500
@@ -75,6 +75,8 @@ class PromptText:
     @property
     def _is_exam_question(self) -> bool:
         """Lettered options, which are neither a list of tasks nor the asker's own dilemma."""
+        if not choice.options(self.question):  # Far quicker to rule out than a kind is to guess.
+            return False
         if infer_kind(self.question) != "choice" or len(SUBTASK.findall(self.question)) > 1:
             return False
         stem, *_, last_option = OPTION.split(_instructions(self.question)) * 2
