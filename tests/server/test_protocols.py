@@ -430,3 +430,9 @@ def test_a_messages_format_is_strict_where_its_schema_allows(proxy, required, st
     server, body = proxy(), {"messages": user(SUM), "output_config": {"format": wanted}}
     server.http.post("/v1/messages", json=body)
     assert server.upstream.bodies[0]["response_format"]["json_schema"].get("strict") == strict
+
+
+def test_the_operators_system_prompt_joins_the_clients(proxy):
+    server = proxy(settings={"system_prompt": "One."})
+    server.ask([{"role": "system", "content": "Two."}, *user(SUM)], model="m@route=vote")
+    assert [m["content"] for m in server.upstream.bodies[0]["messages"]] == ["One.\n\nTwo.", SUM]

@@ -241,6 +241,8 @@ class PromptBuilder:
                 turns[:1] = _introduced((turns[0],), self.declared.description)
             else:
                 messages = _introduced(messages, self.declared.description)
+        if system and messages[0]["role"] == "system":  # Qwen's templates take only one.
+            system, messages = f"{system}\n\n{text_of(messages[0])}", messages[1:]
         opening = [{"role": "system", "content": system}] if system else []
         return (*opening, *messages[:-1], *turns, *messages[-1:])
 

@@ -132,14 +132,11 @@ class Messages(Translated):
         thinking, wanted = fields.thinking, fields.output_config.format or fields.output_format
         self.shows_thinking = thinking.type != "disabled" and thinking.display != "omitted"
         self.only_warms = fields.max_tokens == 0
-        schema: Json | None = wanted and {"name": "reply", "schema": wanted.json_schema}
-        if schema and may_be_strict(schema["schema"]):
-            schema["strict"] = True
         translated = {
             "messages": _messages(fields),
             "max_tokens": 1 if self.only_warms else fields.max_tokens,
             "stop": fields.stop_sequences or None,
-            "response_format": schema and {"type": "json_schema", "json_schema": schema},
+            "response_format": wanted and _response_format(wanted.json_schema),
             "reasoning_effort": _effort(fields),
             "user": fields.metadata.user_id,
             **_tool_fields(fields),
@@ -241,6 +238,14 @@ class Messages(Translated):
 
     def _block_event(self, step: str, **fields: Any) -> str:
         return event(f"content_block_{step}", index=len(self.blocks) - 1, **fields)
+
+
+def _response_format(schema: Json) -> Json:
+    """Messages promises its format, so it is strict wherever the upstream could allow that."""
+    named = without_nulls(
+        {"name": "reply", "schema": schema, "strict": may_be_strict(schema) or None}
+    )
+    return {"type": "json_schema", "json_schema": named}
 
 
 def _effort(fields: _Fields) -> str | None:
