@@ -104,9 +104,8 @@ class TableWork:
             corrections = Corrections(store, job, settings, table)
             if corrections.is_new:
                 self.progress.note("The question changed, so its rows are answered anew.")
-            for path, file in saved:
-                corrections.take_in(path, file)
-            notes = [*table.notes, *corrections.carry_over(job.keep_corrections)]
+            notes = [*table.notes, *(n for own in saved for n in corrections.take_in(*own))]
+            notes += corrections.carry_over(job.keep_corrections)
             example = table[table.askable[0]].task
             assert example
             async with start_asker(self.workers, store, job, example, self.progress) as asker:

@@ -1,26 +1,37 @@
 """The review page of `coficot run`: one offline file, with the doubtful rows first."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from coficot.answers.declared import Scale
+from coficot.answers.declared import Scale, Schema
 from coficot.evaluation.statistics import Moments, accuracy
 from coficot.jobs.audit import Audit
 from coficot.jobs.corrections import Correction
-from coficot.jobs.review_queue import MOST_ROWS, ReviewRow, review_rows
+from coficot.jobs.prompt import RowPrompt
+from coficot.jobs.review_queue import ReviewRow, review_rows
 from coficot.jobs.run import JobRun
+from coficot.jobs.settings import JobSettings
+from coficot.jobs.spool import Spool
 from coficot.jobs.summary import TableSummary
 from coficot.report.audit_figures import LABEL_HEADER, label_rows
 from coficot.report.display_names import ROW_STATUSES
 from coficot.report.html.page import write_page
-from coficot.report.sanitize import sanitize
 from coficot.report.terminal.table_run import outcome_lines
 from coficot.report.terminal.tables import spending_lines
 from coficot.solver import Settings
 from coficot.solver.grading import TIE
+
+ROW_SCRIPTS = [
+    "theme.js",
+    "dom.js",
+    *(f"rows/{name}.js" for name in ("keys", "card", "editor", "labels", "rating")),
+    *(f"rows/{name}.js" for name in ("schema", "form")),
+]
+"""The cards and the editors, which the labelling page has too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,26 +52,26 @@ class ReviewPage:
     summary: TableSummary
     prompt: str | None
     answer_type: dict[str, Any]
-    rows: Sequence[ReviewRow]
+    rows: Spool[ReviewRow]
+    has_every_row: bool
     corrections: Sequence[Correction]
     points: Sequence[ErrorPoint]
 
     @classmethod
     def of(cls, run: JobRun, summary: TableSummary, findings: Audit) -> Self:
-        rows, decided = review_rows(run), run.corrections.latest()
+        (rows, has_every_row), decided = review_rows(run), run.corrections.latest()
         corrections = [
             Correction(row.id, row.row, *own)
-            for row in rows
-            if (own := decided.get(row.id.partition("-")[0])) and own[0]
+            for row in (rows if decided else ())
+            if (own := decided.get(row.id.partition("-")[0]))
         ]
-        points = _error_curve(summary, findings)
-        return cls(summary, run.job.prompt, _answer_type(run.settings), rows, corrections, points)
+        points, own = _error_curve(summary, findings), answer_type(run.job, run.settings)
+        return cls(summary, run.job.prompt, own, rows, has_every_row, corrections, points)
 
     def write(self, path: Path) -> None:
         summary, file = self.summary, f"{path.stem.removesuffix('.review')}.corrections.json"
         limit = summary.promise.max_error if summary.promise else None
         data = {
-            "rows": [asdict(row) for row in self.rows],
             "corrections": [asdict(own) for own in self.corrections],
             "file": file,
             "type": self.answer_type,
@@ -69,8 +80,8 @@ class ReviewPage:
         write_page(
             path,
             "review.html",
-            scripts=["theme.js", "dom.js", "review.js"],
-            styles=["review.css"],
+            scripts=[*ROW_SCRIPTS, "review/decisions.js", "review/page.js"],
+            styles=["rows/rows.css", "review/page.css"],
             summary=summary,
             lines=list(outcome_lines(summary)),
             label_header=LABEL_HEADER,
@@ -80,10 +91,12 @@ class ReviewPage:
             points=self.points,
             limit=limit,
             top=_axis_top(self.points, limit or 0),
-            left_out=summary.review - sum(row.copies for row in self.rows if row.review),
-            is_full=len(self.rows) == MOST_ROWS,
+            rows=self.rows,
+            asdict=asdict,
+            left_out=summary.rows - sum(1 + len(row.equal) for row in self.rows),
+            is_full=not self.has_every_row,
             corrections=file,
-            data=_sanitized(data),
+            data=data,
         )
 
 
@@ -108,19 +121,19 @@ def _axis_top(points: Sequence[ErrorPoint], limit: float) -> float:
     return min(next(step * power for step in (1.2, 2, 4, 8, 10) if step * power >= wanted), 1)
 
 
-def _answer_type(settings: Settings) -> dict[str, Any]:
-    """What the page needs to refuse a correction that the next run would."""
-    declared, labels = settings.answer.declared, [*(settings.answer.labels or ())]
-    if settings.answer.swap:
-        labels = labels or ["A", "B"]
-        return {"kind": "label", "labels": [*labels, TIE][:3]}
-    ends = {"low": declared.low, "high": declared.high} if isinstance(declared, Scale) else {}
-    return {"kind": declared.kind if declared else "text", "labels": labels, **ends}
-
-
-def _sanitized(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {sanitize(name): _sanitized(own) for name, own in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_sanitized, value))
-    return sanitize(value) if isinstance(value, str) else value
+def answer_type(job: JobSettings, settings: Settings) -> dict[str, Any]:
+    """What a page needs to offer every valid answer, and to refuse any other."""
+    answer, declared = settings.answer, settings.answer.declared
+    own: dict[str, Any] = {
+        "kind": declared.kind if declared else "text",
+        "labels": [*(answer.labels or ())],
+        "meanings": [*answer.meanings.items()],
+    }
+    if answer.swap:
+        prompt = RowPrompt.of(job, settings)
+        pair = [name for name in prompt.columns if name in prompt.swap]
+        return own | {"kind": "label", "labels": [*(own["labels"] or "AB"), TIE][:3], "pair": pair}
+    if isinstance(declared, Scale):
+        return own | {"low": declared.low, "high": declared.high, "points": declared.candidates}
+    # As text, since the order of the fields must last, and a template's JSON sorts them.
+    return own | {"schema": json.dumps(declared.schema)} if isinstance(declared, Schema) else own

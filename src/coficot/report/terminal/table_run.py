@@ -1,6 +1,7 @@
 """What `coficot run` prints."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from rich.console import Console
 from rich.rule import Rule
@@ -31,7 +32,7 @@ def show_table(summary: TableSummary, rows: Iterable[ReviewRow], console: Consol
     for own in summary.doubtful_gold[:ROWS_SHOWN]:
         given, likely = _short(own.given, 40), _short(own.likely, 40)
         _say(console, [f"Row {own.row:,} is labelled {given}, but looks like {likely}."], "yellow")
-    if doubtful := [row for row in rows if row.review][:ROWS_SHOWN]:
+    if doubtful := [row for row in islice(rows, ROWS_SHOWN) if row.review]:
         console.print("", Text("To review first", "bold"), _table(doubtful), "", sep="\n")
     _say(console, (f"note: {note}" for note in summary.notes), "yellow")
     _say(console, spending_lines(summary.paid, summary.paid_cost, summary.unconfirmed_cost))
@@ -133,7 +134,10 @@ def _table(rows: Iterable[ReviewRow]) -> Table:
     table.add_column("answers", overflow="fold")
     table.add_column("confidence", justify="right")
     for row in rows:
-        answers = [f"{_short(own.answer, 30)} ({own.support})" for own in row.candidates[:2]]
+        answers = [
+            f"{_short(own.answer, 30)} ({own.support.removeprefix('the result, ')})"
+            for own in row.candidates[:2]
+        ]
         table.add_row(
             f"{row.row:,}",
             Text(_short(" | ".join(text for _, text in row.texts), 110)),
