@@ -83,8 +83,8 @@ def test_every_way_in_gives_the_same_answers_and_grades(
     results = map(json.loads, (tmp_path / "eval/results.jsonl").read_text().splitlines())
     assert [result["answer"] for result in results] == answers
     (figures,) = evaluated["strategies"].values()
-    grades = graded, job.run(rows, gold="answer").summary, figures
-    assert [own["accuracy"]["value"] for own in grades] == pytest.approx([2 / 3] * 3)
+    grades = [own["accuracy"]["value"] for own in (graded, job.run(rows, gold="answer").summary)]
+    assert [*grades, figures["accuracy"]] == pytest.approx([2 / 3] * 3)
 
 
 def _config(folder, settings):

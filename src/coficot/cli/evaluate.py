@@ -66,7 +66,7 @@ def evaluate(
     from coficot.evaluation.data import Columns, load_dataset
     from coficot.evaluation.evaluate import evaluate
     from coficot.evaluation.summary import across_datasets
-    from coficot.jobs.prompt import RowPrompt
+    from coficot.jobs.prompt import RowPrompt, find_column
     from coficot.jobs.settings import split_settings
     from coficot.report.terminal.run_progress import RunProgress
     from coficot.report.terminal.tables import show_summaries
@@ -85,7 +85,7 @@ def evaluate(
     shared = worker_pool.settings[0]
     variants = variants_of(shared, chosen_strategies(named, preset, shared.method.k), seeds)
     prompt = RowPrompt.of(job, shared) if job.prompt else None
-    if prompt and question:
+    if prompt and question and not find_column(prompt.columns, question):
         raise InputError("The `prompt` names the question's columns; leave out --question-column.")
     if prompt:  # With a type of its own, columns such as `a` and `b` are no options.
         question, choices = prompt.columns[0], choices or ("" if shared.answer.declared else None)
