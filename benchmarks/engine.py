@@ -2,7 +2,24 @@
 
 python benchmarks/engine.py gsm8k/test.jsonl banking77/test.csv --llama-python VENV/bin/python
 
-See docs/engine.md for the method.
+It needs the `dev` extra, the test sets of GSM8K and Banking77, and llama.cpp built for this CPU:
+
+python -m venv VENV && VENV/bin/pip install --no-binary llama-cpp-python llama-cpp-python
+
+- Each engine has all cores, the same prompt tokens and an empty cache. The time runs from the
+  request to the last token, with the prompt and without loading.
+- Chains answer GSM8K's first question at a temperature of 0.8, in one batch that shares its prompt.
+  They are cut at 48 tokens, and long ones at 192. Only each chain's tokens up to its end count.
+- Rows are a seeded sample of Banking77, after a prompt that lists the 77 labels. coficot writes
+  each label greedily under a constraint. llama.cpp reads the shared prompt once, takes 32 rows at a
+  time, and is handed those labels token by token, so it pays nothing for a grammar.
+- 3 chains and the schema's cost are medians of three runs, and the rest are single runs.
+- A start runs from the launch of the process to the end of one pass.
+- Peak GiB is resident memory, mapped files included.
+- KL is the mean over the tokens of four whole chains that coficot wrote, from the bfloat16 model's
+  distribution to the one that each token was drawn from, both before temperature.
+- The probe's cost is the median over passes that take turns with and without it, because whole runs
+  differ by more than it does.
 """
 
 import argparse

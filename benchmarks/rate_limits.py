@@ -16,11 +16,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field, replace
+from multiprocessing import get_context
 from pathlib import Path
-
-import openai
 
 from tests.support.mock_server import MockServer, error
 from tests.support.rate_limits import RateLimit
@@ -39,7 +38,6 @@ CASES = [
     replace(REQUESTS, tells="nothing"),
     None,
 ]
-THREADS = ThreadPoolExecutor(len(CASES))
 
 
 @dataclass
@@ -86,11 +84,7 @@ class Provider:
         ]
 
 
-async def with_coficot(url: str, texts: list[str]) -> int:
-    return await asyncio.get_running_loop().run_in_executor(THREADS, run_table, url, texts)
-
-
-def run_table(url: str, texts: list[str]) -> int:
+def with_coficot(url: str, texts: list[str]) -> int:
     with tempfile.TemporaryDirectory() as folder:
         table, out = Path(folder, "in.jsonl"), Path(folder, "out.csv")
         table.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
@@ -101,7 +95,13 @@ def run_table(url: str, texts: list[str]) -> int:
             return sum(row["coficot_answer"] == "yes" for row in csv.DictReader(file))
 
 
-async def with_sdk(url: str, texts: list[str]) -> int:
+def with_sdk(url: str, texts: list[str]) -> int:
+    return asyncio.run(sdk_loop(url, texts))
+
+
+async def sdk_loop(url: str, texts: list[str]) -> int:
+    import openai
+
     slots = asyncio.Semaphore(16)
 
     async def ask(text: str) -> bool:
@@ -120,9 +120,13 @@ async def measure(limit: RateLimit | None, client, seconds: float) -> list[str]:
     provider = Provider(limit and replace(limit), seconds)
     headers = provider.limit.headers if provider.limit else dict
     mock = MockServer(lambda *_: "Answer: yes", latency=LATENCY, faults=provider.fault)
-    with replace(mock, headers=headers) as server:
+    # A client in this process would take the mocks' time.
+    with (
+        replace(mock, headers=headers) as server,
+        ProcessPoolExecutor(1, get_context("spawn")) as own,
+    ):
         texts = [f"Row {n}." + " word" * WORDS for n in range(provider.rows)]
-        return provider.figures(await client(server.url, texts))
+        return provider.figures(await asyncio.wrap_future(own.submit(client, server.url, texts)))
 
 
 async def main(seconds: float) -> None:
