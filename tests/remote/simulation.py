@@ -34,6 +34,7 @@ class Outcome:
     """The time and the tokens of each call that the server took."""
     refused: int = 0
     failed: int = 0
+    in_flight: int = 0
 
     @property
     def refused_share(self):
@@ -43,14 +44,19 @@ class Outcome:
         return sum(1 if unit == "requests" else t for at, t in self.taken if start <= at < end)
 
 
-def simulate(refusal, seconds, headers=dict, latency=0.5, workers=1, **settings):
-    """Each worker has rows without end. `refusal` takes the time and a call's tokens."""
+def simulate(refusal, seconds, headers=dict, latency=0.5, workers=1, busy=None, **settings):
+    """Each worker has rows without end. `refusal` takes the time and a call's tokens.
+
+    `busy` is the most calls that the server takes at once, and its answer to any more.
+    """
     outcome, chance, loop = Outcome(), random.Random(0), _SkippingLoop()
     settings = ServerSettings(**settings)
 
     async def call(pacer, body, tokens):
         async with pacer.turn(body) as turn:
             fault, sent = refusal(loop.now, tokens), headers()
+            if busy and outcome.in_flight >= busy[0]:
+                fault = busy[1]
             if fault:
                 outcome.refused += 1
                 await asyncio.sleep(0.05)
@@ -58,7 +64,9 @@ def simulate(refusal, seconds, headers=dict, latency=0.5, workers=1, **settings)
                 text = b"".join(_encode(fault)).decode().partition("\r\n\r\n")[2]
                 raise HttpError.from_reply(fault.status, text, fault.headers)
             outcome.taken.append((loop.now, tokens))
+            outcome.in_flight += 1
             await asyncio.sleep(latency * chance.uniform(0.5, 1.5))
+            outcome.in_flight -= 1
             pacer.read_headers(sent)
             turn.tokens = tokens
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from coficot import Solver, Waiting
-from coficot.backends.remote import connection, http
+from coficot.backends.remote import http, silence
 from coficot.backends.remote.settings import CHAT_PATH
 from tests.remote.support import ask, ask_once, connect, texts, wave
 from tests.support.mock_server import Http, MockServer, by_seed
@@ -85,7 +85,7 @@ async def test_a_socks_proxy_is_spoken_to_as_one(monkeypatch, scheme):
 
 
 def test_a_silent_model_is_named_once_and_its_call_goes_on(monkeypatch):
-    monkeypatch.setattr(connection, "SILENT_SECONDS", 0.5)
+    monkeypatch.setattr(silence, "SILENT_SECONDS", 0.5)
     events = []
     with MockServer(dialect="ollama", latency=1.2) as server, Solver(base_url=server.url) as solver:
         trace = solver.solve("2 + 2?", strategy="vote", k=3, listener=events.append)

@@ -37,6 +37,14 @@ def test_an_outage_is_waited_out_with_few_calls_and_the_speed_comes_back(status)
     assert after > (before / 15 if status in (429, 529) else 0.9 * before)
 
 
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize(("most", "latency"), [(1, 0.5), (4, 2), (10, 2)])
+def test_a_limit_on_calls_at_once_is_learned(status, most, latency):
+    outcome = simulate(lambda *_: None, 240, latency=latency, busy=(most, error(status)))
+    assert (outcome.failed, outcome.refused_share < 0.07) == (0, True)
+    assert len(outcome.taken) > 0.8 * 240 * most / latency
+
+
 def test_patience_ends():
     outcome = simulate(lambda now, _: now > 5 and error(503), 60, patience=100)
     assert outcome.failed == 0

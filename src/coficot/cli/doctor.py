@@ -3,6 +3,7 @@
 import json
 import textwrap
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -25,17 +26,29 @@ def doctor(as_json: JsonFlag = False, *, settings: dict[str, Any]) -> None:
     """Try each model and scorer with a few small calls."""
     from rich.console import Console
 
+    from coficot.backends.retry import retries_reported
     from coficot.doctor import examine
     from coficot.jobs.settings import split_settings
+    from coficot.records import Event, Waiting
+    from coficot.report.sanitize import sanitize
     from coficot.solver import Solver
     from coficot.solver.event_loop import wait_for
 
-    _, settings = split_settings(
-        settings
-    )  # Or a setting called `config` would pass for the constructor's own.
+    # Or a setting called `config` would pass for the constructor's own.
+    _, settings = split_settings(settings)
     solver = Solver(**settings)
-    with Console(stderr=True, quiet=as_json).status("Trying each backend"):
-        checkup = wait_for(examine(solver))
+    console = Console(stderr=True, markup=False, highlight=False)
+
+    def say(event: Event) -> None:
+        if isinstance(event, Waiting):
+            console.print(sanitize(event.reason), style="yellow", soft_wrap=True)
+
+    async def examined() -> "DoctorReport":
+        with retries_reported(say):
+            return await examine(solver)
+
+    with nullcontext() if as_json else console.status("Trying each backend"):
+        checkup = wait_for(examined())
     solver.close()
     if as_json:
         print(json.dumps(asdict(checkup), indent=2))

@@ -17,6 +17,7 @@ from coficot.backends.remote.credentials import Credentials
 from coficot.backends.remote.errors import HttpError, Moderated, PromptTooLong, ServerError
 from coficot.backends.remote.pacing import Pacer, Turn
 from coficot.backends.remote.settings import Address, ServerSettings, shown
+from coficot.backends.remote.silence import SilenceWatch
 from coficot.backends.retry import is_patient, report_wait
 from coficot.errors import CoficotError
 
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from coficot.backends.remote.http import Pool, Response
 
 LONGEST_QUOTE = 400
-SILENT_SECONDS = 60.0
 
 _HEADERS = {
     "Accept": "application/json",
@@ -58,8 +58,7 @@ class Connection:
         self._pools = PerLoop(partial(_pool, self.root))
         self._slots = SharedSemaphore(settings.concurrency)
         self._pacer = Pacer(settings)
-        self._heard_at = time.monotonic()
-        """When the server last replied, or was last reported as silent."""
+        self._silence = SilenceWatch(self._report_silence)
 
     @asynccontextmanager
     async def slot(self, body: Mapping[str, Any] | None = None) -> AsyncIterator[Turn]:
@@ -145,14 +144,12 @@ class Connection:
         words = self.quote(http.message).rstrip(".")
         return f"{self.name} {what}{f' ({words})' if words else ''}."
 
-    def _report_silence(self, model: object, seconds: float) -> None:
-        if time.monotonic() - self._heard_at > 0.9 * SILENT_SECONDS:
-            self._heard_at = time.monotonic()
-            whose = f" from {self.quote(str(model))}" if model else ""
-            report_wait(
-                f"{self.name} has sent nothing{whose} for a minute. It may be loading, thinking "
-                f"or stuck; a call is given up after {seconds:g} s (the `timeout` setting)."
-            )
+    def _report_silence(self, model: str) -> None:
+        report_wait(
+            f"{self.name} has sent nothing from {self.quote(model)} for a minute. It may be "
+            "loading, thinking or stuck; a call is given up after "
+            f"{self._settings.timeout:g} s (the `timeout` setting)."
+        )
 
     def _send(
         self, url: str, body: Mapping[str, Any] | None, seconds: float
@@ -169,21 +166,15 @@ class Connection:
             url += f"&{query}" if "?" in url else f"?{query}"
         call = CALL_HEADERS.get()
         headers = {**call.sent, **self._headers} if call else self._headers
-        silence = asyncio.get_running_loop().call_later(
-            SILENT_SECONDS, self._report_silence, model, seconds
-        )
-        try:
+        with self._silence.call(str(model or "its model")) as heard:
             async with self._pools.get().exchange(method, url, headers, content, seconds) as reply:
-                silence.cancel()
-                self._heard_at = time.monotonic()
+                heard()
                 self._pacer.read_headers(reply.headers)
                 if call:
                     call.received[self] = reply.headers
                 if not 200 <= reply.status < 300:
                     raise HttpError.from_reply(reply.status, await reply.text(), reply.headers)
                 yield reply
-        finally:
-            silence.cancel()
 
 
 def _pool(root: str) -> Pool:

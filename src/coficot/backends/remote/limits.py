@@ -1,4 +1,4 @@
-"""How far apart calls must be: by the user's limit, the server's headers, and its refusals.
+"""What a server's headers and refusals show of its limits.
 
 Nothing here sleeps or reads a clock. `pacing.py` does both.
 """
@@ -21,6 +21,7 @@ FEWEST_TO_MEASURE = 3
 SHORT_STRETCH, MOST_SHORT_STRETCHES = 20, 5
 """If ever slower paces are refused this soon, this often, the refusals come by chance."""
 CALLS_BEFORE_SPEEDING = 40
+CALLS_BEFORE_ONE_MORE = 30
 MOST_SLOWING = 0.85
 """One stretch may be a poor measure, so it lowers the pace by no more than this factor."""
 
@@ -62,6 +63,35 @@ class Allowance:
         renewal = max((self.limit - self.remaining) / self.reset, self.limit / MINUTE)
         rate = renewal * self.remaining / (KEPT_FREE * self.limit)
         return min(amount / rate if rate else math.inf, KEPT_FREE * self.reset, LONGEST_GAP)
+
+
+class LearnedConcurrency:
+    """The calls that a server takes at once, which is as many as it held when it refused one."""
+
+    def __init__(self) -> None:
+        self.in_flight = 0
+        self._most = math.inf
+        self._answers = 0
+
+    @property
+    def has_room(self) -> bool:
+        return self.in_flight < self._most + self._is_trying_more
+
+    def answered(self) -> None:
+        self._answers += 1
+        if self._answers >= CALLS_BEFORE_ONE_MORE + 2 * self._most:
+            self._most, self._answers = self._most + 1, CALLS_BEFORE_ONE_MORE
+
+    def refused(self) -> bool:
+        """Returns whether trying one more call at once explains it."""
+        explained = self._is_trying_more and self.in_flight >= self._most
+        # With nothing else in flight, the limit is of another kind.
+        self._most, self._answers = min(self.in_flight, self._most) or math.inf, 0
+        return explained
+
+    @property
+    def _is_trying_more(self) -> bool:
+        return self._answers >= CALLS_BEFORE_ONE_MORE
 
 
 class LearnedRate:

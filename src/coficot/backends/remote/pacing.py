@@ -17,7 +17,7 @@ from typing import Any
 from coficot.backends import retry
 from coficot.backends.concurrency import SharedSemaphore
 from coficot.backends.remote.errors import HttpError
-from coficot.backends.remote.limits import LONGEST_GAP, MINUTE, Allowance, LearnedRate
+from coficot.backends.remote.limits import LONGEST_GAP, MINUTE, Allowance, LearnedConcurrency, LearnedRate
 from coficot.backends.remote.settings import ServerSettings
 from coficot.records import estimate_tokens, text_of
 
@@ -48,7 +48,7 @@ class Pacer:
     def __init__(self, settings: ServerSettings) -> None:
         self._settings = settings
         self._queue = SharedSemaphore(1)
-        self._learned = LearnedRate()
+        self._learned, self._at_once = LearnedRate(), LearnedConcurrency()
         self._allowances: dict[str, Allowance] = {}
         self._last_sent = self._paced_at = self._asked_until = -math.inf
         self._requests_until = self._tokens_until = -math.inf
@@ -76,7 +76,10 @@ class Pacer:
             turn = Turn(reserved, monotonic())
             self._send(turn, is_patient)
         try:
-            yield turn
+            try:
+                yield turn
+            finally:
+                self._at_once.in_flight -= is_patient
         except HttpError as error:
             if not error.lost:
                 self._use_tokens(-reserved)
@@ -103,6 +106,8 @@ class Pacer:
             return until - now
         if self._is_limited and self._stopped_at < self._last_sent < now - REFUSAL_SECONDS:
             self._resume(now)
+        if not self._at_once.has_room:
+            return SPREAD_SECONDS / 2
         if self._is_limited or self._is_down:
             return max(until, self._next_trial) - now
         return max(until, self._paced_at + self._gap(now)) - now
@@ -124,6 +129,7 @@ class Pacer:
             paced_at = self._paced_at + self._gap(now)
             self._paced_at = paced_at if due < paced_at < now else now
             self._learned.sent(now)
+            self._at_once.in_flight += 1
             self._next_trial = now + max(self._pause, REFUSAL_SECONDS)
 
     def _use_tokens(self, tokens: int) -> None:
@@ -141,6 +147,7 @@ class Pacer:
         if estimate:
             self._tokens_per_estimate = _moved(self._tokens_per_estimate, turn.tokens / estimate)
         self._has_answered = True
+        self._at_once.answered()
         if self._trouble_since is not None and turn.sent < self._trouble_since:
             return  # It was under way already, so it does not show that the trouble is over.
         self._trouble_since, self._new_failures = None, 0
@@ -163,9 +170,12 @@ class Pacer:
         if self._trouble_since is None or was_left_alone:
             self._trouble_since = turn.sent
         if error.is_rate_limit:
-            self._is_limited |= self._learned.refused(now)
-        else:
-            self._is_down |= self._shows_outage(error, body)
+            shows_limit = self._learned.refused(now)
+            self._is_limited |= not self._at_once.refused() and shows_limit
+        elif self._shows_outage(error, body):
+            self._is_down = True
+            if error.status == 503:  # Also the answer of a server whose queue is full.
+                self._at_once.refused()
         if (self._is_limited or self._is_down) and turn.sent > self._stopped_at:
             first = max(retry.FIRST_PAUSE, self._learned.gap(now) * 2)
             self._pause = min(2 * self._pause or first, LONGEST_GAP)
