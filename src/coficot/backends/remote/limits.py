@@ -21,7 +21,7 @@ FEWEST_TO_MEASURE = 3
 SHORT_STRETCH, MOST_SHORT_STRETCHES = 20, 5
 """If ever slower paces are refused this soon, this often, the refusals come by chance."""
 CALLS_BEFORE_SPEEDING = 40
-CALLS_BEFORE_ONE_MORE = 30
+CALLS_BEFORE_ONE_MORE = 40
 MOST_SLOWING = 0.85
 """One stretch may be a poor measure, so it lowers the pace by no more than this factor."""
 
@@ -77,17 +77,18 @@ class LearnedConcurrency:
     def has_room(self) -> bool:
         return self.in_flight < self._most + self._is_trying_more
 
-    def answered(self) -> None:
+    def answered(self, others: int) -> None:
+        """`others` were in flight when the call was sent."""
         self._answers += 1
-        if self._answers >= CALLS_BEFORE_ONE_MORE + 2 * self._most:
-            self._most, self._answers = self._most + 1, CALLS_BEFORE_ONE_MORE
+        if self._is_trying_more and others >= self._most:
+            self._most += 1
 
-    def refused(self) -> bool:
-        """Returns whether trying one more call at once explains it."""
-        explained = self._is_trying_more and self.in_flight >= self._most
+    def explains(self, others: int) -> bool:
+        return others >= self._most
+
+    def refused(self, others: int) -> None:
         # With nothing else in flight, the limit is of another kind.
-        self._most, self._answers = min(self.in_flight, self._most) or math.inf, 0
-        return explained
+        self._most, self._answers = min(others, self._most) or math.inf, 0
 
     @property
     def _is_trying_more(self) -> bool:

@@ -40,6 +40,8 @@ class Turn:
 
     tokens: int
     sent: float
+    others: int
+    """In flight when it was sent."""
 
 
 class Pacer:
@@ -73,7 +75,7 @@ class Pacer:
             while (seconds := self._wait(monotonic(), is_patient)) > 0:  # noqa: ASYNC110
                 await asyncio.sleep(min(seconds, CHECK_SECONDS))
             reserved = round(estimate * (self._tokens_per_estimate or 1))
-            turn = Turn(reserved, monotonic())
+            turn = Turn(reserved, monotonic(), self._at_once.in_flight)
             self._send(turn, is_patient)
         try:
             try:
@@ -147,7 +149,7 @@ class Pacer:
         if estimate:
             self._tokens_per_estimate = _moved(self._tokens_per_estimate, turn.tokens / estimate)
         self._has_answered = True
-        self._at_once.answered()
+        self._at_once.answered(turn.others)
         if self._trouble_since is not None and turn.sent < self._trouble_since:
             return  # It was under way already, so it does not show that the trouble is over.
         self._trouble_since, self._new_failures = None, 0
@@ -170,12 +172,13 @@ class Pacer:
         if self._trouble_since is None or was_left_alone:
             self._trouble_since = turn.sent
         if error.is_rate_limit:
-            shows_limit = self._learned.refused(now)
-            self._is_limited |= not self._at_once.refused() and shows_limit
+            shows_limit, is_known = self._learned.refused(now), self._at_once.explains(turn.others)
+            self._is_limited |= shows_limit and not is_known
+            self._at_once.refused(turn.others if shows_limit or is_known else 0)
         elif self._shows_outage(error, body):
             self._is_down = True
             if error.status == 503:  # Also the answer of a server whose queue is full.
-                self._at_once.refused()
+                self._at_once.refused(turn.others)
         if (self._is_limited or self._is_down) and turn.sent > self._stopped_at:
             first = max(retry.FIRST_PAUSE, self._learned.gap(now) * 2)
             self._pause = min(2 * self._pause or first, LONGEST_GAP)
