@@ -37,6 +37,18 @@ def saved(out):
         return store.execute("SELECT count(*) FROM calls WHERE key LIKE '%:%'").fetchone()[0]
 
 
+def test_the_users_limit_holds_over_all_workers(quiz, out):
+    write_quiz(quiz, 24)
+    arguments = "--strategy", "cot", "--workers", 2, "--set", "requests_per_minute=240"
+    with ray_cluster() as (address, environment), MockServer(model) as server:
+        flags = "--base-url", server.url, "--ray", address
+        with start(quiz, "--out", out, *arguments, *flags, env=environment) as process:
+            _, said = process.communicate()
+    assert process.returncode == 0, said
+    # Each worker's first call goes at once, and the other 22 take a quarter of a second each.
+    assert server.calls[-1].at - server.calls[0].at > 5
+
+
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(evaluate, quiz, out, tmp_path):
     write_quiz(quiz, 12)
     (mine := tmp_path / "mine.py").write_text(USERS_CODE)

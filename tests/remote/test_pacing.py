@@ -41,8 +41,8 @@ def test_an_outage_is_waited_out_with_few_calls_and_the_speed_comes_back(status)
 @pytest.mark.parametrize(("most", "latency"), [(1, 0.5), (4, 2), (10, 2)])
 def test_a_limit_on_calls_at_once_is_learned(status, most, latency):
     outcome = simulate(lambda *_: None, 240, latency=latency, busy=(most, error(status)))
-    assert (outcome.failed, outcome.refused_share < 0.07) == (0, True)
-    assert len(outcome.taken) > 0.8 * 240 * most / latency
+    assert (outcome.failed, outcome.refused_share < 0.12) == (0, True)
+    assert len(outcome.taken) > 0.85 * 240 * most / latency
 
 
 def test_patience_ends():

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from coficot.answers.gold import shown_matches
 from coficot.batch.database import unpack
-from coficot.batch.runner import ProgressDisplay, RunStatus, start_runner
+from coficot.batch.runner import ProgressDisplay, RunStatus
 from coficot.batch.solve_operation import SolveOperation, TraceSummary
 from coficot.batch.spending_cap import SpendingCap
+from coficot.batch.starting import start_runner
 from coficot.batch.store import Store, open_store
 from coficot.batch.work import Variant
 from coficot.batch.worker import VariantFinished

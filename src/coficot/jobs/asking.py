@@ -9,9 +9,10 @@ from typing import Any
 
 from coficot.backends.ledger import Ledger
 from coficot.batch.database import pack, unpack
-from coficot.batch.runner import BatchRunner, ProgressDisplay, start_runner
+from coficot.batch.runner import BatchRunner, ProgressDisplay
 from coficot.batch.solve_operation import SolveOperation
 from coficot.batch.spending_cap import SpendingCap
+from coficot.batch.starting import start_runner
 from coficot.batch.store import Store
 from coficot.batch.work import Variant, WorkResult, digest, model_names
 from coficot.batch.worker_pool import WorkerPool

@@ -13,6 +13,7 @@ from coficot.backends.remote.errors import HttpError
 from coficot.backends.remote.settings import ServerSettings
 from coficot.backends.retry import retried_call
 from coficot.errors import BackendError, InputError
+from coficot.records import estimate_tokens
 
 BATCH = 32
 """The most that Text Embeddings Inference takes by default."""
@@ -58,7 +59,8 @@ class RemoteEmbedder:
 
         async def attempt() -> str:
             body = {"model": self._model, "input": texts}
-            async with connection.slot(body):
+            async with connection.slot(body) as turn:
+                turn.tokens = sum(map(estimate_tokens, texts))
                 return await connection.call(f"{connection.root}/embeddings", body)
 
         def retry_after(error: Exception) -> float | None:

@@ -17,7 +17,13 @@ from typing import Any
 from coficot.backends import retry
 from coficot.backends.concurrency import SharedSemaphore
 from coficot.backends.remote.errors import HttpError
-from coficot.backends.remote.limits import LONGEST_GAP, MINUTE, Allowance, LearnedConcurrency, LearnedRate
+from coficot.backends.remote.limits import (
+    LONGEST_GAP,
+    MINUTE,
+    Allowance,
+    LearnedConcurrency,
+    LearnedRate,
+)
 from coficot.backends.remote.settings import ServerSettings
 from coficot.records import estimate_tokens, text_of
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from coficot.backends.budget import UNLIMITED
 from coficot.backends.ledger import Ledger
 from coficot.batch.database import pack, unpack
-from coficot.batch.runner import ProgressDisplay, RunStatus, start_runner
+from coficot.batch.runner import ProgressDisplay, RunStatus
 from coficot.batch.solve_operation import scoring_models
 from coficot.batch.spending_cap import SpendingCap
+from coficot.batch.starting import start_runner
 from coficot.batch.store import open_store
 from coficot.batch.work import Variant, VariantInfo, WorkResult
 from coficot.batch.worker import VariantFinished
