@@ -281,3 +281,29 @@ def test_a_folder_of_documents_over_the_context_is_a_table(printed, tmp_path):
             *("--prompt", "Extract from this contract.\n{text}\nBe exact."),
         )
     assert '""law"": ""Oregon"", ""fee"": 90' in out.read_text()
+
+
+def test_a_list_from_several_excerpts_has_the_texts_order():
+    question = contract(at300="Acme Inc.\n", at600="Globex Inc is among the parties.\n")
+    trace, bodies = solve(reader, question, schema=Parties)
+    assert "Globex" in prompt(bodies[0]) and trace.value.parties == ["Acme", "Globex"]
+
+
+def test_an_object_that_two_excerpts_have_may_be_one_or_two():
+    def reply(body):
+        return {"items": [{"name": name} for name in reader(body)["parties"]]}
+
+    twice = contract(at100="Acme Inc.\n", at700="Acme Inc.\n")
+    assert solve(reply, twice, schema={"properties": {"items": {"type": "array"}}})[0].unsettled
+
+
+@pytest.mark.parametrize(
+    "inner", [{"type": "object"}, {"properties": {"law": {}, "fee": {"type": "integer"}}}]
+)
+def test_a_key_that_an_excerpt_lacks_is_still_looked_for(inner):
+    def reply(body):
+        return {"terms": {name: own for name, own in reader(body).items() if own} or None}
+
+    question = contract(at3=LAW, at700="It costs $90.\n")
+    trace, _ = solve(reply, question, schema={"properties": {"terms": inner}})
+    assert (trace.value, trace.unsettled) == ({"terms": {"law": "Oregon", "fee": 90}}, False)

@@ -8,6 +8,7 @@ from typing import Any
 
 from coficot.answers.declared import Schema
 from coficot.answers.declared.field_votes import is_under
+from coficot.answers.declared.json_values import Shape
 from coficot.method.checking import Checker
 from coficot.method.extraction import Asking, Extraction
 from coficot.method.extraction.passages import Document, size
@@ -143,7 +144,7 @@ class TextExtraction:
         """And whether it has unsupported values, as it does where the schema allows no null."""
         for with_unsupported in (False, True):
             value = extraction.result(with_unsupported)
-            for own in (value, *_without_nulls(value, self.schema)):
+            for own in (value, _without_nulls(value, self.schema.shape)):
                 if answer := self.schema.of(own):
                     return answer, with_unsupported
         return None, False
@@ -158,16 +159,19 @@ class TextExtraction:
         )
 
 
-def _without_nulls(value: Any, schema: Schema) -> list[Any]:
+def _without_nulls(value: Any, shape: Shape) -> Any:
     """A field that may not be null may be optional, or an empty list."""
     if not isinstance(value, dict):
-        return []
-    shapes, kept = schema.shape.fields, {}
-    for name, own in value.items():
-        types = shapes[name].types if name in shapes else {"null"}
-        if own is not None or "null" in types or "array" in types:
-            kept[name] = [] if own is None and "null" not in types else own
-    return [kept]
+        return [] if value is None and shape.types == {"array"} else value
+    kept = {
+        name: _without_nulls(own, shape.fields.get(name, shape.inner))
+        for name, own in value.items()
+    }
+    return {
+        name: own
+        for name, own in kept.items()
+        if own is not None or name not in shape.fields or "null" in shape.fields[name].types
+    }
 
 
 def _with_votes(trace: Trace, votes: tuple[Vote, ...]) -> Trace:

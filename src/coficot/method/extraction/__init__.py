@@ -56,6 +56,10 @@ class Finding:
     """What the model wrote for it, or in it, and the text does not say."""
     voted: bool = True
     is_disputed: bool = False
+    is_one_of_many: bool = False
+    """It is a list, or in an object whose keys are open, so any part of the text may add to it."""
+    item_starts: tuple[int, ...] = ()
+    """Where the text has each item of a list."""
 
     @property
     def is_absent(self) -> bool:
@@ -63,7 +67,7 @@ class Finding:
 
     @property
     def needs_whole_text(self) -> bool:
-        return self.voted and (self.is_absent or isinstance(self.value, list))
+        return self.voted and (self.is_absent or self.is_one_of_many)
 
 
 Findings = dict[Path, Finding]
@@ -187,18 +191,29 @@ class Extraction:
         value = self.schema.loaded(trace.answer)
         if names != [""] and not asking.is_whole:
             value = {name: value.get(name) for name in names}
-        for path, own, shape, voted in _fields(("",), value, self.schema.shape):
-            vote = votes.get(dotted := _dotted(path), FieldVote("", own, trace.confidence))
+        for path, own, shape, parent in _fields(("",), value, self.schema.shape, self.in_passages):
+            # A check that passes an object leaves its fields without votes.
+            unvoted = FieldVote(
+                "", own, trace.confidence, voted=not is_reasoning(path[-1], {path[-1]: own})
+            )
+            vote = votes.get(dotted := _dotted(path), unvoted)
             quotes = [q for chain in replies if (q := asking.schema.quote(chain, path, own))]
             support = Support(source, f"{dotted} {shape.description}", quotes)
-            spans, missing = support.of(own, shape) if voted else ([], [])
-            if missing and not self._matters(dotted):
-                missing, voted = [], False
+            spans, missing = support.of(own, shape) if vote.voted else ([], [])
+            voted = vote.voted and (self._matters(dotted) or not missing)
             sure = _least(vote.confidence, most) if voted else None
-            # One sample is never sure, and has nothing to dispute.
-            is_disputed = len(replies) > 1 and (sure or 1) < self.least_confidence
+            items = own if isinstance(own, list) and self.in_passages else ()
             found[path] = Finding(
-                own, sure, vote.runner_up, tuple(spans), tuple(missing), voted, is_disputed
+                own,
+                sure,
+                vote.runner_up,
+                evidence=tuple(spans),
+                unsupported=tuple(missing) if voted else (),
+                voted=voted,
+                # One sample is never sure, and has nothing to dispute.
+                is_disputed=len(replies) > 1 and (sure or 1) < self.least_confidence,
+                is_one_of_many=isinstance(own, list) or not parent.fields,
+                item_starts=tuple(support.start_of(item, shape.inner) for item in items),
             )
         return found
 
@@ -262,16 +277,18 @@ class Extraction:
         return {path: own for path, own in self.findings.items() if path not in parents}
 
 
-def _fields(path: Path, value: Any, shape: Shape) -> Iterator[tuple[Path, Any, Shape, bool]]:
-    """Each with whether it is voted on. The root's own name is empty."""
+def _fields(
+    path: Path, value: Any, shape: Shape, with_absent: bool, parent: Shape | None = None
+) -> Iterator[tuple[Path, Any, Shape, Shape]]:
+    """Each with its own shape and its parent's. The root's name is empty."""
     if not (isinstance(value, dict) and value):
-        yield path, value, shape, True
+        yield path, value, shape, parent or shape
         return
-    for name, own in value.items():
-        if is_reasoning(name, value):
-            yield (*path, name), own, shape, False
-        else:
-            yield from _fields((*path, name), own, shape.fields.get(name, shape.inner))
+    absent = dict.fromkeys(shape.fields if with_absent and parent else ())
+    for name, own in (absent | value).items():
+        yield from _fields(
+            (*path, name), own, shape.fields.get(name, shape.inner), with_absent, shape
+        )
 
 
 def queries(name: str, schema: Schema) -> list[str]:
@@ -286,15 +303,26 @@ def queries(name: str, schema: Schema) -> list[str]:
 
 
 def _joined(old: Finding, new: Finding, confidence: float | None) -> Finding:
-    """Two excerpts' lists. An object that both have may be one thing or two, which is a doubt."""
-    known = {whole_key(item).casefold() for item in old.value}
-    fresh = [item for item in new.value if whole_key(item).casefold() not in known]
-    evidence = tuple(dict.fromkeys(old.evidence + new.evidence))
-    is_repeated = len(fresh) < len(new.value) and not isinstance(new.value[0], str)
-    if confidence and is_repeated and not fresh and evidence != old.evidence:
-        confidence /= 2
-    unsupported = old.unsupported + tuple(item for item in new.unsupported if item in fresh)
-    return Finding([*old.value, *fresh], confidence, None, evidence, unsupported)
+    """Two excerpts' lists, in the text's order. A name in both is one item. An object or a number
+    that the text has twice may be one or two, which is a doubt."""
+    items = [*zip(old.item_starts, old.value, strict=True)]
+    known = {whole_key(item).casefold(): start for start, item in items}
+    for start, item in zip(new.item_starts, new.value, strict=True):
+        if (earlier := known.get(whole_key(item).casefold())) is None:
+            items.append((start, item))
+        elif earlier != start and not isinstance(item, str):
+            confidence = _least(confidence, 0.5)
+    items.sort(key=lambda pair: pair[0])
+    is_supported = [item for own in (old, new) for item in _supported(own)]
+    return replace(
+        old,
+        value=[item for _, item in items],
+        confidence=confidence,
+        runner_up=None,
+        evidence=tuple(sorted({*old.evidence, *new.evidence})),
+        unsupported=tuple(v for v in old.unsupported + new.unsupported if v not in is_supported),
+        item_starts=tuple(start for start, _ in items),
+    )
 
 
 def _least(first: float | None, second: float | None) -> float | None:

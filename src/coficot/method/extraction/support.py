@@ -46,6 +46,9 @@ class Support:
             return [min(places, key=lambda span: abs(span[0] - near))], []
         return [max(places[:MOST_PLACES], key=self._relevance)], []
 
+    def start_of(self, value: Any, shape: Shape) -> int:
+        return min(self.of(value, shape)[0], default=(0,))[0]
+
     def _of_item(self, item: Mapping[str, Any], shape: Shape) -> tuple[list[Span], list[Any]]:
         """Its values are looked for near its first. A choice rests on the item's own words."""
         spans, missing = list[Span](), list[Any]()
