@@ -36,10 +36,13 @@ _CLOSING_SENTENCE = re.compile(
 )
 RETRACTION = re.compile(
     r"[.!}\]\n—][ \t]*+(?:but |oh,? |hmm+,? )?"
-    r"(?:wait|actually|correction|on second thought|no[,:])",
+    r"(?:wait|actually|correction|on second thought|on reflection|I mean|no[,:]"
+    r"|(?:revised|updated|corrected) \w+:|final(?::| \w+ -)"
+    r"|(?:so|therefore),? (?:the|my) (?:label|rating|verdict) is)",
     re.IGNORECASE,
 )
-_SECOND_THOUGHT = re.compile(r"\b(?:however|on reflection)\b", re.IGNORECASE)
+_SECOND_THOUGHT = re.compile(r"\bhowever\b", re.IGNORECASE)
+_SOMEONE_ELSES = re.compile(r"(?i)\b(?:(?:correct|expected) (?:answer|result)|wrote)\b.*:\W*$")
 DOUBT = re.compile(
     r"[ ,;:(—–-]*(?:or|and|no(?! \w)|wrong|worse)\b|[^.!]*?\b(?:but|although|though|except|maybe"
     r"|perhaps|possibly|partly|partially|unless|wait|not sure|not really)\b"
@@ -160,6 +163,7 @@ def stated_value(
         return None
     closing = _CLOSING_SENTENCE.search(text[-3000:])
     said = [closing["value"] if closing else lines[-1]]
+    said = [] if lines[1:] and _SOMEONE_ELSES.search(lines[-2][-200:]) else said
     said += [] if RETRACTION.search(text) or _SECOND_THOUGHT.search(text) else lines[:1]
     if not any(map(parse, said)):
         return None
