@@ -17,6 +17,7 @@ from coficot.batch.runner import NoProgress, ProgressDisplay
 from coficot.batch.store import temporary_store
 from coficot.batch.worker_pool import WorkerPool
 from coficot.errors import InputError
+from coficot.jobs.job_file import with_saved
 from coficot.jobs.settings import JobSettings, split_settings
 from coficot.method.protocols import Generator
 from coficot.report.terminal.run_progress import RunProgress
@@ -83,7 +84,7 @@ class Job:
         return self.run(table, out, estimate=True).summary
 
     def _settings(self, changes: Mapping[str, Any]) -> tuple[JobSettings, WorkerPool]:
-        job, others = split_settings(layered(self._given, changes))
+        job, others = split_settings(with_saved(layered(self._given, changes)))
         workers = WorkerPool.of(others, job.ray, job.workers)
         if (generator := self._generator) is None:
             return job, workers

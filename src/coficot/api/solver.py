@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from coficot import solver
 from coficot.errors import InputError
+from coficot.jobs.job_file import with_saved
 from coficot.jobs.prompt import one_question
 from coficot.jobs.settings import JobSettings, split_settings
 from coficot.records import Listener, Task, Trace
@@ -37,7 +38,8 @@ class Solver(solver.Solver):
         **settings: Any,
     ) -> None:
         named = {n: v for n, v in settings.items() if v is not None or n not in _MAY_BE_NONE}
-        job, others = split_settings(layered(read_config(config) if config else {}, named))
+        given = layered(read_config(config) if config else {}, named)
+        job, others = split_settings(with_saved(given))
         self._job = {name: getattr(job, name) for name in job.model_fields_set}
         super().__init__(generator=generator, **others)
 

@@ -109,7 +109,9 @@ class TableWork:
             example = table[table.askable[0]].task
             assert example
             async with start_asker(self.workers, store, job, example, self.progress) as asker:
-                yield JobRun(job, settings, table, corrections, asker, notes, self.progress)
+                run = JobRun(job, settings, table, corrections, asker, notes, self.progress)
+                run.folder = self.store if isinstance(self.store, Path) else None
+                yield run
 
     def finish(self, run: JobRun, findings: Audit) -> JobResult:
         columns, files = OutputColumns(self.job.prefix, self.settings), self.files

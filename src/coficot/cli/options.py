@@ -22,6 +22,7 @@ _TABLE_FLAGS: dict[str, tuple[type, str, str]] = {
     "gold": (str, "COLUMN", "Holds the right answer, on some of the rows."),
     "max_error": (float, "SHARE", "Accept only rows of which at most this share is wrong."),
     "min_recall": (list[str], "LABEL=SHARE", "Give it to, or mark, this share of its rows."),
+    "job": (Path, "DIR", "Answer with the job that a run saved in this store."),
     "baseline": (Path, "FILE", "Another version's output, to compare this run with."),
     "draw": (int, "N", "Only copy the table with N random rows marked, to label."),
     "suggest": (int, "N", "Only copy the table with the N most useful rows marked, to label."),

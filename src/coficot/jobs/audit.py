@@ -10,7 +10,7 @@ import numpy as np
 from coficot.audit.acceptance import Acceptance, Cut, risk_of
 from coficot.audit.error_rate import fewest_labels, usual_labels
 from coficot.audit.recall import RecallGoal
-from coficot.audit.sample import REMOVED, Flags, Floats, Sample
+from coficot.audit.sample import REMOVED, Flags, Floats, Integers, Sample
 from coficot.batch.work import digest
 from coficot.errors import InputError
 from coficot.evaluation.statistics import Estimate, accuracy
@@ -18,6 +18,7 @@ from coficot.jobs import label_figures
 from coficot.jobs.asking import Asking
 from coficot.jobs.comparison import Comparison
 from coficot.jobs.draw import AuditedRows, TableDraw, shuffled
+from coficot.jobs.job_file import NewRowsPromise, check_settings, read_record
 from coficot.jobs.label_figures import Confusion, LabelQuality, TrueFigures, labels_in, labels_of
 from coficot.jobs.predictions import Prediction
 from coficot.jobs.promise import Promise, decided
@@ -43,12 +44,25 @@ class Audit:
     right: Mapping[int, bool] = field(default_factory=dict)
     """By index, the grades that `accuracy` is the mean of."""
     comparison: Comparison | None = None
-    covered: Flags | None = None
-    """By index, the rows that the promise was tested for. `None` if an earlier version holds it."""
+    reference: Sequence[int] = ()
+    """With no gold, the random rows that the stronger model answered."""
+    covered: Integers | None = None
+    """The rows that a promise was tested for."""
+    for_new_rows: NewRowsPromise | None = None
+    is_of_earlier_version: bool = False
 
 
 def check_audit(table: JobTable, job: JobSettings, settings: Settings) -> None:
     """Before any call."""
+    if job.job:
+        check_settings(record := read_record(job.job), job.prompt, settings)
+        if job.max_error and not job.gold:
+            if (saved := record.audited.promise) and saved.max_error <= job.max_error:
+                return
+            raise InputError(
+                f"The saved job does not promise an error of at most {job.max_error:g}; leave "
+                "--max-error out, or audit these rows with --gold and --draw."
+            )
     if job.max_error and not (job.gold or settings.models.escalate):
         raise InputError(
             "--max-error needs something to check answers against; give --gold COLUMN, or a "
@@ -68,7 +82,7 @@ def check_recall(job: JobSettings, settings: Settings) -> None:
 
 
 async def audit(run: JobRun) -> Audit:
-    if not (run.job.gold or run.job.max_error):
+    if not (run.job.gold or (run.job.max_error and not run.job.job)):
         return Audit()
     auditor = await Auditor.of(run)
     promise, version, test = await auditor.decide()
@@ -80,8 +94,7 @@ async def audit(run: JobRun) -> Audit:
         for index in run.table.askable:
             own = (version if is_accepted[index] else auditor.current).predictions[index]
             run.predictions[index] = replace(own, review=not is_accepted[index])
-        await _escalate(run, promise, auditor.reference)
-    return findings
+    return replace(findings, reference=auditor.reference)
 
 
 @dataclass
@@ -185,10 +198,27 @@ class Auditor:
         versions.keep(promise.version, question, kept)
 
     def findings(self, promise: Promise | None, test: Acceptance, is_current: bool) -> Audit:
+        findings = Audit(cuts=test.cuts()) if self.reference else self._figures(test)
+        findings = replace(findings, promise=promise, is_of_earlier_version=not is_current)
+        if not (promise and promise.accepted):
+            return findings
+        findings = replace(findings, covered=np.flatnonzero(test.sample.is_covered))
+        # A threshold alone must pick the rows, so recall has no part in it.
+        if not promise.max_error or (test := replace(test, goals=())).step < 0:
+            return findings
+        cut = test.cut(test.step)
+        for_new_rows = NewRowsPromise(
+            max_error=promise.max_error,
+            against=promise.against,
+            threshold=cut.threshold,
+            graded=promise.graded,
+            graded_accepted=cut.graded,
+            graded_errors=cut.errors,
+        )
+        return replace(findings, for_new_rows=for_new_rows)
+
+    def _figures(self, test: Acceptance) -> Audit:
         audited, settings, current = self._audited(), self.run.settings, self.current
-        covered = audited.sample.is_covered if is_current else None
-        if self.reference:
-            return Audit(None, promise, test.cuts(), covered=covered)
         sample = self._with_answers(audited.sample)
         if is_random := len(sample.seen) > 0 and not audited.flaw:
             rows, simple = sample.seen, self._with_answers(audited.sample.simple).seen
@@ -197,7 +227,7 @@ class Auditor:
             sample = Sample.unordered(self.draw.is_open | self.draw.is_labelled, rows)
             test = replace(test, sample=sample)
         right = {int(index): not current.is_wrong[index] for index in simple}
-        findings = Audit(accuracy(right.values()), promise, test.cuts(), right=right)
+        findings = Audit(accuracy(right.values()), cuts=test.cuts(), right=right)
         if labels_of(settings) and len(rows):
             answers, golds = [current.answers[i] for i in rows], [self.golds[i] for i in rows]
             stands_for = sample.stands_for if is_random else np.ones(len(rows))
@@ -208,7 +238,7 @@ class Auditor:
             return findings
         askable = self.run.table.askable
         true = label_figures.true_figures(settings, sample, current.answers, self.golds, askable)
-        return replace(findings, true=true, covered=covered)
+        return replace(findings, true=true)
 
     def notes(self, promise: Promise | None, version: Version) -> Iterable[str]:
         audited = self._audited()
@@ -323,7 +353,7 @@ class Auditor:
         return sorted(self.run.learned.teaching.known.values()) if self.run.learned else []
 
 
-async def _escalate(run: JobRun, promise: Promise, reference: Sequence[int]) -> None:
+async def escalate(run: JobRun, promise: Promise, reference: Sequence[int] = ()) -> None:
     """The stronger model gets the rows that are not accepted, and that no person has answered."""
     if not run.settings.models.escalate:
         return

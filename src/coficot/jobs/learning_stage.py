@@ -9,6 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from coficot.jobs.examples import Examples
+from coficot.jobs.job_file import Stages
 from coficot.jobs.model_stages import ModelStages, Trial, after, starts_with_one_call
 from coficot.jobs.predictions import DIGITS, Prediction
 from coficot.jobs.rows import SUGGEST
@@ -119,7 +120,7 @@ class LearningStage:
             if self.fitted:
                 await self._fit(said)
             predictions = await self._predictions(said, trial)
-        self._publish(predictions)
+        self._publish(predictions, await self._choices(said, trial))
 
     @cached_property
     def weighed(self) -> list[int]:
@@ -200,14 +201,18 @@ class LearningStage:
 
     def _support(self) -> dict[int, float]:
         """How much likelier than usual the other rows make each of the model's answers."""
+        chances = self._chances_of_said()
+        usual = fmean(chances.values()) if chances else 1
+        return {position: own / usual for position, own in chances.items()}
+
+    def _chances_of_said(self) -> dict[int, float]:
         if not self.fitted:
             return {}
         evidence, chances = self.fitted.evidence, self.fitted.alone.chances
         rows = np.flatnonzero(evidence.is_said)
         form = evidence.form
         own = form.confidence(chances[rows], form.choices(evidence.said[rows])) + 1e-6
-        usual = fmean(own) if len(rows) else 1
-        return dict(zip(rows.tolist(), (own / usual).tolist(), strict=True))
+        return dict(zip(rows.tolist(), own.tolist(), strict=True))
 
     def _combined(self, position: int, own: Prediction) -> Prediction:
         """The stronger model's answers were not weighed, so they stand."""
@@ -246,7 +251,18 @@ class LearningStage:
         is_settled = confidence >= self.run.settings.method.settled_confidence
         return replace(own, confidence=confidence, review=not is_settled)
 
-    def _publish(self, predictions: Mapping[int, Prediction]) -> None:
+    async def _choices(self, said: Mapping[int, Prediction], trial: Trial) -> Stages:
+        """`SavedJob` repeats this stage's steps with them, so the two must change together."""
+        wants_promise, chances = self.run.job.wants_promise, self._chances_of_said().values()
+        return Stages(
+            has_one_call=self.model.has_one_call,
+            resamples_doubtful=trial.helps,
+            resamples_unranked=wants_promise and (trial.agreement is None or trial.helps),
+            usual_accuracy=await self._accuracy_on_known(said) or trial.agreement,
+            usual_support=fmean(chances) if chances else 1.0,
+        )
+
+    def _publish(self, predictions: Mapping[int, Prediction], choices: Stages) -> None:
         run, teaching, fitted = self.run, self.teaching, self.fitted
         kept, learned = set(self.kept), []
         for index in (own for own in run.table.askable if own not in kept):
@@ -268,6 +284,7 @@ class LearningStage:
             least_confidence=min(learned, default=None),
             is_calibrated=self._is_calibrated and not teaching.presumed(self.model.first),
             one_calls=[(own.tokens, own.cost) for own in one_calls if own.tokens],
+            choices=choices,
             mistaken=mistaken(fitted).tolist() if fitted and self._is_calibrated else [],
         )
         run.notes += self._notes()

@@ -18,8 +18,8 @@ LIMITS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
 """That advice tries in place of one that cannot be promised."""
 
 _LABEL = {"gold": "gold label", "escalate": "reference answer"}
-_FAULT = {"gold": "wrong", "escalate": "answered otherwise by the `escalate` model"}
-_ASSUMES = {
+FAULT = {"gold": "wrong", "escalate": "answered otherwise by the `escalate` model"}
+ASSUMES = {
     "gold": "This assumes that the gold answers are right, and that nothing was fitted to them.",
     "escalate": "This is a promise of agreeing with that model, and not of being right.",
 }
@@ -33,6 +33,8 @@ class Promise:
     probability: float = 1 - RISK
     against: Reference = "gold"
     made: bool = False
+    withdrawn: bool = False
+    """A saved job has one, and it does not hold for these rows."""
     threshold: float | None = None
     """The least confidence of a row that it accepts."""
     accepted: int = 0
@@ -70,7 +72,7 @@ def decided(wanted: Promise, test: Acceptance, how_to_add: str | None) -> Promis
         rows = counted(cut.rows, "covered row" if _is_part(test) else "row")
         which = f"with a confidence of {cut.threshold:g} or more"
         which = "that it accepts" if test.goals else which
-        claims.append(f"at most {wanted.limit} of the {rows} {which} are {_FAULT[wanted.against]}")
+        claims.append(f"at most {wanted.limit} of the {rows} {which} are {FAULT[wanted.against]}")
         checks.append(f"Checking {cut.graded:,} of them found {cut.errors:,}.")
     for label, goal in zip(wanted.min_recall, test.goals, strict=True):
         found = test.sample.seen[goal.has_label[test.sample.seen]]
@@ -82,7 +84,7 @@ def decided(wanted: Promise, test: Acceptance, how_to_add: str | None) -> Promis
         checks.append(f"The audit has {len(found):,} that are {quote(label)}, {missed:,} missed.")
     chance = f"With {percent(wanted.probability)} probability{' each' * (len(claims) > 1)}"
     random = [] if how_to_add else ["The gold rows must be a random sample of this table."]
-    sentences = [f"{chance}, {', and '.join(claims)}.", *checks, _ASSUMES[wanted.against], *random]
+    sentences = [f"{chance}, {', and '.join(claims)}.", *checks, ASSUMES[wanted.against], *random]
     return replace(
         wanted,
         made=True,
@@ -103,7 +105,7 @@ def _advised(wanted: Promise, test: Acceptance, how_to_add: str | None) -> Promi
         total = total and math.ceil(total * max(have, 1) / max(len(test.sample.simple.rows), 1))
         higher = (limit for limit in LIMITS if limit > test.error_test.limit)
         limit = next((own for own in higher if replace(test, max_error=own).step >= 0), None)
-        fault = f"even the surest rows are {_FAULT[wanted.against]} too often"
+        fault = f"even the surest rows are {FAULT[wanted.against]} too often"
     else:
         place = test.recall_steps.index(min(test.recall_steps))
         label, goal, limit = [*wanted.min_recall][place], test.goals[place], None

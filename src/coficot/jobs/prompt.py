@@ -77,6 +77,8 @@ class RowPrompt:
 
 def one_question(question: str | Task, job: JobSettings, settings: Settings) -> str | Task:
     """A job's prompt with the question in its one placeholder, where there is no table."""
+    if job.job:
+        raise InputError("A saved `job` answers rows; use `coficot run`, `Job` or `solve_many`.")
     if not job.prompt:
         return question
     prompt = RowPrompt.of(job, settings)

@@ -2,12 +2,15 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from coficot.batch.runner import NoProgress, ProgressDisplay
 from coficot.jobs.asking import Asker, Asking
 from coficot.jobs.corrections import Corrections
 from coficot.jobs.examples import Examples
+from coficot.jobs.job_file import Stages
 from coficot.jobs.predictions import Prediction
+from coficot.jobs.promise import Promise
 from coficot.jobs.prompt import RowPrompt
 from coficot.jobs.rows import JobRow, JobTable, nothing_in
 from coficot.jobs.settings import JobSettings
@@ -34,6 +37,8 @@ class Learned:
     """Confidence is the chance of being right."""
     one_calls: Sequence[tuple[int, float | None]]
     """The tokens and cost of each row that had one call."""
+    choices: Stages
+    """What a saved job needs to treat new rows alike."""
     mistaken: Sequence[int]
     """The positions of the known answers that look wrong."""
 
@@ -48,6 +53,11 @@ class JobRun:
     notes: list[str]
     progress: ProgressDisplay = field(default_factory=NoProgress)
     learned: Learned | None = None
+    saved_promise: Promise | None = None
+    """That of the saved job which answered these rows."""
+    has_run_stages: bool = False
+    folder: Path | None = None
+    """The store's, in which the finished job is saved."""
     predictions: Spool[Prediction] = field(init=False)
     """One for each row of the table, as the latest stage left it."""
 

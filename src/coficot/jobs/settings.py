@@ -40,6 +40,8 @@ class JobSettings(SettingsGroup):
     """Another table, with the prompt's columns and `gold`. It only teaches."""
     embedder: str = "auto"
     """For learning from rows: `auto`, `none`, `server:MODEL`, or an ONNX model's folder or name."""
+    job: Path | None = None
+    """The store of a finished run, whose saved job answers these rows."""
     baseline: Annotated[Any, WithJsonSchema({"type": "string"})] = None
     """The table that another version of the job wrote, to compare this run with."""
     estimate: bool = False
@@ -77,6 +79,8 @@ class JobSettings(SettingsGroup):
     def _fit_together(self) -> Self:
         if self.reference_rows and (self.gold or not self.max_error):
             raise ValueError("`reference_rows` goes with `max_error`, and without `gold`")
+        if self.job and (self.examples is not None or self.suggest or self.estimate):
+            raise ValueError("a saved `job` takes no `examples`, `suggest` or `estimate`")
         if self.min_recall and not self.gold:
             raise ValueError("`min_recall` needs `gold`, the name of the column with true answers")
         if self.examples is not None and not self.gold:

@@ -3,20 +3,27 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from coficot.jobs.audit import Audit, audit
+from coficot.jobs.audit import Audit, audit, escalate
 from coficot.jobs.chances import add_chances
 from coficot.jobs.comparison import NO_ANSWER, Earlier, compare
 from coficot.jobs.learning_stage import learn
+from coficot.jobs.new_rows import answer_new_rows
 from coficot.jobs.run import JobRun, Stage
+from coficot.jobs.saved_job import save_job
 
 
 async def answer_table(run: JobRun, baseline: Mapping[str, Earlier] | None = None) -> Audit:
     doubtful: Sequence[int] = run.table.askable
-    for stage in STAGES:
+    for stage in (answer_new_rows,) if run.job.job else STAGES:
         doubtful = await stage(run, doubtful)
+    run.has_run_stages = True
     add_chances(run)
     # People's answers come last, so that the audit grades what the stages would say without them.
     findings = await audit(run)
+    save_job(run, findings)
+    if promise := findings.promise or run.saved_promise:
+        findings = replace(findings, promise=promise)
+        await escalate(run, promise, findings.reference)
     if baseline is not None:
         findings = replace(findings, comparison=await compare(run, baseline, findings.right))
     apply_peoples_answers(run)

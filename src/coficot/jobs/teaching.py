@@ -156,7 +156,7 @@ class Teaching:
             known[position] = form.vector({text: 1})
         for position, own in said.items():
             if own.answer is not None:
-                theirs[position] = _vector(form, own)
+                theirs[position] = vector_of(form, own)
         presumed = self.presumed(said)
         known[presumed] = theirs[presumed]
         return Evidence(form, self.points, self.names, known, theirs)
@@ -177,7 +177,7 @@ class Teaching:
         return []
 
 
-def _vector(form: Form, own: Prediction) -> Floats:
+def vector_of(form: Form, own: Prediction) -> Floats:
     """A label's doubt goes to the runner-up, or with none to all the labels."""
     assert own.answer is not None
     vector = form.vector({own.answer: 1})

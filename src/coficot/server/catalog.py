@@ -13,12 +13,14 @@ from coficot.backends.metering import LanguageModel
 from coficot.backends.remote import ServerSettings
 from coficot.backends.rewards import RewardSettings
 from coficot.errors import InputError
+from coficot.jobs.job_file import with_saved
 from coficot.jobs.prompt import RowPrompt
 from coficot.jobs.settings import split_settings
 from coficot.server.errors import ApiError
 from coficot.server.options import ServeOptions
 from coficot.server.prompting import prompt_of
 from coficot.server.protocols.adapter import ApiRequest, Options, validated
+from coficot.server.saved_jobs import ServedJob
 from coficot.solver.built_in_panels import BUILT_IN_PANELS
 from coficot.solver.config_file import layered
 from coficot.solver.method_settings import MethodSettings
@@ -56,6 +58,7 @@ class Profile:
     members: Set[str] = frozenset()
     """Further names that a request's panel may have."""
     prompt: RowPrompt | None = None
+    job: ServedJob | None = None
 
     @cached_property
     def unpriced(self) -> list[str]:
@@ -169,6 +172,9 @@ class Catalog:
     async def aclose(self) -> None:
         for models in self.model_sets:
             await models.aclose()
+        for profile in self._named.values():
+            if profile.job:
+                await profile.job.aclose()
 
     async def names(self) -> list[str]:
         own = await self.default.upstream_model(self.default.settings)
@@ -180,7 +186,9 @@ class Catalog:
         )
         base = self.default
         own = {setting: value for setting, value in table.items() if setting not in _ONLY_OPTIONS}
-        job, own = split_settings(self._job | own)
+        job, own = split_settings(self._job | with_saved(own))
+        # A saved job brings its own way of asking.
+        dropped = PER_QUESTION - own.keys() - Budget.model_fields.keys() if job.job else set()
         changes = {
             name: value for name, value in own.items() if value != base.settings.given.get(name)
         }
@@ -189,6 +197,7 @@ class Catalog:
             setting: value
             for setting, value in base.settings.given.items()
             if not ("base_url" in changes and setting in ("api_key", "headers"))
+            and setting not in dropped
         }
         no_key = {"api_key": None} if "base_url" in changes else {}
         settings = Settings.of(layered({**inherited, **no_key}, changes))
@@ -196,8 +205,10 @@ class Catalog:
         if changes.keys() - PER_QUESTION:
             models = ModelSet(settings)
             _share(models, base.models, set(changes))
-        defaults, prompt = options.model_dump(exclude_unset=True), prompt_of(job, settings)
-        self._named[name] = Profile(settings, models, name, defaults, base.members, prompt)
+        defaults = options.model_dump(exclude_unset=True)
+        prompt = prompt_of(job.model_copy(update={"job": None}), settings)
+        saved = ServedJob(job.job, prompt, settings) if job.job and prompt else None
+        self._named[name] = Profile(settings, models, name, defaults, base.members, prompt, saved)
 
 
 def seeded(settings: Settings, request: ApiRequest) -> Settings:

@@ -22,6 +22,7 @@ from coficot.server.protocols.adapter import Adapter, json_object
 from coficot.server.protocols.messages import Messages
 from coficot.server.quotas import Quotas
 from coficot.server.responder import Responder
+from coficot.server.saved_jobs import JobVote
 from coficot.server.telemetry.context import RequestContext
 from coficot.server.telemetry.log import LOG
 from coficot.server.telemetry.recorder import Recorder
@@ -137,7 +138,8 @@ class Endpoint:
         ):
             if route.task:
                 aside = partial(self._threads.run, caller.name, repr(settings.answer.schema))
-                vote = Vote(request, route, settings, profile.models, model, context, aside)
+                parts = request, route, settings, profile.models, model, context, aside
+                vote = JobVote(*parts, profile.job) if profile.job else Vote(*parts)
                 await handler.vote(vote, responder)
             else:
                 await pass_through(plan, model, context, responder)
