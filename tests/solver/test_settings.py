@@ -6,6 +6,7 @@ import pytest
 
 from coficot import InputError, Solver
 from coficot.cli.options import parse_assignment
+from coficot.solver.model_set import ModelSet
 from coficot.solver.settings import GROUPS, NAMES, Settings
 from coficot.solver.solver import settings_of
 from tests.support.mock_server import MockServer
@@ -105,6 +106,14 @@ def test_none_unsets_a_setting_or_leaves_it_alone():
 
 def test_a_folder_may_be_a_path():
     assert Settings.of({"model": Path("models/mine")}).models.model == str(Path("models/mine"))
+
+
+@pytest.mark.parametrize(
+    ("given", "cuts"), [({}, [3, 5]), ({"step_cuts": (2, 6)}, [2, 6]), ({"model": "other"}, None)]
+)
+def test_the_default_model_alone_has_fitted_step_cuts(given, cuts):
+    settings = Settings.of({"strategy": "paper", **given})
+    assert ModelSet(settings).choose_scorers(settings).strategy.parameters["step_cuts"] == cuts
 
 
 def test_a_question_changes_the_method_but_not_the_backend():

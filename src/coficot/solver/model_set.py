@@ -24,6 +24,8 @@ from coficot.solver.settings import Settings, panel_of
 
 ScorerRole = Literal["orm", "prm"]
 
+DEFAULT_MODEL_STEP_CUTS = (3, 5)
+"""Eq. 8's tertiles of its predictions, from benchmarks/study/step_prediction.py."""
 _BUILT_IN = {"confidence": TokenConfidence.capabilities, "probe": ProbeScorer.capabilities}
 
 
@@ -95,7 +97,7 @@ class ModelSet:
         return panel.identities[panel.first] if panel else await self.writer.backend.open()
 
     def choose_scorers(self, settings: Settings, probe_fits: bool = True) -> ScorerChoice:
-        method, strategy = settings.method, settings.strategy
+        method, strategy = settings.method, self._with_fitted_cuts(settings)
         orm, prm = self._name("orm", method, probe_fits), self._name("prm", method, probe_fits)
         if method.step_feedback == "self":
             prm = "self"
@@ -146,6 +148,13 @@ class ModelSet:
             await backend.aclose()
         for scorer in self.scorers.values():
             await scorer.aclose()
+
+    def _with_fitted_cuts(self, settings: Settings) -> ChosenStrategy:
+        strategy = settings.strategy
+        is_default = self._name_of_writer == DEFAULT_MODEL and not self._has_generator
+        if is_default and not settings.panel and strategy.parameters.get("step_cuts", ()) is None:
+            return strategy.changed(step_cuts=DEFAULT_MODEL_STEP_CUTS)
+        return strategy
 
     def _add_scorer(self, role: ScorerRole) -> None:
         settings = self._settings

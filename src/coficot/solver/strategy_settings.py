@@ -51,7 +51,7 @@ class StrategySettings(SettingsGroup):
     delta: float | None = Field(default=None, gt=0)
     """Eq. 6's threshold."""
     step_cuts: tuple[int, int] | None = None
-    """Eq. 8: Easy up to the first, Hard above the second. Unset: 3 and 4."""
+    """Eq. 8: Easy up to the first, Hard above the second. Unset: [by model](method.md)."""
     trust_consensus: bool | None = None
     """A majority too large to reach `delta` is Easy, and one of one is Hard."""
     exit_on_agreement: bool | None = None
