@@ -7,7 +7,7 @@ import runpy
 import shlex
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
@@ -20,6 +20,7 @@ from coficot import Run, Solver, Trace, strategies
 from coficot.cli.options import parse_assignment
 from coficot.records import StopReason
 from coficot.solver.named_strategies import STRATEGIES
+from tests.jobs.harness import read_csv, write_csv
 from tests.support.mock_server import MockServer
 
 ROOT = Path(__file__).parents[2]
@@ -155,20 +156,50 @@ def test_the_guide_to_extraction_runs(clone, monkeypatch, printed, capsys):
     assert column(clone / "bookings.csv", "coficot_evidence.people") == ["four", "", ""]
 
 
-def test_the_guide_to_judging_runs(clone, monkeypatch, printed, capsys):
+def test_the_guide_to_judging_runs(clone, monkeypatch, printed):
     def reply(body, seed):
         prompt = body["messages"][-1]["content"]
         good = re.search(r"Reply ([AB]):\s(Five|Thirteen|Bonjour)", prompt)
         return "4" if "How well" in prompt else good[1] if good else "A"
 
     with MockServer(reply) as server:
-        run_examples("guides/judge.md", server)
-        assert capsys.readouterr().out.startswith("B ")
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         for command in commands("guides/judge.md"):
             printed(*command)
     assert column(clone / "rated.csv", "coficot_answer") == ["4.0"] * 3
     assert column(clone / "judged.csv", "coficot_answer") == ["B", "A", "tie"]
+
+
+@pytest.mark.parametrize("better", ["old", "new"])
+def test_the_judging_guides_test_fails_on_a_regression_that_the_judge_misses(
+    better, clone, printed
+):
+    rows = "".join(f"Task {n},one {n},two {n}\n" for n in range(40))
+    (clone / "replies.csv").write_text(f"request,old,new\n{rows}")
+    pair = "--prompt", "{request} {old} {new}", "--gold", "better"
+    printed("run", "replies.csv", "--out", "drawn.csv", *pair, "--draw", 25)
+    drawn, verdict = read_csv(clone / "drawn.csv"), "AB"[better == "new"]
+    write_csv(clone / "drawn.csv", [r | {"better": r["coficot_draw"] and verdict} for r in drawn])
+    names = {}
+    with MockServer(lambda body, seed: "AB"["A: one" in str(body["messages"])]) as server:
+        (test,) = blocks("guides/judge.md", "python")
+        exec(test.replace("http://localhost:8000/v1", server.url), names)
+        with pytest.raises(AssertionError) if better == "old" else nullcontext():
+            names["test_the_new_replies_are_no_worse"]()
+
+
+def test_the_promises_commands_run(clone, monkeypatch, printed):
+    (clone / "job.toml").write_text('prompt = "{text}"\nlabels = "billing,other"\nk = 2\n')
+    for name in ("mine.csv", "next.csv"):
+        write_csv(clone / name, [{"text": f"Ticket #{n}."} for n in range(100)])
+    draw, audit, again = commands("error-promise.md")
+    printed(*draw)
+    drawn = read_csv(clone / "drawn.csv")
+    write_csv(clone / "drawn.csv", [row | {"truth": "billing"} for row in drawn])
+    with MockServer(lambda body, seed: "Answer: billing") as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        assert printed(*audit, "--json")["promise"]["made"]
+        assert printed(*again, "--json")["accepted"] == 100
 
 
 def test_the_guide_to_serving_runs(clone, capsys):

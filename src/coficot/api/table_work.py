@@ -93,7 +93,7 @@ class TableWork:
             raise InputError("A batch outlives its process, so `batch` needs a `Job(store=DIR)`.")
         paths = [*(files.saved_corrections() if files else ()), *job.corrections]
         saved = [(path, read_corrections(path)) for path in paths]
-        table = await self._read(gold_may_lack=job.examples is not None)
+        table = await self._read(gold_may_lack=job.examples is not None or bool(job.job))
         OutputColumns(job.prefix, settings).check(self.source.columns)
         check_audit(table, job, settings)
         with ExitStack() as stack:

@@ -22,6 +22,8 @@ WEIGHT = 4
 LIKELY, POSSIBLE = 8, 2
 """For a label's recall: the weights of the rows that likely have it, and that may have it."""
 POSSIBLE_SHARE = 0.2
+LEAST_LEFT = 0.5
+"""A draw that has lost more of its rows could promise nothing, and so makes way for another."""
 
 _MARK = re.compile(r"v1-([0-9a-f]{8})-(\d{1,8})-(\d{1,8})-(\d{1,8})-([1-9]\d?)-([0-9a-f]{6})")
 
@@ -78,6 +80,8 @@ class Draws:
             found[mark.pool, mark.size, mark.planned].setdefault(mark.serial, row)
         self._pools = []
         for (name, size, planned), members in found.items():
+            if len(members) < LEAST_LEFT * size:
+                continue
             rows, known = np.full(size, REMOVED), [marks[row].weight for row in members.values()]
             weights = np.full(size, float(max(known)))
             rows[[*members]], weights[[*members]] = [*members.values()], known
@@ -120,6 +124,8 @@ class Draws:
             pools, time = choice
             return sum(int((pool.times < time).sum()) for pool in pools), len(pools)
 
+        if not self._pools:
+            return Sample(np.zeros(len(is_labelled)), np.zeros(0, int)), []
         ends = [*map(reached, self._pools)]
         choices = [
             ([pool for pool, own in zip(self._pools, ends, strict=True) if own >= end], end)

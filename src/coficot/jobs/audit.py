@@ -56,7 +56,7 @@ def check_audit(table: JobTable, job: JobSettings, settings: Settings) -> None:
     """Before any call."""
     if job.job:
         check_settings(record := read_record(job.job), job.prompt, settings)
-        if job.max_error and not job.gold:
+        if job.max_error and not table.gold:
             if (saved := record.audited.promise) and saved.max_error <= job.max_error:
                 return
             raise InputError(
@@ -82,7 +82,7 @@ def check_recall(job: JobSettings, settings: Settings) -> None:
 
 
 async def audit(run: JobRun) -> Audit:
-    if not (run.job.gold or (run.job.max_error and not run.job.job)):
+    if not (run.table.gold if run.job.job else run.job.gold or run.job.max_error):
         return Audit()
     auditor = await Auditor.of(run)
     promise, version, test = await auditor.decide()
@@ -167,7 +167,8 @@ class Auditor:
         wanted = replace(wanted, graded=len(audited.sample.seen))
         reason = "the run is not finished" if self.run.asker.runner.stopped else audited.flaw
         if not (reason or wanted.graded):
-            reason = "every gold row teaches, and none audits; --draw picks random rows for that"
+            reason = "no row of a draw has a gold answer, and the others only teach; use --draw"
+            reason = "no drawn row has a gold answer yet" if len(self.draw.waiting) else reason
         test = self._test(audited.sample, self.current, 1)
         if reason:
             return wanted.refused(reason) if job.wants_promise else None, self.current, test

@@ -103,10 +103,10 @@ class TableDraw:
         askable[np.asarray(self._table.askable)] = True
         is_excluded = askable & ~self.is_open & ~self.is_labelled
         sample, pools = self._draws.sample(self.is_labelled, is_excluded)
-        notes = []
+        notes, covered = [], sample.is_covered.sum()
         if outside := int((self.is_open & ~sample.is_covered).sum()):
-            share = len(sample.rows) / max(sample.is_covered.sum(), 1)
-            enough = max(int((self.numbers > 0).sum()), len(sample.rows) + round(share * outside))
+            drawn, share = int((self.numbers > 0).sum()), len(sample.rows) / max(covered, 1)
+            enough = max(drawn, len(sample.rows) + round(share * outside)) if covered else 2 * drawn
             notes.append(
                 f"The audit says nothing of {counted(outside, 'row')}, added or changed since the "
                 f"draw. To cover them, --draw {enough} on this table, and label all that it adds."
@@ -114,7 +114,8 @@ class TableDraw:
         if sample.removed:
             notes.append(
                 f"Removed or changed since the draw: {counted(sample.removed, 'row')}. A promise "
-                "assumes the worst of them, so put them back if you can."
+                "assumes the worst of them, so put them back, or delete both columns of the draw "
+                "and draw anew."
             )
         return AuditedRows(sample, digest(sorted(pools)), self._gap(), notes)
 

@@ -272,7 +272,7 @@ class LearningStage:
                 own = self._learned(position)
                 learned += [own.confidence or 0] * (position not in teaching.known)
             is_copy = position in teaching.known and position not in teaching.corrected
-            if is_copy and not run.table[index].gold:
+            if is_copy and not run.table.teaches(run.table[index]):
                 own = self._copied(position, own)
             if own:
                 run.predictions[index] = own
@@ -290,8 +290,8 @@ class LearningStage:
         run.notes += self._notes()
 
     def _copied(self, position: int, own: Prediction | None) -> Prediction | None:
-        """A row that equals a known one has its answer. A gold row keeps the prediction that was
-        made without it, to be graded."""
+        """A row that equals a known one has its answer. One that taught keeps the prediction that
+        was made without it, to be graded."""
         if own is None or own.answer is None:
             return own
         answer, settled = self.teaching.known[position], self.run.settings.method.settled_confidence
