@@ -30,6 +30,7 @@ from coficot.batch.runner import NoProgress
 from coficot.batch.store import open_store
 from coficot.jobs.embeddings import Embeddings
 from coficot.jobs.settings import JobSettings
+from coficot.learning import Evidence, Form, Space, fit
 from coficot.records import NONE_OF_THESE, estimate_tokens, text_of
 from coficot.solver import Settings
 
@@ -51,7 +52,6 @@ CASES = (
     Case("banking77", "deepseek", "none"),
     Case("stance", "gpt-4o", "none"),
     Case("bias", "gpt-4", "none"),
-    Case("bias", "mistral-7b", "none"),
 )
 
 
@@ -95,6 +95,18 @@ def embedded(rows: Sequence[dict[str, str]], store: Path) -> np.ndarray:
         return asyncio.run(stored.of(len(rows), lambda at: rows[at]["text"])).astype(np.float32)
 
 
+def learner_alone(
+    vectors: np.ndarray, golds: Sequence[str], labelled: Sequence[int], is_rating: bool
+) -> list[str]:
+    """On the same labels, with no answer of the model's and without the labels' names."""
+    levels = tuple(str(level / 100) for level in range(101))
+    form = Form("rating", levels) if is_rating else Form("label", tuple(sorted(set(golds))))
+    points = Space.of(np.random.default_rng(0).permutation(vectors)).points(vectors)
+    known, said = np.full((2, len(golds), form.width), np.nan, np.float32)
+    known[labelled] = [form.vector({golds[index]: 1}) for index in labelled]
+    return list(map(form.text, fit(Evidence(form, points, points[:0], known, said)).alone.choices))
+
+
 def measure(case: Case, seed: int, folder: Path, out: Path) -> dict[str, float]:
     rows, is_rating = read(folder, case.table), case.table == "sentiment"
     golds, model = [row["gold"] for row in rows], {r["text"]: r[case.model] for r in rows}
@@ -132,6 +144,8 @@ def measure(case: Case, seed: int, folder: Path, out: Path) -> dict[str, float]:
         targets = np.array(golds, float if is_rating else str)
         plain.fit(vectors[labelled], targets[labelled])
         figures["plain"] = score(case.table, plain.predict(vectors[others]), truth)
+        alone = learner_alone(vectors, golds, labelled, is_rating)
+        figures["alone"] = score(case.table, [alone[index] for index in others], truth)
     if labelled and not is_rating:
         figures["claimed"] = 100 * fmean(row["coficot_confidence"] or 0 for row in ours)
     return figures
@@ -160,12 +174,12 @@ def main() -> None:
                 file.write_text(json.dumps(measure(case, seed, args.tables, args.out)))
             results[case].append(json.loads(file.read_text()))
 
-    header = ["Table, model", "Labels", "The model", "Regression", "coficot", "Calls a row"]
-    print("|", " | ".join([*header, "Mean confidence"]), "|\n|---|---|" + "--:|" * 5)
+    header = ["Table, model", "Labels", "The model", "Regression", "Learner alone", "coficot"]
+    print("|", " | ".join([*header, "Calls a row", "Confidence"]), "|\n|---|---|" + "--:|" * 6)
     for case, runs in results.items():
         cells = [
             shown([run[name] for run in runs if name in run], name in ("coficot", "calls"))
-            for name in ("model", "plain", "coficot", "calls", "claimed")
+            for name in ("model", "plain", "alone", "coficot", "calls", "claimed")
         ]
         print(f"| `{case.table}`, {case.model} | {case.labels} |", " | ".join(cells), "|")
 

@@ -13,7 +13,7 @@ BLIND_SHARE, BLIND_RATE = 2.5, 7.0
 """With nothing known, the learner may differ from the model on this many times the tolerance: of
 the whole table, and of the rows that it answers. Most such differences are not losses, since the
 model is then often wrong itself."""
-LEAST_WAVE = 100
+LEAST_WAVE, FULL_WAVE = 10, 100
 
 
 def next_to_ask(fitted: Fit, is_open: NDArray[np.bool_], tolerance: float = TOLERANCE) -> Integers:
@@ -30,8 +30,10 @@ def next_to_ask(fitted: Fit, is_open: NDArray[np.bool_], tolerance: float = TOLE
         allowed = tolerance * counts
     else:
         allowed = tolerance * np.minimum(BLIND_SHARE * len(is_open), BLIND_RATE * counts)
-    wanted = rows[lost >= allowed][::-1]
-    return wanted[: max(LEAST_WAVE, len(wanted) // 2)]
+    count = int((lost >= allowed).sum())
+    # Half of them, unless a refit would cost more than the calls that it could save.
+    size = count if count < FULL_WAVE else max(FULL_WAVE, count // 2)
+    return rows[::-1][: max(size, LEAST_WAVE) if count else 0]
 
 
 def _expected_losses(fitted: Fit, rows: Integers) -> Floats:
