@@ -13,7 +13,7 @@ from coficot.jobs.rows import MARKS
 from coficot.jobs.settings import JobSettings
 from coficot.jobs.spool import Spool
 from coficot.tables import Row, read_columns
-from coficot.tables.rows import Column, Layout
+from coficot.tables.rows import Column, Layout, SheetCell
 from coficot.tables.writing import Table, Untrusted, check_fits
 
 Types = Mapping[str, type | None]
@@ -45,6 +45,12 @@ class FileSource:
             self._saved.append({_number(self._columns, c): own for c, own in row.saved.items()})
             self._layout = row.layout
             yield row
+
+    def cells(self, index: int) -> dict[str, str]:
+        """Of a row that has been read, as a person would search for them."""
+        names, saved = self.columns, self._saved[index].items()
+        plain = ((n, own.plain if isinstance(own, SheetCell) else own) for n, own in saved)
+        return {names[number]: str(own) for number, own in plain if own is not None}
 
     def with_cells(self, types: Types, cells: Cells) -> Table:
         numbers = dict(self._columns)

@@ -3,13 +3,14 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 from coficot.api.job_files import JobFiles
 from coficot.api.result import JobResult
 from coficot.api.sources import Cells, DictsSource, FileSource, FrameSource, Types, in_memory
+from coficot.batch.database import has_store
 from coficot.batch.runner import ProgressDisplay
 from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.store import Store, open_store, temporary_store
@@ -23,11 +24,13 @@ from coficot.jobs.comparison import Earlier, read_earlier
 from coficot.jobs.corrections import Corrections, read_corrections
 from coficot.jobs.draw import TableDraw, before_labelling
 from coficot.jobs.estimate import estimate_cost
+from coficot.jobs.last_answers import LastAnswers, NoModel
+from coficot.jobs.page_state import Labels, PageState, described_labels
 from coficot.jobs.prompt import RowPrompt, find_column
 from coficot.jobs.rows import DRAW, DRAWN_FROM, SUGGEST, JobTable, read_examples, read_rows
 from coficot.jobs.run import JobRun
 from coficot.jobs.settings import JobSettings
-from coficot.jobs.stages import answer_table
+from coficot.jobs.stages import conclude, run_stages
 from coficot.jobs.suggesting import suggest_rows
 from coficot.jobs.summary import DrawSummary, SuggestSummary, summarize
 from coficot.jobs.teaching import Teaching
@@ -46,6 +49,8 @@ class TableWork:
     """For a table that came as a path."""
     store: Path | Store
     """A folder, or a temporary store that is open."""
+    given_labels: Labels = field(default_factory=dict)
+    """Before the labelling page's changes."""
 
     @classmethod
     def of(
@@ -78,40 +83,64 @@ class TableWork:
             return await self._draw(self.job.draw)
         if self.job.suggest:
             return await self._suggest(self.job.suggest)
-        baseline = self._baseline()
+        baseline = self.baseline()
         async with self.start() as run:
             if self.job.estimate:
                 return JobResult(None, await estimate_cost(run))
-            return self.finish(run, await answer_table(run, baseline))
+            await run_stages(run)
+            if self.files:
+                LastAnswers.save(run)
+            return self.finish(run, await conclude(run, baseline))
 
     @asynccontextmanager
     async def start(self) -> AsyncIterator[JobRun]:
         """Checks all that can be checked, and pays nothing."""
-        job, settings, files = self.job, self.settings, self.files
-        SpendingCap(job.cap_tokens, job.cap_money).check(settings)
+        async with self.open() as run:
+            check_audit(run.table, run.job, run.settings)
+            PageState(run.asker.store).mark_taught(run.table, run.corrections)
+            async with self.with_model(run):
+                yield run
+
+    @asynccontextmanager
+    async def open(self, for_page: bool = False) -> AsyncIterator[JobRun]:
+        """The table and its store, with what was done on the labelling page, and no model yet."""
+        job, files = self.job, self.files
+        SpendingCap(job.cap_tokens, job.cap_money).check(self.settings)
         if job.batch and not isinstance(self.store, Path):
             raise InputError("A batch outlives its process, so `batch` needs a `Job(store=DIR)`.")
         paths = [*(files.saved_corrections() if files else ()), *job.corrections]
         saved = [(path, read_corrections(path)) for path in paths]
-        table = await self._read(gold_may_lack=job.examples is not None or bool(job.job))
-        OutputColumns(job.prefix, settings).check(self.source.columns)
-        check_audit(table, job, settings)
         with ExitStack() as stack:
-            if isinstance(store := self.store, Path):
-                store = stack.enter_context(open_store(folder := store, private=files is None))
-                if files:
-                    files.protect(folder, *folder.iterdir())
+            # A new store is made only once the table is known to be sound.
+            store = self._open_store(stack, may_make=False)
+            is_labelled = self._take_pages_labels(store) or for_page
+            table = await self._read(is_labelled or job.examples is not None or bool(job.job))
+            OutputColumns(job.prefix, settings := self.settings).check(self.source.columns)
+            if not is_labelled:
+                check_audit(table, job, settings)
+            store = store or self._open_store(stack, may_make=True)
+            assert store
             corrections = Corrections(store, job, settings, table)
             if corrections.is_new:
                 self.progress.note("The question changed, so its rows are answered anew.")
             notes = [*table.notes, *(n for own in saved for n in corrections.take_in(*own))]
             notes += corrections.carry_over(job.keep_corrections)
-            example = table[table.askable[0]].task
-            assert example
-            async with start_asker(self.workers, store, job, example, self.progress) as asker:
-                run = JobRun(job, settings, table, corrections, asker, notes, self.progress)
-                run.folder = self.store if isinstance(self.store, Path) else None
-                yield run
+            if is_labelled:
+                job = await PageState(store).lay_over(table, corrections, job, settings, for_page)
+            asker = NoModel(store, settings)
+            run = JobRun(job, settings, table, corrections, asker, notes, self.progress)
+            run.folder = self.store if isinstance(self.store, Path) else None
+            yield run
+
+    @asynccontextmanager
+    async def with_model(self, run: JobRun) -> AsyncIterator[None]:
+        example = run.table[run.table.askable[0]].task
+        assert example
+        async with start_asker(
+            self.workers, run.asker.store, run.job, example, run.progress
+        ) as own:
+            run.asker = own
+            yield
 
     def finish(self, run: JobRun, findings: Audit) -> JobResult:
         columns, files = OutputColumns(self.job.prefix, self.settings), self.files
@@ -158,6 +187,26 @@ class TableWork:
         summary = SuggestSummary(out=out, suggested=len(numbers), notes=notes)
         return JobResult(self._copy_to_label({SUGGEST: None}, cells), summary)
 
+    def _open_store(self, stack: ExitStack, may_make: bool) -> Store | None:
+        if not isinstance(folder := self.store, Path):
+            return folder
+        if not (may_make or has_store(folder)):
+            return None
+        store = stack.enter_context(open_store(folder, private=self.files is None))
+        if self.files:
+            self.files.protect(folder, *folder.iterdir())
+        return store
+
+    def _take_pages_labels(self, store: Store | None) -> bool:
+        """Returns whether the labelling page has been opened on this store."""
+        self.given_labels = described_labels(self.settings)
+        if not (store and (page := PageState(store)).is_used):
+            return False
+        if labels := page.edited_labels(self.given_labels):
+            self.workers = self.workers.with_settings({"labels": labels})
+            self.progress.note("The labels are as they were changed on the labelling page.")
+        return True
+
     def _store_of_copy(self) -> AbstractContextManager[Store]:
         """A copy is not run under its own name, so a store beside it would never be read."""
         store = temporary_store() if self.files and not self.files.own_store else self.store
@@ -168,7 +217,7 @@ class TableWork:
             return in_memory(given)
         return FileSource(Path(given), self.job.model_copy(update={"sheet": None}), Path(given))
 
-    def _baseline(self) -> dict[str, Earlier] | None:
+    def baseline(self) -> dict[str, Earlier] | None:
         if self.job.baseline is None:
             return None
         prompt = RowPrompt.of(self.job, self.settings)

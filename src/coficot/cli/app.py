@@ -8,6 +8,7 @@ from coficot.cli.calibrate import calibrate
 from coficot.cli.doctor import doctor
 from coficot.cli.evaluate import evaluate
 from coficot.cli.help import GroupedCommand
+from coficot.cli.label import label
 from coficot.cli.replay import replay
 from coficot.cli.report import report
 from coficot.cli.run import run
@@ -23,6 +24,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command("run", cls=GroupedCommand)(run)
+app.command("label", cls=GroupedCommand)(label)
 app.command("solve", cls=GroupedCommand)(solve)
 app.command("serve", cls=GroupedCommand)(serve)
 app.command("eval", cls=GroupedCommand)(evaluate)

@@ -50,7 +50,7 @@ class TableDraw:
             index, is_answered = row.index, row.gold is not None or row.is_skipped
             self.contents[index] = row.content_id
             self._checksums[index] = checksum([*row.texts.values()])
-            self.numbers[index] = _number(row.marks[DRAW]) if DRAW in row.marks else 0
+            self.numbers[index] = draw_number(row.marks[DRAW]) if DRAW in row.marks else 0
             self.is_labelled[index] = is_answered and table.audits(row)
             self.is_taught[index] = is_answered and not table.audits(row)
             self.is_open[index] = not is_answered and (
@@ -211,7 +211,7 @@ def text_of_row(row: JobRow) -> str:
     return " ".join(text[: likeness.LONGEST_TEXT // len(row.texts)] for text in row.texts.values())
 
 
-def _number(text: str) -> float:
+def draw_number(text: str) -> float:
     """Rows that a person marked in some other way have no order."""
     with suppress(ValueError):
         if 1 <= (number := float(text)) < 1e9:

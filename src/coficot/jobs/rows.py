@@ -48,6 +48,8 @@ class JobRow:
     """Why a cell cannot be read."""
     is_skipped: bool = False
     """It was drawn, and a person could not tell its answer."""
+    is_from_page: bool = False
+    """Its gold answer, or its skip, was given on the labelling page."""
 
     @property
     def content_id(self) -> str:

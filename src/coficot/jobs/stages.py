@@ -13,12 +13,20 @@ from coficot.jobs.saved_job import save_job
 
 
 async def answer_table(run: JobRun, baseline: Mapping[str, Earlier] | None = None) -> Audit:
+    await run_stages(run)
+    return await conclude(run, baseline)
+
+
+async def run_stages(run: JobRun) -> None:
     doubtful: Sequence[int] = run.table.askable
     for stage in (answer_new_rows,) if run.job.job else STAGES:
         doubtful = await stage(run, doubtful)
     run.has_run_stages = True
     add_chances(run)
-    # People's answers come last, so that the audit grades what the stages would say without them.
+
+
+async def conclude(run: JobRun, baseline: Mapping[str, Earlier] | None = None) -> Audit:
+    """People's answers come last, so that the audit grades what the stages say without them."""
     findings = await audit(run)
     save_job(run, findings)
     if promise := findings.promise or run.saved_promise:
@@ -41,13 +49,14 @@ STAGES: tuple[Stage, ...] = (learn, ask_model)
 
 
 def apply_peoples_answers(run: JobRun) -> None:
-    """A row's own gold answer wins over a correction. The job's becomes the runner-up."""
+    """A gold answer in the table wins over a correction. The job's becomes the runner-up."""
     corrections, matched = run.corrections.answers(), set()
     for row in run.table.askable_rows() if corrections or run.table.gold else ():
         if (corrected := corrections.get(row.content_id)) is not None:
             matched.add(row.content_id)
         own = run.predictions[row.index]
-        answer = run.grader(row).shown(row.gold, corrected or own.answer) if row.gold else corrected
+        gold = None if row.is_from_page else row.gold
+        answer = run.grader(row).shown(gold, corrected or own.answer) if gold else corrected
         if answer is not None:
             run.predictions[row.index] = replace(
                 own,
@@ -60,7 +69,7 @@ def apply_peoples_answers(run: JobRun) -> None:
                 result=own.result if own.answer == answer else None,
                 error=None,
             )
-        elif row.is_skipped:
+        elif row.is_skipped or row.is_from_page:
             run.predictions[row.index] = replace(own, review=True)
     if unmatched := len(corrections) - len(matched):
         run.notes.append(f"Corrections that match no row of this table: {unmatched:,}.")

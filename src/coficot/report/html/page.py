@@ -66,15 +66,21 @@ def write_page(
     """An earlier page at `path` is replaced only by a whole new one."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path} does not end in .html; name the report as a web page.")
-    script = viewer.bundle(*scripts)
-    style = "".join(map(viewer.asset, ["base.css", "page.css", *styles]))
-    values |= {"script": Markup(script), "style": Markup(style)}
-    values["policy"] = viewer.policy([script], [style])
     with atomic_write(path, "choose another --out") as partial:
         path.parent.mkdir(parents=True, exist_ok=True)
         # The policy holds hashes of the script and the style, so no line ending may change.
         with partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
-            file.writelines(_templates().get_template(template).generate(values))
+            file.writelines(page_pieces(template, scripts, styles, **values))
+
+
+def page_pieces(
+    template: str, scripts: Sequence[str], styles: Sequence[str], **values: object
+) -> Iterator[str]:
+    script = viewer.bundle(*scripts)
+    style = "".join(map(viewer.asset, ["base.css", "page.css", *styles]))
+    values |= {"script": Markup(script), "style": Markup(style)}
+    values["policy"] = viewer.policy([script], [style])
+    return _templates().get_template(template).generate(values)
 
 
 def _counts(run: StoredRun) -> dict[str, Counter[str]]:
