@@ -69,6 +69,10 @@ class BudgetSpent(CoficotError):
     """A call was not made, because it might have exceeded a budget."""
 
 
+class BudgetTooSmall(InputError):
+    """Not even a question's first call fits its budget."""
+
+
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Wrap the imports of an optional dependency, so that a missing one names its extra."""

@@ -77,6 +77,7 @@ def test_budgets_hold_here_too(proxy):
     server = proxy(settings={"budget_tokens": 400})
     server.ask(POEM)
     assert server.post(POEM, max_tokens=400).json()["error"]["code"] == "budget_spent"
+    assert server.post(max_tokens=400).json()["error"]["code"] == "budget_spent"
     [body] = server.upstream.bodies
     assert 200 < body["max_tokens"] < 400 - len(POEM)
 

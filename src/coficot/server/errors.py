@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from coficot.backends.remote.errors import HttpError, Moderated, PromptTooLong, ServerError
 from coficot.errors import (
     BudgetSpent,
+    BudgetTooSmall,
     CoficotError,
     ContextFull,
     Filtered,
@@ -14,7 +15,11 @@ from coficot.errors import (
     PicklableError,
 )
 
-_CODES = {Filtered: "content_filter", ContextFull: "context_length_exceeded"}
+_CODES = {
+    BudgetTooSmall: "budget_spent",
+    Filtered: "content_filter",
+    ContextFull: "context_length_exceeded",
+}
 """Failures that clients know by their code. A 5xx would only make them ask again."""
 _ADDRESS = re.compile(r"The (reward )?server at https?://\S+")
 _REFUSED_KEY = re.compile(r"(answered (?:\S+ with )?40[13])\b.*", re.DOTALL)

@@ -13,7 +13,7 @@ from coficot.backends.budget import BudgetUse
 from coficot.backends.ledger import Ledger
 from coficot.backends.metering import LanguageModel, MeteredScorer
 from coficot.backends.retry import retries_reported
-from coficot.errors import ContextFull, InputError
+from coficot.errors import BudgetTooSmall, ContextFull, InputError
 from coficot.method.check_repair import RepairOrResample
 from coficot.method.checking import Checker
 from coficot.method.consensus import Consensus, Result, conclude, discounted
@@ -105,7 +105,7 @@ class QuestionRunner:
             stop = await self._run(state, choice, sampler, scorers, ledger)
         seconds = time.monotonic() - started
         if ledger.refused and ledger.spent == BudgetUse():
-            raise InputError(
+            raise BudgetTooSmall(
                 f"The budget is too small for any call; raise it, or lower max_tokens. "
                 f"{ledger.refused}"
             )
