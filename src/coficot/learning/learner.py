@@ -19,6 +19,7 @@ MOST_IMITATED = 3000
 LEAST_KNOWN = 30
 """With fewer of people's answers, they cannot weigh the model, which is then taken as right."""
 SAMPLE = 1000
+RIVALS = 5
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,13 @@ class Estimates:
     @classmethod
     def of(cls, form: Form, chances: Floats) -> Self:
         choices = form.best(chances)
-        return cls(chances, choices, form.confidence(chances, choices))
+        doubt = 1 - form.confidence(chances, choices)
+        if form.kind == "label" and form.width > RIVALS + 1:
+            # Among the surest rows, the runner-up marks the errors, and a long tail of far labels
+            # does not. The square leaves the doubtful rows as they were.
+            runner_up = np.partition(chances[:, 0], -2, axis=1)[:, -2]
+            doubt = np.minimum(doubt, RIVALS * (runner_up + doubt**2))
+        return cls(chances, choices, 1 - doubt)
 
 
 @dataclass(frozen=True)
