@@ -213,6 +213,28 @@ def test_ratings_are_weighed_too(start):
     assert np.mean(abs(np.array(rated) - (np.arange(600) % 3 + 1))) < 0.05
 
 
+def test_several_labels_are_weighed_too(start):
+    job, server = start(lambda body, seed: json.dumps([fallible(body, seed)]), multi_label=True)
+    table = job.run(rows(gold=90)).table
+    found = [json.loads(row["coficot_answer"]) == [TOPICS[n % 3]] for n, row in enumerate(table)]
+    assert np.mean(found) > 0.97 and len(server.calls) < 450
+
+
+@pytest.mark.parametrize("gold", [0, 90])
+def test_log_probabilities_rank_the_errors_where_a_server_gives_them(start, gold):
+    def with_logprobs(body):
+        entry = {"token": fallible(body, 0), "logprob": -0.001 if number(body) % 5 else -0.5}
+        logprobs = {"content": [{**entry, "top_logprobs": [entry]}]}
+        choice = {"message": {"content": entry["token"]}, "logprobs": logprobs}
+        return Http(200, {"choices": [choice]}) if body.get("top_logprobs") else None
+
+    job, server = start(embed=noise)
+    server.faults = with_logprobs
+    table = job.run(rows(gold=gold)).table[gold:]
+    agreed = [row["coficot_review"] == (n % 5 == 0) for n, row in enumerate(table)]
+    assert np.mean(agreed) > 0.95 and len(server.calls) < 1.1 * 600
+
+
 def test_a_mistaken_gold_answer_is_pointed_out(start):
     table = rows(gold=90)
     table[7]["truth"] = "account"

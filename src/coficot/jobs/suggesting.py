@@ -9,6 +9,7 @@ from coficot.batch.store import Store
 from coficot.jobs.rows import DRAW, SUGGEST
 from coficot.jobs.teaching import Teaching
 from coficot.learning import fit, suggest
+from coficot.learning.space import Integers
 
 
 async def suggest_rows(
@@ -22,6 +23,7 @@ async def suggest_rows(
         if row.gold or row.marks.keys() & {DRAW, SUGGEST}:
             is_open[teaching.positions[row.index]] = False
     notes = [*filter(None, [await teaching.embed(store, progress)])]
+    picked: Integers
     if teaching.points is None:
         picked = np.flatnonzero(is_open)[:count]
         notes.append("With no embeddings, the suggested rows are random ones.")

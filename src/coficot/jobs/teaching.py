@@ -126,7 +126,7 @@ class Teaching:
             return None
         if count > MOST_ROWS:
             return f"Nothing is learned from over {MOST_ROWS:,} different rows; split the table."
-        labels = [*answer.labels] if self.form and answer.labels else []
+        labels: list[str] = [*answer.labels] if self.form and answer.labels else []
 
         def text_at(place: int) -> str:
             if place < count:

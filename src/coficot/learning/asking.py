@@ -40,6 +40,7 @@ def _expected_losses(fitted: Fit, rows: Integers) -> Floats:
     """From what asking changed for the rows that were asked, as a rising function of doubt."""
     form, alone, final = fitted.evidence.form, fitted.alone, fitted.final
     asked = _surest_first(fitted, np.flatnonzero(fitted.evidence.is_said))
+    lost: Floats
     if fitted.learner.together.size:
         chances = final.chances[asked]
         lost = form.worth(chances, final.choices[asked]) - form.worth(chances, alone.choices[asked])

@@ -152,7 +152,8 @@ def fit(evidence: Evidence) -> Fit:
     form, known, said = evidence.form, evidence.known, evidence.said
     people, by_people = _fit_ridge(evidence, known, MOST_TAUGHT)
     imitator, by_imitator = _fit_ridge(evidence, said, MOST_IMITATED)
-    scores, nothing = [by_people, by_imitator], np.empty(0)
+    scores = [by_people, by_imitator]
+    nothing: Floats = np.empty(0)
 
     def features(rows: Integers, with_model: bool) -> list[Floats]:
         return form.features([own[rows] for own in scores], said[rows] if with_model else None)

@@ -23,7 +23,7 @@ def suggest(
     pool = np.flatnonzero(is_open)[: max(LEAST_POOL, POOL_PER_PICK * count)]
     if count >= len(pool):
         return pool
-    weights = np.ones(len(pool))
+    weights: Floats = np.ones(len(pool))
     if fitted and fitted.evidence.can_weigh:
         doubt = 1 - fitted.alone.confidence[pool]
         kept = np.argsort(-doubt, kind="stable")[: max(POOL_PER_PICK * count, len(pool) // 4)]
@@ -42,7 +42,7 @@ def suggest(
     _, firsts = np.unique(members[order], return_index=True)
     central = order[np.sort(firsts)]
     # Rows of one embedding leave some clusters empty.
-    return pool[np.r_[central, np.setdiff1d(order, central)][:count]]
+    return pool[np.concatenate([central, np.setdiff1d(order, central)])[:count]]
 
 
 def mistaken(fitted: Fit) -> Integers:

@@ -47,7 +47,7 @@ class LocalEmbedder:
     def _embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         tokenizer, network = self._loaded
         tokens = [encoding.ids for encoding in tokenizer.encode_batch_fast(list(texts))]
-        vectors = {}
+        vectors: dict[int, NDArray[np.float32]] = {}
         for batch in _batches(tokens):
             ids = np.zeros((len(batch), len(tokens[batch[0]])), np.int64)
             mask = ids.copy()
