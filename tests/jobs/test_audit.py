@@ -8,7 +8,7 @@ import pytest
 from coficot import InputError, Job
 from tests.jobs.harness import read_csv, write_csv
 from tests.jobs.test_learning import TOPICS, embeddings, number, rows
-from tests.support.mock_server import MockServer
+from tests.support.mock_server import MockServer, error
 
 
 def truth(row):
@@ -121,6 +121,23 @@ def test_each_further_version_on_the_same_labels_is_tested_more_strictly(job):
         (1, True),
     ]
     assert "risk of only 0.25%" in found[1]["notes"][0]
+
+
+def test_looking_again_or_retrying_a_row_is_no_further_version(job, server):
+    drawn, own = job().draw(rows(260, gold=45), 60).table, job("store", max_error=0.2, retries=0)
+    server.faults = lambda body: error(400) if "messages" in body and number(body) == 0 else None
+    assert not own.run(labelled(drawn, most=4)).summary["promise"]["made"]
+    server.faults = lambda body: None
+    promise = own.run(labelled(drawn)).summary["promise"]
+    assert (promise["made"], promise["version"]) == (True, 1)
+
+
+def test_rows_that_copy_a_taught_answer_are_audited_with_it(job):
+    table = rows(260, gold=45)
+    table[0]["truth"] = "account"  # A slip, which its 60 copies inherit.
+    table += [{"text": table[0]["text"], "truth": ""}] * 60
+    result = job(max_error=0.1).run(labelled(job().draw(table, 100).table))
+    assert sum(row["coficot_answer"] != truth(row) for row in accepted(result)) <= 20
 
 
 def test_teaching_after_a_promise_does_not_cost_it(job):

@@ -96,7 +96,8 @@ class Draws:
         for pool in self._pools:
             is_new[pool.rows[pool.rows != REMOVED]] = False
         new, pools = np.flatnonzero(is_new), [*self._pools]
-        named = repr((seed, [pool.name for pool in pools], [self._checksums[i] for i in new]))
+        checksums = [self._checksums[row] for row in new.tolist()]
+        named = repr((seed, [pool.name for pool in pools], checksums))
         name = hashlib.sha256(named.encode()).hexdigest()[:8]
         pools.append(_Pool(name, new, weights[new].astype(float), 0))
         rows, times, _ = _in_order(pools)

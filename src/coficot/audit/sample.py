@@ -47,7 +47,7 @@ class Sample:
 
     @cached_property
     def seen(self) -> Integers:
-        return self.rows[self.rows != REMOVED]
+        return np.asarray(self.rows[self.rows != REMOVED])
 
     @cached_property
     def stands_for(self) -> Floats:

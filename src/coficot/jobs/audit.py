@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from coficot.jobs.draw import AuditedRows, TableDraw, shuffled
 from coficot.jobs.job_file import NewRowsPromise, check_settings, read_record
 from coficot.jobs.label_figures import Confusion, LabelQuality, TrueFigures, labels_in, labels_of
 from coficot.jobs.predictions import Prediction
-from coficot.jobs.promise import Promise, decided
+from coficot.jobs.promise import Promise, Reference, decided
 from coficot.jobs.rows import SUGGEST, JobRow, JobTable
 from coficot.jobs.run import JobRun
 from coficot.jobs.settings import JobSettings
@@ -162,7 +163,7 @@ class Auditor:
     async def decide(self) -> tuple[Promise | None, Version, Acceptance]:
         """The promise, if one is wanted, and the version of the job that it is for."""
         job, audited = self.run.job, self._audited()
-        against = "escalate" if self.reference else "gold"
+        against: Reference = "escalate" if self.reference else "gold"
         wanted = Promise(max_error=job.max_error, min_recall=job.min_recall, against=against)
         wanted = replace(wanted, graded=len(audited.sample.seen))
         reason = "the run is not finished" if self.run.asker.runner.stopped else audited.flaw
@@ -173,8 +174,7 @@ class Auditor:
         if reason:
             return wanted.refused(reason) if job.wants_promise else None, self.current, test
         versions = Versions(self.run.asker.store, audited.scope)
-        answers = self._fingerprint(audited.sample) if job.wants_promise else None
-        number = versions.number(digest(self._question, self._teaching), answers)
+        number = versions.number(self._recipe, self._fingerprint(audited.sample))
         if not job.wants_promise:
             return None, self.current, test
         if not (self.reference or self.draw.is_open.any()):
@@ -349,9 +349,14 @@ class Auditor:
     def _question_and_goals(self) -> str:
         return digest(self._question, sorted(self._goals))
 
-    @property
-    def _teaching(self) -> list[str]:
-        return sorted(self.run.learned.teaching.known.values()) if self.run.learned else []
+    @cached_property
+    def _recipe(self) -> str:
+        """All that the user chose."""
+        table = self.run.table
+        taught = [*table.examples, *filter(table.teaches, self._graded)]
+        answers = sorted((row.content_id, row.gold.text) for row in taught if row.gold)
+        corrections = sorted(self.run.corrections.answers().items())
+        return digest(self._question, self.run.job.embedder, answers, corrections)
 
 
 async def escalate(run: JobRun, promise: Promise, reference: Sequence[int] = ()) -> None:

@@ -15,7 +15,7 @@ from coficot.audit.acceptance import risk_of
 from coficot.audit.draws import WEIGHT, Draws, Mark, checksum, weights_for_recall
 from coficot.audit.error_rate import fewest_labels, usual_labels
 from coficot.audit.recall import labels_needed, positives_needed
-from coficot.audit.sample import Floats, Integers, Sample
+from coficot.audit.sample import Flags, Floats, Integers, Sample
 from coficot.batch.work import digest
 from coficot.errors import InputError
 from coficot.jobs.rows import CANNOT_TELL, DRAW, DRAWN_FROM, SUGGEST, JobRow, JobTable
@@ -147,7 +147,7 @@ class TableDraw:
         )
 
     def _sign_of_choice(
-        self, rows: Integers, contents: Sequence[str], is_picked: Integers, confidence: Floats
+        self, rows: Integers, contents: Sequence[str], is_picked: Flags, confidence: Floats
     ) -> str | None:
         if likeness.were_copied(contents, is_picked):
             return (

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -85,7 +86,7 @@ def true_figures(
         return TrueFigures()
     outside = [index for index in askable if not sample.is_covered[index]]
     unknown = [answers[index] for index in outside if index not in golds]
-    covered = _sum(settings, (answers[index] for index in np.flatnonzero(sample.is_covered)))
+    covered = _sum(settings, compress(answers, sample.is_covered))
     known = _sum(settings, (golds[index] for index in outside if index in golds))
     said = _vectors(settings, [answers[index] for index in sample.seen])
     true = _vectors(settings, [golds[index] for index in sample.seen])

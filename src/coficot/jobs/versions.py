@@ -10,11 +10,11 @@ from coficot.batch.database import pack, unpack
 from coficot.batch.store import Store
 from coficot.jobs.predictions import Prediction
 
-# Format 1. `answers` is a hash of the predictions, once a promise has been tested on them.
+# Format 1. `answers` is a hash of the predictions.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS versions (
-    scope TEXT NOT NULL, number INTEGER NOT NULL, recipe TEXT NOT NULL, answers TEXT, kept_for TEXT,
-    PRIMARY KEY (scope, number)
+    scope TEXT NOT NULL, number INTEGER NOT NULL, recipe TEXT NOT NULL, answers TEXT NOT NULL,
+    kept_for TEXT, PRIMARY KEY (scope, number)
 );
 CREATE TABLE IF NOT EXISTS kept_rows (content TEXT PRIMARY KEY, row BLOB NOT NULL);
 """
@@ -28,20 +28,19 @@ class Versions:
         with store.transaction() as connection:
             connection.executescript(_TABLES)
 
-    def number(self, recipe: str, answers: str | None) -> int:
-        """From 1. `recipe` is what the user chose. With no `answers`, they only saw its grades."""
+    def number(self, recipe: str, answers: str) -> int:
+        """From 1. One `recipe` is one version, though a retry may have changed a few answers,
+        until a promise has been made of them."""
         with self._store.transaction() as connection:
-            query = "SELECT number, recipe, answers FROM versions WHERE scope = ? ORDER BY number"
+            query = "SELECT number, recipe, answers, kept_for FROM versions WHERE scope = ?"
             known = connection.execute(query, [self._scope]).fetchall()
-            for number, _, own in known:
-                if answers and own == answers:
-                    return int(number)
-            alike = (n for n, own, tested in known if own == recipe and not (answers and tested))
-            number = next(alike, len(known) + 1)
-            if answers or number > len(known):
-                row = self._scope, number, recipe, answers
-                connection.execute("REPLACE INTO versions VALUES (?, ?, ?, ?, NULL)", row)
-            return int(number)
+            if same := [number for number, _, own, _ in known if own == answers]:
+                return int(min(same))
+            alike = [number for number, own, _, kept in known if own == recipe and not kept]
+            number = int(max(alike, default=len(known) + 1))
+            row = self._scope, number, recipe, answers
+            connection.execute("REPLACE INTO versions VALUES (?, ?, ?, ?, NULL)", row)
+            return number
 
     def kept(self, question: str) -> int | None:
         """The version whose answers are kept, if it was asked the same and of the same model."""

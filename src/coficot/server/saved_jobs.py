@@ -47,7 +47,7 @@ class ServedJob:
         if self._embedder is None:
             return None
         vectors = await self._embedder.embed([text_to_embed(row.texts.values())])
-        return np.asarray(vectors / max(np.linalg.norm(vectors), 1e-12), np.float16)
+        return np.asarray(vectors / max(float(np.linalg.norm(vectors)), 1e-12), np.float16)
 
     def likeness(self, row: JobRow, caller: object) -> tuple[bool, str | None]:
         """Whether the row is unlike the job's own, and how the caller's rows have drifted."""
