@@ -2,8 +2,8 @@
 
     python -m benchmarks.rate_limits
 
-The cases mostly wait, so they run side by side, in about four minutes. Each table has a little
-more than its mock allows in three minutes. "Of the limit" is what the mock took in the first three
+The cases mostly wait, so they run side by side, four minutes for each client. A table has a
+little more than its mock allows in three minutes. "Of the limit" is what the mock took in the first three
 minutes, over the most that it could have. The SDK has 16 calls in flight and 4 retries, as coficot
 does. It sends one call a row, of the same size.
 """
@@ -130,11 +130,13 @@ async def measure(limit: RateLimit | None, client, seconds: float) -> list[str]:
 
 
 async def main(seconds: float) -> None:
-    runs = [measure(case, own, seconds) for case in CASES for own in (with_coficot, with_sdk)]
-    figures = await asyncio.gather(*runs)
+    figures = [
+        await asyncio.gather(*(measure(case, client, seconds) for case in CASES))
+        for client in (with_coficot, with_sdk)
+    ]
     print("| Mock | It tells | Rows failed | Of the limit | Refused | The SDK: the same three |")
     print("|---" * 6 + "|")
-    for case, ours, sdk in zip(CASES, figures[::2], figures[1::2], strict=True):
+    for case, ours, sdk in zip(CASES, *figures, strict=True):
         name = f"{case.limit:,} {case.unit}, {case.counting}" if case else "503 for two minutes"
         cells = [name, case.tells if case else "nothing", *ours, "; ".join(filter(None, sdk))]
         print(f"| {' | '.join(cells)} |")

@@ -3,6 +3,7 @@
 import json
 import signal
 from collections import Counter
+from functools import partial
 from itertools import count
 
 import openai
@@ -15,6 +16,7 @@ from coficot.backends import retry
 from coficot.backends.remote import batch_api
 from coficot.batch import server_batches
 from tests.jobs.harness import LABELS, PROMPT, model, number_of, read_csv, start, tickets, write_csv
+from tests.jobs.test_learning import TOPICS, embeddings, fallible, rows
 from tests.support.batch_server import BatchServer
 from tests.support.mock_server import DIALECTS, MockServer, error
 
@@ -69,12 +71,22 @@ def test_the_mock_is_a_batch_api_to_openais_own_sdk(server):
     ids=["adaptive", "paper", "escalate", "direct"],
 )
 def test_a_batch_gives_the_live_table(run, server, how):
-    rows = tickets(20) * 2
-    live = run(rows, *how, out="live.csv")
+    table = tickets(20) * 2
+    live = run(table, *how, out="live.csv")
     server.calls.clear()
-    assert run(rows, *how, *BATCH).rows == live.rows
+    assert run(table, *how, *BATCH).rows == live.rows
     assert (server.calls, server.files, paid_twice(server)) == ([], {}, [])
     assert sizes(server)[0] == 20 and len(sizes(server)) <= 12
+
+
+def test_the_learners_rounds_are_batches_too(server, tmp_path):
+    server.reply, server.routes = fallible, {"/v1/embeddings": embeddings}
+    given = {"prompt": "Topic? {text}", "labels": TOPICS, "gold": "truth", "embedder": "server:e"}
+    job = partial(Job, base_url=server.url, progress=False, **given)
+    live = job(tmp_path / "live").run(rows(600, gold=60)).table
+    asked = len(server.calls)
+    assert job(tmp_path / "batch", batch=True).run(rows(600, gold=60)).table == live
+    assert len(server.calls) == asked == len(server.billed) < 600
 
 
 def test_the_bill_and_the_estimate_know_the_discount(run, server):

@@ -66,6 +66,12 @@ def test_what_concerns_the_whole_account_stops_the_run_at_once(run, server, faul
     assert advice in ran.err and len(server.calls) <= 2
 
 
+def test_a_refusal_that_every_row_meets_stops_the_run_whatever_its_words(run, server):
+    server.faults = lambda body: error(400, "This organization has been disabled.")
+    assert "The run stopped" in run(tickets(300), *ONE_CALL, status=1).err
+    assert 50 <= len(server.calls) <= 70
+
+
 def test_a_stronger_models_spent_account_stops_the_run_too(run, server):
     server.faults = lambda body: body["model"] == "big" and error(402)
     ran = run(tickets(300), "--escalate", "big", "--concurrency", 2, status=1)

@@ -1,5 +1,6 @@
 """Running items. A worker has no store: an item brings its stored replies, and new ones go back."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -16,12 +17,14 @@ from coficot.batch.database import StoreError
 from coficot.batch.deferring import ItemBatchCalls
 from coficot.batch.provenance import Provenance
 from coficot.batch.work import Input, Operation, Variant, VariantInfo, WorkItem, WorkResult
-from coficot.errors import BackendError, CoficotError, ProtocolError
+from coficot.errors import BackendError, CoficotError, Filtered, ProtocolError
 from coficot.records import Call, Event, Listener, Paid, Waiting
 from coficot.solver.model_set import ModelSet
 from coficot.solver.question_runner import QuestionRunner
 from coficot.solver.settings import Settings, load_code
 from coficot.solver.task_validation import as_task
+
+MOST_EQUAL_REFUSALS = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +139,8 @@ class LocalWorker:
         self._settings, self._operation = settings, operation
         self._models, self._listener = models, listener
         self._halted = False
+        self._refusals = Counter[str]()
+        """Since the last question that was answered."""
 
     @property
     def servers(self) -> Sequence[RemoteGenerator]:
@@ -171,19 +176,26 @@ class LocalWorker:
         settings = self._settings.override(load_code(variant.changes))
         return QuestionRunner(as_task(input.task), settings, self._models)
 
+    def _keeps_refusing(self, error: BackendError) -> bool:
+        """Some servers give the status of a bad request to a fault of the whole account."""
+        self._refusals[str(error)] += not isinstance(error, Filtered)
+        return self._refusals[str(error)] >= MOST_EQUAL_REFUSALS
+
     async def _run(self, input: Input, variant: Variant, store: _ItemCallStore) -> WorkResult:
         try:
             question = self._question(input, variant)
             ledger = store.ledger(question)
             result = await self._operation.run(question, input, ledger)
+            self._refusals.clear()
             if ledger.fatal:
                 return replace(result, backend_error=str(ledger.fatal), is_fatal=True)
             return result
         except (StoreError, ProtocolError, _Halted):
             raise
         except BackendError as error:
-            general = None if error.blames_request else str(error)
-            return WorkResult(error=str(error), backend_error=general, is_fatal=error.stops_run)
+            is_fatal = error.stops_run or (not store.batch and self._keeps_refusing(error))
+            general = str(error) if is_fatal or not error.blames_request else None
+            return WorkResult(error=str(error), backend_error=general, is_fatal=is_fatal)
         except CoficotError as error:
             return WorkResult(error=str(error))
         except Exception as error:

@@ -17,6 +17,7 @@ _TRANSIENT = (408, 409, 429)
 _OUT_OF_QUOTA = re.compile(
     r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded"
     r"|credit balance is too low|reached your specified (workspace )?API usage limits"
+    r"|billing_(hard_limit_reached|not_active)|[Ii]nsufficient (account )?([Bb]alance|credits)"
 )
 _BAD_KEY = re.compile(r"API key (not valid|expired)")
 """Google says so with a 400."""

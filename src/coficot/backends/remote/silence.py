@@ -18,7 +18,8 @@ class SilenceWatch:
     @contextmanager
     def call(self, model: str) -> Iterator[Callable[[], None]]:
         """Yields what to call when the reply begins."""
-        loop = asyncio.get_running_loop()
+        loop, started = asyncio.get_running_loop(), monotonic()
+        timer: asyncio.TimerHandle
 
         def check() -> None:
             nonlocal timer
@@ -35,7 +36,7 @@ class SilenceWatch:
                 self._since.clear()
             self._since[model] = monotonic()
 
-        started, timer = monotonic(), loop.call_later(SILENT_SECONDS, check)
+        timer = loop.call_later(SILENT_SECONDS, check)
         try:
             yield heard
         finally:
