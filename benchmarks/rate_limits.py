@@ -1,11 +1,11 @@
 """`coficot run` before mocks with a rate limit or an outage, beside a loop on the `openai` SDK.
 
     python -m benchmarks.rate_limits
+    python -m benchmarks.rate_limits --sdk
 
-The cases mostly wait, so they run side by side, four minutes for each client. A table has a
-little more than its mock allows in three minutes. "Of the limit" is what the mock took in the first three
-minutes, over the most that it could have. The SDK has 16 calls in flight and 4 retries, as coficot
-does. It sends one call a row, of the same size.
+The cases mostly wait, so they run side by side. A table has a little more than its mock allows in
+three minutes. "Of the limit" is what the mock took in the first three minutes, over the most that
+it could have. The SDK has 16 calls in flight and 4 retries, as coficot does, and one call a row.
 """
 
 import argparse
@@ -129,20 +129,19 @@ async def measure(limit: RateLimit | None, client, seconds: float) -> list[str]:
         return provider.figures(await asyncio.wrap_future(own.submit(client, server.url, texts)))
 
 
-async def main(seconds: float) -> None:
-    figures = [
-        await asyncio.gather(*(measure(case, client, seconds) for case in CASES))
-        for client in (with_coficot, with_sdk)
-    ]
-    print("| Mock | It tells | Rows failed | Of the limit | Refused | The SDK: the same three |")
-    print("|---" * 6 + "|")
-    for case, ours, sdk in zip(CASES, *figures, strict=True):
+async def main(client, seconds: float) -> None:
+    async def show(case: RateLimit | None) -> None:
         name = f"{case.limit:,} {case.unit}, {case.counting}" if case else "503 for two minutes"
-        cells = [name, case.tells if case else "nothing", *ours, "; ".join(filter(None, sdk))]
-        print(f"| {' | '.join(cells)} |")
+        cells = [name, case.tells if case else "nothing", *await measure(case, client, seconds)]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+    print("| Mock | It tells | Rows failed | Of the limit | Refused |\n" + "|---" * 5 + "|")
+    await asyncio.gather(*map(show, CASES))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--minutes", type=int, default=3)
-    asyncio.run(main(60.0 * parser.parse_args().minutes))
+    parser.add_argument("--sdk", action="store_true", help="measure the SDK, and not coficot")
+    options = parser.parse_args()
+    asyncio.run(main(with_sdk if options.sdk else with_coficot, 60.0 * options.minutes))
