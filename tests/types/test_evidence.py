@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from coficot import InputError, Sampling, Solver, Task, Trace
 from coficot.method.extraction.source_text import SourceText
 from coficot.records import text_of
-from tests.support.mock_server import Dialect, MockServer
+from tests.support.mock_server import Dialect, MockServer, by_seed
 
 
 @pytest.mark.parametrize(
@@ -307,3 +307,11 @@ def test_a_key_that_an_excerpt_lacks_is_still_looked_for(inner):
     question = contract(at3=LAW, at700="It costs $90.\n")
     trace, _ = solve(reply, question, schema={"properties": {"terms": inner}})
     assert (trace.value, trace.unsettled) == ({"terms": {"law": "Oregon", "fee": 90}}, False)
+
+
+def test_a_supported_value_beats_a_commoner_one_with_no_support():
+    replies = [json.dumps({**RIGHT, "vendor": name}) for name in ("Globex", "Globex", "Acme")]
+    with MockServer(by_seed(*replies)) as server:
+        solver = Solver(base_url=server.url, schema=Bill, evidence=True, strategy="vote", k=3)
+        trace = solver.solve(BILL)
+    assert (trace.value.vendor, trace.unsettled, len(server.calls)) == ("Acme", True, 1)

@@ -20,8 +20,8 @@ from coficot.solver.settings import Settings
 
 LONG_DOCUMENT = 6000
 """Characters. A shorter text is read whole."""
-MOST_SAMPLES_OF_A_PART = 5
-"""While some of the text is unread, a dispute is better met with that than with more samples."""
+MOST_SAMPLES_OF_A_PART = 3
+"""While some of the text is unread, a dispute is better met with that than with another wave."""
 
 _FORMATS = {
     "response_format",
@@ -127,10 +127,10 @@ class TextExtraction:
                 notes=(*trace.notes, note.strip()),
             )
         confidence = None if check and check.status == "unchecked" else extraction.confidence()
-        if confidence is not None and len(parts) == 1:
+        if confidence is not None and len(parts) == 1 and answer.text == first.answer:
             confidence = first.confidence
         best = next(own.votes[0] for own in parts if own.votes)
-        others = first.votes[1:] if len(parts) == 1 else ()
+        others = first.votes[1:] if len(parts) == 1 and answer.text == first.answer else ()
         return replace(
             _with_votes(trace, (replace(best, answer=answer.text, key=answer.key), *others)),
             answer=answer.text,

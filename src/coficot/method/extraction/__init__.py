@@ -7,6 +7,7 @@ if one is missing or disputed.
 
 import json
 import math
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -16,8 +17,15 @@ from coficot.answers.declared import Schema
 from coficot.answers.declared.field_votes import is_reasoning, is_under, whole_key
 from coficot.answers.declared.json_values import Shape, dumps
 from coficot.errors import ContextFull
+from coficot.method.confidence import chance_of_winning
 from coficot.method.extraction.passages import OPENING, PASSAGE, Document, size
-from coficot.method.extraction.schema_parts import Path, QuotingSchema, field_names, part_of
+from coficot.method.extraction.schema_parts import (
+    Path,
+    QuotingSchema,
+    field_names,
+    part_of,
+    value_at,
+)
 from coficot.method.extraction.source_text import SourceText, Span
 from coficot.method.extraction.support import Support
 from coficot.records import Evidence, FieldVote, Trace
@@ -29,8 +37,8 @@ MOST_REPAIRS = 2
 
 PARTIAL = "Parts of the text are left out, at [...]. Write null for what the rest does not say."
 FEEDBACK = (
-    "An earlier reply had {values}, and the text does not say so. Give each value in the text's "
-    "own words, or null if it has none."
+    "An earlier reply had {values}, and the text does not say so. Read the text again, and give "
+    "what it does say, in its own words where you can."
 )
 
 
@@ -200,6 +208,11 @@ class Extraction:
             quotes = [q for chain in replies if (q := asking.schema.quote(chain, path, own))]
             support = Support(source, f"{dotted} {shape.description}", quotes)
             spans, missing = support.of(own, shape) if vote.voted else ([], [])
+            if missing and not isinstance(own, list):
+                given = [value_at(path, chain) for chain in replies]
+                if other := _among_supported(given, Support(source, support.topic, ()), shape):
+                    own, vote = other.value, other
+                    spans, missing = support.of(own, shape)
             voted = vote.voted and (self._matters(dotted) or not missing)
             sure = _least(vote.confidence, most) if voted else None
             items = own if isinstance(own, list) and self.in_passages else ()
@@ -323,6 +336,15 @@ def _joined(old: Finding, new: Finding, confidence: float | None) -> Finding:
         unsupported=tuple(v for v in old.unsupported + new.unsupported if v not in is_supported),
         item_starts=tuple(start for start, _ in items),
     )
+
+
+def _among_supported(values: Sequence[Any], support: Support, shape: Shape) -> FieldVote | None:
+    """The vote on a field without its unsupported values, if any sample's has evidence."""
+    by_key = {whole_key(own): own for own in values if not isinstance(own, dict | list)}
+    found = {key: support.of(own, shape) for key, own in by_key.items()}
+    counts = Counter(key for key in map(whole_key, values) if key in found and not found[key][1])
+    key = next((key for key, _ in counts.most_common() if found[key][0]), None)
+    return FieldVote("", by_key[key], chance_of_winning(key, dict(counts))) if key else None
 
 
 def _least(first: float | None, second: float | None) -> float | None:

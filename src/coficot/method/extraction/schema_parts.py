@@ -25,6 +25,8 @@ class QuotingSchema(Schema):
     def __init__(self, source: Any) -> None:
         super().__init__(source)
         assert self.constraint and self.constraint.schema is not None
+        if '"format": "date' in json.dumps(self.schema):
+            self.description += "\nWrite a date as YYYY-MM-DD, with the year first."
         paths, enforced = [*_choices("", self.shape)], self.constraint.schema
         if not paths or "properties" not in enforced:
             return
@@ -45,20 +47,24 @@ class QuotingSchema(Schema):
 
     def quote(self, chain: Chain, path: Path, value: Any) -> str | None:
         """What a chain quotes for a field, if it gives the field this value."""
-        if chain.answer is None or QUOTES not in chain.text:
+        if QUOTES not in chain.text or value_at(path, chain) != value:
             return None
         with suppress(LookupError, TypeError):
-            own = loads(chain.answer.text)
-            for name in path[1:]:
-                own = own[name]
             quote = self._stated_value(visible(chain.text))[0][QUOTES][".".join(path[1:])]
-            return quote if own == value and isinstance(quote, str) else None
+            return quote if isinstance(quote, str) else None
         return None
 
     def _fitted(self, value: Any) -> Any:
         if isinstance(value, dict):
             value = {name: own for name, own in value.items() if name != QUOTES}
         return super()._fitted(value)
+
+
+def value_at(path: Path, chain: Chain) -> Any:
+    value = chain.answer and loads(chain.answer.text)
+    for name in path[1:]:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
 
 
 def field_names(schema: Schema) -> list[str]:
@@ -69,12 +75,15 @@ def field_names(schema: Schema) -> list[str]:
 
 
 def part_of(schema: Schema, names: Sequence[str] | None) -> QuotingSchema:
-    """Any of the named fields may be null, since the text that is shown may lack it."""
+    """Any of the named fields may be null or empty, since the text that is shown may lack it."""
     if names is None or names == [""]:
         return QuotingSchema(schema.source)
     fields = {name: schema.schema["properties"][name] for name in names}
     for name, own in fields.items():
-        if not schema.shape.fields[name].types & {"null", "any"}:
+        if (types := schema.shape.fields[name].types) == {"array"}:
+            # Offered null for a list, a small model mostly takes it.
+            fields[name] = {key: rule for key, rule in own.items() if key != "minItems"}
+        elif not types & {"null", "any"}:
             fields[name] = {"anyOf": [own, {"type": "null"}]}
     shared = {name: own for name, own in schema.schema.items() if name in ("$defs", "definitions")}
     shared = shared if '"$ref"' in json.dumps(fields) else {}
