@@ -241,20 +241,37 @@ def test_an_output_that_a_person_has_edited_is_kept(run, tmp_path):
     assert copy.read_text() == "An afternoon's work." and str(copy) in note
 
 
-def test_the_guide_runs_as_written(tmp_path, monkeypatch, printed):
+def test_the_guide_and_the_readme_run_as_written(tmp_path, monkeypatch, printed):
+    def team(text):
+        return "delivery" if "parcel" in text else "billing"
+
+    def fill_in(name, mark):
+        rows = read_csv(tmp_path / name)
+        write_csv(tmp_path / name, [r | {"team": team(r["text"])} if r[mark] else r for r in rows])
+
     root = Path(__file__).parents[2]
     (tmp_path / "examples").symlink_to(root / "examples")
-    (tmp_path / "job.toml").symlink_to(root / "examples/tickets.toml")
-    write_csv(tmp_path / "mine.csv", [{"text": f"Ticket {n}"} for n in range(20)])
+    (tmp_path / "job.toml").symlink_to(root / "examples/messages.toml")
+    texts = [f"{('Where is parcel', 'Send invoice')[n % 2]} {n}" for n in range(400)]
+    write_csv(tmp_path / "mine.csv", [{"text": text} for text in texts])
     monkeypatch.chdir(tmp_path)
-    text = (root / "docs/guides/label.md").read_text()
-    lines = re.findall(r"(?:^|/)coficot (run .*)", text.replace("\\\n", ""), re.MULTILINE)
-    with MockServer(lambda body, seed: "billing") as server:
+    guide = (root / "docs/guides/label.md").read_text().replace("\\\n", "")
+    lines = [[*shlex.split(line), "--json"] for line in re.findall(r"^coficot (.*)", guide, re.M)]
+    first, suggest, taught, draw, audited = lines
+    with MockServer(lambda body, seed: team(body["messages"][-1]["content"][-30:])) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        first, draw = (printed(*shlex.split(line), "--json") for line in lines[:2])
-        assert "No row has a gold answer" in printed(*shlex.split(lines[2]), status=2)
-    assert first["statuses"]["answered"] == 12
-    assert draw["drawn"] == 20
+        assert printed(*first)["statuses"]["answered"] == 12
+        printed(*suggest)
+        fill_in("taught.csv", "coficot_suggest")
+        before = printed(*taught)
+        printed(*draw)
+        fill_in("audited.csv", "coficot_draw")
+        after = printed(*audited)
+        names = {}
+        exec(re.search(r"```python\n(.*?)```", (root / "README.md").read_text(), re.S)[1], names)
+    assert before["statuses"]["learned"] > 200
+    assert after["promise"]["made"] and after["paid"] == before["paid"]
+    assert len(names["labelled"]["coficot_answer"].dropna()) == 12
 
 
 def test_a_member_that_is_down_is_named_with_the_rows_that_lacked_it(run, server):
