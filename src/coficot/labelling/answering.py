@@ -76,17 +76,22 @@ class Answering:
         return run
 
     def view(self, rows: int) -> dict[str, Any]:
-        """`rows` have no person's answer."""
+        """Of a table with this many different `rows`."""
         job, settings, (prompt, reply) = self.run.job, self.run.settings, self._a_call
         prices, spent = settings.prices, self.run.asker.store.spending
-        cost = None
+        cost, samples = None, 1 if settings.answer.direct else settings.method.k
         if prices.price_input is not None and prices.price_output is not None:
             cost = rows * (prompt * prices.price_input + reply * prices.price_output) / 1e6
         return {
             "by": self.last and self.last.model,
             "model": settings.models.model,
             "is_local": not settings.server.base_url,
-            "guess": {"rows": rows, "tokens": rows * (prompt + reply), "cost": cost},
+            "guess": {
+                "rows": rows,
+                "tokens": rows * (prompt + reply),
+                "cost": cost,
+                "samples": samples,
+            },
             "trial_rows": SAMPLE_ROWS,
             "measured": self._measured and asdict(self._measured),
             "cap": {"tokens": job.cap_tokens, "cost": job.cap_money},

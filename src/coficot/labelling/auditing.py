@@ -36,7 +36,7 @@ class Auditing:
         self.activity = Activity()
         self.promise: Promise | None = None
         self.is_accepted: Flags | None = None
-        """By index, once a promise is made."""
+        """By index, once any row is audited."""
 
     @property
     def audited(self) -> int:
@@ -160,9 +160,10 @@ class Auditing:
         while self._is_stale and (auditor := self._auditor):
             await asyncio.sleep(0.03)  # The next row goes out first.
             self._is_stale = False
-            self.promise = self.is_accepted = None
-            if auditor.draw.is_labelled.any():
-                self.promise, version, test = await auditor.decide()
-                if self.promise and self.promise.made:
-                    auditor.keep(self.promise, version, test)
-                    self.is_accepted = test.is_accepted
+            if not auditor.draw.is_labelled.any():
+                self.promise = self.is_accepted = None
+                continue
+            promise, version, test = await auditor.decide()
+            assert promise
+            auditor.keep(promise, version, test)
+            self.promise, self.is_accepted = promise, test.is_accepted & promise.made

@@ -52,7 +52,7 @@ class Session:
 
     @property
     def is_doubtful(self) -> Flags:
-        """The rows that wait for a person. A promise says which, and until then the job does."""
+        """The rows that wait for a person. The audit says which, and until then the job does."""
         accepted = self.auditing.is_accepted
         doubts = self.standings.is_doubtful if accepted is None else ~accepted
         return doubts & self._can_be_asked & ~self.decisions.is_answered

@@ -27,7 +27,7 @@ BATCH = 20
 LOW_WATER = 6
 LEAST_TO_SUGGEST = 8
 """Answers, where the labels' names say nothing of which to give."""
-MOST_ALIKE, LEAST_LIKENESS = 5, 0.6
+MOST_ALIKE, LEAST_LIKENESS = 5, 0.5
 
 
 class Teacher:
@@ -127,6 +127,8 @@ class Teacher:
             "curve": self._curve if form else [],
             "gain": learning_curve.recent_gain(self._curve),
             "levelled": bool(form and learning_curve.has_levelled(self._curve, len(form.options))),
+            "is_of_use": self._is_of_use,
+            "gives_examples": bool(teaching and teaching.points is not None),
             "learns": form is not None,
             "least": LEAST_KNOWN,
             "can_answer": bool(self.fitted and self.fitted.evidence.can_weigh),
@@ -135,6 +137,12 @@ class Teacher:
             | {"running": self.activity.is_running and not teaching},
         }
 
+    @property
+    def _is_of_use(self) -> bool:
+        """Pairs and answers with no type have no learner, and get no examples."""
+        settings = self._run.settings
+        return bool(settings.answer.declared or settings.checks.kind) and not settings.answer.swap
+
     def _is_open(self) -> Flags:
         decisions = self._decisions
         return ~(decisions.is_answered | decisions.is_skipped["teach"] | self.is_held_out)
@@ -142,7 +150,7 @@ class Teacher:
     async def _keep_learning(self) -> None:
         run = self._run
         base = await asyncio.to_thread(Teaching.of, run.table, {}, run.job, run.settings)
-        if note := await base.embed(run.asker.store, self.activity):
+        if self._is_of_use and (note := await base.embed(run.asker.store, self.activity)):
             self.activity.note(note)
         if base.points is None:
             self._teaching = base

@@ -20,12 +20,10 @@ _NOTHING = Prediction(status="answered")
 
 def status(session: Session) -> Json:
     decisions, last = session.decisions, session.answering.last
-    unanswered = len(session.rows.equal) - len(decisions.answers)
     taught = (own for own in decisions.answers.values() if own.step == "teach")
     return {
-        "decided": len(decisions.answers),
         "teach": session.teacher.view(),
-        "answers": session.answering.view(unanswered)
+        "answers": session.answering.view(len(session.rows.equal))
         | {"taught_since": sum(own.at > last.at for own in taught) if last else 0},
         "audit": session.auditing.view(),
         "review": {

@@ -8,11 +8,11 @@ function svg(name, attributes, ...children) {
 }
 
 function curvePlot(curve) {
-  const [left, right, top, bottom] = [36, 272, 8, 112];
+  const [left, right, top, bottom] = [42, 272, 8, 112];
   const [labels, accuracy] = curve.at(-1);
-  const most = 50 * Math.ceil((labels + 1) / 50);
+  const [fewest, most] = [10 * Math.floor(curve[0][0] / 10), 25 * Math.ceil((labels + 1) / 25)];
   const least = Math.min(Math.floor(5 * Math.min(...curve.map(([, own]) => own))) / 5, 0.8);
-  const x = (number) => left + (right - left) * number / most;
+  const x = (number) => left + (right - left) * (number - fewest) / (most - fewest);
   const y = (share) => bottom - (bottom - top) * (share - least) / (1 - least);
   const line = curve.map(([number, share]) => `${x(number)},${y(share)}`).join(" ");
   const grid = (share) => [
@@ -21,7 +21,7 @@ function curvePlot(curve) {
   ];
   return svg("svg", { class: "curve", viewBox: "0 0 280 132", role: "img", "aria-label": `Estimated accuracy against labels given: ${percent(accuracy)} at ${labels}` },
     [least, (1 + least) / 2, 1].flatMap(grid),
-    svg("text", { x: left, y: 128 }, "0"),
+    svg("text", { x: left, y: 128 }, count(fewest)),
     svg("text", { x: right, y: 128, "text-anchor": "end" }, `${count(most)} labels`),
     svg("polygon", { points: `${x(curve[0][0])},${bottom} ${line} ${x(labels)},${bottom}` }),
     svg("polyline", { points: line }),

@@ -6,6 +6,7 @@ let place = { tab: "teach" };
 let shown = { type: null, card: null, status: null };
 let typedAhead = null;
 let lastTurn = Promise.resolve();
+let lastSearch = "#find";
 let poll = null;
 
 const banner = h("div");
@@ -19,7 +20,7 @@ function showScreen({ type, card, status }) {
   desk.drawn = null;
   drawIfChanged($("labels"), [type.labels, type.meanings], () => labelList(type));
   if (card) {
-    desk.replaceChildren(shown.card.element);
+    desk.replaceChildren(h("div", {}, place.row && h("a.back", { href: lastSearch }, "Back to the rows"), shown.card.element));
     // On a phone, a field with the focus would bring up the keyboard over the row.
     const isFilledIn = type.kind === "object" && (card.decided ?? card.answer) != null;
     if (matchMedia("(hover: none)").matches || isFilledIn) $("work").focus({ preventScroll: true });
@@ -83,7 +84,7 @@ async function showFinder(filters) {
 async function firstTab() {
   const { answers, audit, teach } = (await ask("status")).status;
   if (audit.started) return audit.promise?.made ? "review" : "audit";
-  return !answers.by ? "teach" : teach.taught ? "audit" : "review";
+  return !answers.by ? (teach.is_of_use ? "teach" : "audit") : teach.taught ? "audit" : "review";
 }
 
 function route() {
@@ -194,5 +195,8 @@ function onKey(event) {
 
 $("write").onclick = ({ target }) => (target.blur(), writeTable());
 addEventListener("keydown", onKey);
-addEventListener("hashchange", route);
+addEventListener("hashchange", ({ oldURL }) => {
+  lastSearch = /#find.*/.exec(oldURL)?.[0] ?? lastSearch;
+  route();
+});
 route();

@@ -14,10 +14,11 @@ function answersPanel({ answers, teach }) {
   const range = ({ low, high }) => `${roughly(low)} to ${roughly(high)}`;
   const estimate = measured
     ? [figure(roughly(measured.tokens.value), `tokens (${range(measured.tokens)})`),
-      measured.cost && figure(roughly(measured.cost.value), `in money (${range(measured.cost)})`),
+      measured.cost && figure(roughly(measured.cost.value), `in the currency of your prices (${range(measured.cost)})`),
       h("p", {}, `That is the cost of the ${counted(measured.left, "row")} that are left, judged by ${count(measured.sampled)}. `, measured.notes.join(" "))]
-    : [figure(roughly(guess.tokens), "tokens"), guess.cost != null && figure(roughly(guess.cost), "in money"),
-      h("p", {}, `That is a guess at the cost of one call for each of ${counted(guess.rows, "row")}. Rows that the learner is sure of need none, and neither do stored replies. A row in doubt may take many.`)];
+    : [figure(roughly(guess.tokens), "tokens"), guess.cost != null && figure(roughly(guess.cost), "in the currency of your prices"),
+      h("p", {}, `That is a guess at the cost of one call for each of ${counted(guess.rows, "row")}. Stored replies are free, and on a large table so are the rows that the learner is sure of. `,
+        guess.samples > 1 && `Otherwise a row takes several samples, and one in doubt up to ${guess.samples}, so measure first if the cost matters.`)];
   return panel(answers.by ? "Answer the table again" : "Answer the table first",
     h("p", {}, answers.is_local ? `${answers.model ?? "The default model"} will run on this machine.` : `The rows will go to ${answers.model ?? "the server's model"}.`,
       " No model is called until you choose."),

@@ -11,7 +11,7 @@ function rowCard(row, type) {
   const editor = makeEditor({
     type, onAnswer,
     answer: row.decided ?? row.answer,
-    candidates: row.candidates.map((own) => ({ ...own, support: own.support.replace(/^the (result|runner-up),? ?/, "") })),
+    candidates: row.candidates.map((own) => ({ ...own, support: own.support.replace(/^the result/, "suggested") || (own.answer === row.answer ? "suggested" : "") })),
     onNewLabel: !type.pair && ((typed) => editLabel(type, null, typed)),
   });
   const skip = () => onAnswer(null, row.step === "review" ? "skip" : row.step).catch(complain);

@@ -26,8 +26,9 @@ function teachSide({ teach }) {
   const notes = [preparing.error, ...preparing.notes].filter(Boolean).map((note) => h("p.note", {}, note));
   if (preparing.running) return [h("h2", {}, "Reading the table"), progress(preparing, "Embedded"), h("p.note", {}, "You can begin meanwhile, on random rows."), notes];
   if (!teach.learns) {
-    return [figure(count(taught), "taught"), h("p", {}, "No learner can answer these rows alone, so there is no estimate. Your answers are the model's examples, and a few dozen are usually enough."),
-      notes, goOn("audit", "Go on to the audit", taught >= teach.least)];
+    return [figure(count(taught), "taught"), h("p", {}, "No learner can answer these rows, so there is no estimate. ",
+      teach.gives_examples ? "The model gets your answers as examples, and a few dozen are a good start." : "An answer here settles only its own row."),
+      notes, goOn("audit", "Go on to the audit", !teach.gives_examples || taught >= teach.least)];
   }
   if (!curve.length) {
     return [figure(count(taught), "taught"), bar(taught, teach.least, "Labels until the first estimate"),
@@ -36,7 +37,7 @@ function teachSide({ teach }) {
   const advice = levelled ? "More teaching has stopped paying."
     : gain == null ? "Keep teaching: it is too early to tell how much more would pay."
       : `Keep teaching: lately, 50 labels have added ${Math.max(100 * gain, 0).toFixed(1)} points.`;
-  return [figure(confidence(curve.at(-1)[1]).replace(/\.\d/, ""), "estimated accuracy, with no model"), curvePlot(curve), h("p", {}, advice), notes, goOn("audit", "Go on to the audit", levelled)];
+  return [figure(confidence(curve.at(-1)[1]).replace(/\.\d/, ""), "estimated accuracy of the learner alone"), curvePlot(curve), h("p", {}, advice), notes, goOn("audit", "Go on to the audit", levelled)];
 }
 
 function auditSide({ audit, answers }) {
@@ -49,7 +50,7 @@ function auditSide({ audit, answers }) {
     figure(count(audited), "random rows audited"),
     !promise?.made && audit.started && bar(audited, goal, "Labels until a promise"),
     h("p", {}, !isEarly ? promise.made ? promise.statement : adviceOf(audit)
-      : fewest ? `To promise at most ${limitText(audit.limit)} wrong takes at least ${count(fewest)}.` : "The promise is tested after each."),
+      : fewest ? `To promise at most ${limitText(audit.limit)} wrong takes at least ${count(fewest)} labels.` : "The promise is tested after each."),
     audit.error && h("p.problem", {}, audit.error),
     audit.started && answers.by && limitMenu(audit, (limit) => startAudit(limit)),
     answersSide(answers),
@@ -79,7 +80,9 @@ function reviewSide({ review, audit, answers }) {
   return [
     figure(count(review.left), "doubtful rows left"),
     bar(review.done, review.done + review.left || 1, "Reviewed"),
-    h("p", {}, audit.promise?.made ? audit.promise.statement : "Nothing is promised yet, so these are only the rows that the job itself doubts."),
+    h("p", {}, audit.promise?.made ? audit.promise.statement
+      : audit.promise ? "Until the promise holds, no row is accepted. The least sure come first."
+        : "Nothing is promised yet, so these are only the rows that the job itself doubts."),
     answersSide(answers),
   ];
 }

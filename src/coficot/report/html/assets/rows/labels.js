@@ -51,7 +51,7 @@ function labelEditor({ type, answer, candidates, give, refuse, onNewLabel }) {
       h(`button.choice${place === active ? ".active" : ""}`, { tabindex: -1, "aria-pressed": isSeveral && String(chosen.has(label)), onclick: onSingleClick(() => take(label)) },
         hasDigits && !query && place < FEW_LABELS && hint(place + 1),
         h("span.name", {}, h("strong", { dir: "auto" }, readable(label)), meanings.has(label) && h("span.meaning", { dir: "auto" }, readable(meanings.get(label)))),
-        supports.has(label) && h("span.support", {}, supports.get(label)),
+        Boolean(supports.get(label)) && h("span.support", {}, supports.get(label)),
         place === active && hint("Enter"))));
     if (isNew) options.append(h("button.add", { onclick: () => onNewLabel(query) }, `Add “${query}” as a label`));
     options.children[active]?.scrollIntoView({ block: "nearest" });
