@@ -1,6 +1,6 @@
 """How soon the labelling page shows the next row, in Chromium, from the key to the drawn frame.
 
-    python benchmarks/label_latency.py [--rows 13000] [--labels 77] [--decisions 150]
+    python benchmarks/label_latency.py [--rows 13000] [--labels 77] [--decisions 120]
 
 The table is made up, and a mock in this process embeds it. The keys come far faster than a
 person's, so most fall during a refit. Beside it stands the same measure of a request that does
@@ -53,7 +53,12 @@ def vector(word: str) -> np.ndarray:
 
 
 def embeddings(body: dict) -> Http:
-    vectors = (sum(map(vector, text.split())).round(2) for text in body["input"])
+    """A row's first word is its label, which one in four hides, so that some stay in doubt."""
+    words = (
+        text.split()[len(text) > 40 and zlib.crc32(text.encode()) % 4 == 0 :]
+        for text in body["input"]
+    )
+    vectors = (sum(map(vector, own)).round(2) for own in words)
     return Http(200, {"data": [{"embedding": own.tolist()} for own in vectors]})
 
 
@@ -100,7 +105,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=13_000)
     parser.add_argument("--labels", type=int, default=77)
-    parser.add_argument("--decisions", type=int, default=150)
+    parser.add_argument("--decisions", type=int, default=120)
     options = parser.parse_args()
     labels, draw = [f"topic{n}" for n in range(options.labels)], random.Random(0)
     words = [f"word{n}" for n in range(500)]

@@ -61,11 +61,12 @@ def embeddings(body):
 class Labelling:
     folder: Path
     options: list = field(default_factory=list)
+    table: str = "in.csv"
     process: subprocess.Popen | None = None
     url: str = ""
 
     def command(self, name, *more):
-        usual = [self.folder / "in.csv", "--out", self.folder / "out.csv", *self.options]
+        usual = [self.folder / self.table, "--out", self.folder / "out.csv", *self.options]
         return [sys.executable, "-m", "coficot", name, *map(str, [*usual, *more])]
 
     def start(self) -> str:

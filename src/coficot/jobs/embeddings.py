@@ -43,7 +43,8 @@ class Embeddings:
         """The texts are read a few at a time, and never held together."""
         with self.store.transaction() as connection:
             connection.execute(_TABLE)
-        keys = [digest(self.embedder, text_at(place)) for place in range(count)]
+        texts = map(text_at, range(count))
+        keys = await asyncio.to_thread(lambda: [digest(self.embedder, text) for text in texts])
         missing = {key: place for place, key in enumerate(keys) if not self._stored(key)}
         if missing:
             await self._make(list(missing), lambda key: text_at(missing[key]))

@@ -1,8 +1,11 @@
 """The audit on the page: random rows, one at a time, and the promise after each."""
 
 import asyncio
+import time
 from collections import Counter, deque
+from collections.abc import Iterable
 from dataclasses import asdict
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -32,7 +35,7 @@ class Auditing:
         self._run, self._state = run, PageState(run.asker.store)
         self._auditor: Auditor | None = None
         self._coming: deque[tuple[int, int | str]] = deque()
-        self._is_stale = False
+        self._is_stale, self._rests_until = False, 0.0
         self.activity = Activity()
         self.promise: Promise | None = None
         self.is_accepted: Flags | None = None
@@ -84,13 +87,15 @@ class Auditing:
         if self._auditor is None or not (self.drawn or may_draw):
             return None
         while not len(waiting := self._auditor.draw.waiting) and await self._draw_one():
-            await self.hear()
+            await self.hear(self.drawn[-1:])
         return int(waiting[0]) if len(waiting) else None
 
-    async def hear(self) -> None:
-        """Of the decisions, which have changed."""
-        run = self._run
-        changed = await fill_in(run.table, self.drawn, self._decisions.audited, run.settings)
+    async def hear(self, indices: Iterable[int]) -> None:
+        """Of new decisions on these rows. The rows that were drawn before them stay as they are."""
+        run, contents = self._run, self._rows.contents
+        touched = {contents[index] for index in indices} | self.waiting()
+        later = [*dropwhile(lambda index: contents[index] not in touched, self.drawn)]
+        changed = await fill_in(run.table, later, self._decisions.audited, run.settings)
         if self._auditor and changed:
             for row in changed:
                 await self._auditor.add(row)
@@ -158,8 +163,9 @@ class Auditing:
 
     async def _test(self) -> None:
         while self._is_stale and (auditor := self._auditor):
-            await asyncio.sleep(0.03)  # The next row goes out first.
-            self._is_stale = False
+            # A test holds up the page, so the next row goes first, and tests keep their distance.
+            await asyncio.sleep(max(0.03, self._rests_until - time.monotonic()))
+            self._is_stale, began = False, time.monotonic()
             if not auditor.draw.is_labelled.any():
                 self.promise = self.is_accepted = None
                 continue
@@ -167,3 +173,4 @@ class Auditing:
             assert promise
             auditor.keep(promise, version, test)
             self.promise, self.is_accepted = promise, test.is_accepted & promise.made
+            self._rests_until = time.monotonic() + min(4 * (time.monotonic() - began), 2)

@@ -79,16 +79,18 @@ class Session:
         if text is not None and (answer := run.corrections.valid(text)) is None:
             raise InputError(f"This is no valid answer: {run.corrections.objection(text)}.")
         if step == "audit":
-            if rows.contents[indices[0]] not in {rows.contents[i] for i in self.auditing.drawn}:
+            if not {rows.contents[i] for i in indices} <= {
+                rows.contents[i] for i in self.auditing.drawn
+            }:
                 raise InputError("The audit has not drawn this row; reload the page.")
             if answer is not None:
                 await run.grader(run.table[indices[0]]).read(answer, "This answer")
         self.decisions.decide(indices, answer, step, action)
-        await self._changed(step)
+        await self._changed(indices, step)
 
     async def undo(self, action: str | None) -> tuple[int, Step] | None:
         if undone := self.decisions.undo(action):
-            await self._changed(undone[1])
+            await self._changed([undone[0]], undone[1])
         return undone
 
     async def relabel(self, was: str | None, name: str, meaning: str) -> None:
@@ -127,9 +129,9 @@ class Session:
         if self.answering.last:
             await self.auditing.grade(self.run)
 
-    async def _changed(self, step: Step) -> None:
+    async def _changed(self, indices: list[int], step: Step) -> None:
         if step == "audit":
-            await self.auditing.hear()
+            await self.auditing.hear(indices)
         else:
             self.teacher.refit()
 

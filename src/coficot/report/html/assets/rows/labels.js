@@ -1,7 +1,7 @@
 // One label or several, found by a few letters of a name or a description.
 
 const FEW_LABELS = 9;
-const LISTED_LABELS = 80;
+const LISTED_LABELS = 100;
 
 const searchable = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_-]+/g, " ").trim();
 
@@ -39,7 +39,7 @@ function labelEditor({ type, answer, candidates, give, refuse, onNewLabel }) {
   function list() {
     const query = search.value.trim();
     const all = query ? findLabels({ labels: type.labels, meanings }, query) : [...new Set([...likely, ...type.labels])];
-    listed = all.filter((label) => type.labels.includes(label)).slice(0, query ? LISTED_LABELS : 10 * LISTED_LABELS);
+    listed = all.filter((label) => type.labels.includes(label)).slice(0, LISTED_LABELS);
     active = query ? 0 : isSeveral ? -1 : listed.indexOf(answer);
     draw();
   }
@@ -53,6 +53,7 @@ function labelEditor({ type, answer, candidates, give, refuse, onNewLabel }) {
         h("span.name", {}, h("strong", { dir: "auto" }, readable(label)), meanings.has(label) && h("span.meaning", { dir: "auto" }, readable(meanings.get(label)))),
         Boolean(supports.get(label)) && h("span.support", {}, supports.get(label)),
         place === active && hint("Enter"))));
+    if (listed.length === LISTED_LABELS) options.append(h("p.note", {}, "Type to find any others."));
     if (isNew) options.append(h("button.add", { onclick: () => onNewLabel(query) }, `Add “${query}” as a label`));
     options.children[active]?.scrollIntoView({ block: "nearest" });
   }
