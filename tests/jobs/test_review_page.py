@@ -55,8 +55,8 @@ def current_row(page):
 
 def test_it_is_offline_and_shows_the_promise_the_plot_and_the_reasons(page, url):
     page.goto(url)
-    expect(page.locator("#overview")).to_contain_text("240 accepted, 61 to review")
-    expect(page.locator("#lists")).to_contain_text("To review (60 and 1 equal row)")
+    expect(page.locator("#overview")).to_contain_text("257 accepted, 44 to review")
+    expect(page.locator("#lists")).to_contain_text("To review (43 and 1 equal row)")
     expect(page.locator("#overview")).to_contain_text("at most 10% of the 240 rows")
     titles = page.locator(".plot circle title").all_text_contents()
     assert "79.7% of the rows, 0.0% error" in titles[0] and "100.0% of the rows" in titles[-1]
@@ -80,18 +80,14 @@ def test_keys_decide_rows_and_the_next_run_takes_the_file_in(page, url, folder, 
         page.keyboard.press(key)
     expect(page.locator(".row.current")).to_be_focused()
     page.reload()
-    expect(page.locator("#progress")).to_have_text("3 of 60 done")
+    expect(page.locator("#progress")).to_have_text("3 of 43 done")
     with page.expect_download() as download:
         page.keyboard.press("s")
 
     shutil.copytree(folder, again := tmp_path / "again")
     download.value.save_as(again / download.value.suggested_filename)
     page.goto(label(again, "--gold", "truth", "--max-error", 0.1))
-    rows = read_csv(again / "out.csv")[:300]
-    reviewed = {
-        n: r["coficot_answer"] for n, r in enumerate(rows) if r["coficot_status"] == "reviewed"
-    }
-    assert reviewed == expected
+    assert {n: own for n, own in reviewed(again).items() if n < 300} == expected
     page.keyboard.press("a")
     with page.expect_download() as download:
         page.get_by_role("button", name="Save").click()
@@ -104,7 +100,7 @@ def test_an_answer_outside_the_labels_is_refused_on_the_page(page, url):
     page.keyboard.type("a joke\n")
     expect(page.get_by_role("alert")).to_contain_text("not one of the labels")
     page.keyboard.press("Escape")
-    expect(page.locator("#progress")).to_have_text("0 of 60 done")
+    expect(page.locator("#progress")).to_have_text("0 of 43 done")
     expect(page.locator(".row.current")).to_be_focused()
 
 
@@ -113,16 +109,16 @@ def test_a_double_click_or_a_held_key_decides_one_row(page, url):
     for _ in range(3):
         page.keyboard.down("a")
     page.locator(".row.current .choice").first.dblclick()
-    expect(page.locator("#progress")).to_have_text("2 of 60 done")
+    expect(page.locator("#progress")).to_have_text("2 of 43 done")
 
 
 def test_links_back_and_the_theme_keep_their_place(page, url):
     page.goto(url)
-    for _ in range(55):
+    for _ in range(35):
         page.keyboard.press("j")
     row = current_row(page)
     page.get_by_role("link", name="Accepted").click()
-    expect(page.locator(".row.current")).to_contain_text(truth(0))
+    expect(page.locator(".row.current")).to_contain_text(truth(1))
     page.select_option("#theme", "dark")
     back(page)
     page.reload()
@@ -141,7 +137,7 @@ def test_back_returns_along_the_rows_that_were_visited(page, url):
     for row in reversed(rows):
         back(page)
         assert current_row(page) == row
-    expect(page.locator("#progress")).to_have_text("1 of 60 done")
+    expect(page.locator("#progress")).to_have_text("1 of 43 done")
 
 
 def test_text_stays_text_and_fits_a_phone(page, url):
@@ -160,7 +156,7 @@ def test_print_has_every_row_in_dark_ink_even_from_the_dark_theme(page, url):
     page.goto(url)
     page.select_option("#theme", "dark")
     page.pdf()
-    expect(page.locator(".row")).to_have_count(60)
+    expect(page.locator(".row")).to_have_count(43)
     page.emulate_media(media="print")
     expect(page.locator(".row dd").first).to_have_css("color", "rgb(29, 32, 37)")
 
@@ -193,7 +189,11 @@ def saved_answers(page):
 
 def reviewed(folder):
     rows = enumerate(read_csv(folder / "out.csv"))
-    return {n: row["coficot_answer"] for n, row in rows if row["coficot_status"] == "reviewed"}
+    return {
+        n: row["coficot_answer"]
+        for n, row in rows
+        if row["coficot_status"] == "reviewed" and not row["truth"]
+    }
 
 
 def give(page, row, answer):
@@ -258,7 +258,7 @@ def test_two_tabs_keep_each_others_decisions(page, url):
     (other := page.context.new_page()).goto(url)
     give(page, 4, "bill")
     give(other, 9, "ship")
-    expect(other.locator("#progress")).to_have_text("2 of 60 done")
+    expect(other.locator("#progress")).to_have_text("2 of 43 done")
     give(other, 4, "acc")
     expect(page.get_by_label("Row 5", exact=True).locator("[aria-pressed=true]")).to_contain_text(
         "account"
@@ -360,7 +360,7 @@ def test_keys_work_after_a_theme_is_picked_with_caps_lock_and_in_any_layout(page
     page.select_option("#theme", "dark")
     page.keyboard.press("A")
     page.dispatch_event("body", "keydown", {"key": "ф", "code": "KeyA"})
-    expect(page.locator("#progress")).to_have_text("2 of 60 done")
+    expect(page.locator("#progress")).to_have_text("2 of 43 done")
 
 
 def test_a_fields_evidence_is_marked_in_the_text(page, tmp_path):

@@ -2,6 +2,7 @@
 
 import html
 import json
+import shutil
 import socket
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
@@ -10,7 +11,8 @@ import pytest
 
 from coficot.labelling.learning_curve import has_levelled
 from tests.jobs.harness import read_csv, write_csv
-from tests.labelling.harness import messages, truth
+from tests.labelling.harness import Labelling, messages, truth
+from tests.solver.test_docs import commands
 from tests.support.mock_server import error
 
 
@@ -123,3 +125,34 @@ def test_teaching_has_stopped_paying_once_the_curve_is_flat():
     flat = [(n, 0.8 + 0.01 * (n % 2)) for n in range(200, 320)]
     assert not has_levelled(rising, 3) and not has_levelled(flat[:20], 3)
     assert has_levelled(rising + flat, 3) and not has_levelled(rising + flat, 200)
+
+
+def test_a_promise_outlasts_a_review_a_new_order_and_a_reworded_prompt(labelling):
+    rows = messages(300)
+    own = labelling(rows := [*rows, *rows[:100]])
+    own.label("teach", 35)
+    answered(own)
+    own.ask("audit", tab="audit", limit=0.2)
+    own.label("audit", 100)
+    promise = own.settled()["audit"]["promise"]
+    assert promise["made"] and promise["graded"] > 100  # An equal row is not asked twice.
+    own.label("review", 5)
+    own.kill()
+    write_csv(own.folder / "in.csv", rows[::-1])
+    later = own.run()["promise"]
+    assert later["made"] and later["graded"] == promise["graded"]
+    assert later["accepted"] >= promise["accepted"]
+    assert own.run("--prompt", "Mood? {text}")["promise"] is None
+    reworded = own.run("--prompt", "Which topic? {text}", "--keep-corrections")["promise"]
+    assert reworded["graded"] == promise["graded"] and reworded["version"] > 1
+
+
+def test_the_manuals_command_serves_the_example(tmp_path):
+    (command,) = commands("labelling.md")
+    shutil.copy(command[1], tmp_path / "in.csv")
+    own = Labelling(tmp_path, [*command[2:4], "--embedder", "none"])
+    try:
+        own.start()
+        assert own.ask("find", stage="gold")["found"]["total"] > 0
+    finally:
+        own.kill()

@@ -29,6 +29,7 @@ def label(
     import asyncio
     import json
 
+    from coficot.api.job_files import JobFiles
     from coficot.api.table_work import TableWork
     from coficot.batch.runner import NoProgress
     from coficot.batch.worker_pool import WorkerPool
@@ -42,5 +43,5 @@ def label(
 
     job, others = split_settings(with_saved(settings))
     workers = WorkerPool.of(others, job.ray, job.workers)
-    work = TableWork.of(file, out, store, job, workers, NoProgress())
+    work = TableWork.of(file, out, store or JobFiles(file, out).store, job, workers, NoProgress())
     asyncio.run(serve(work, host, port, announce))

@@ -76,8 +76,10 @@ class Answer(Action):
 
     async def do(self, session: Session) -> Json:
         own = session.answering
-        by_learner = partial(own.by_learner, session.teacher)
-        own.start({"model": own.by_model, "trial": own.measure, "learner": by_learner}[self.by])
+        if self.by == "learner":
+            own.start(partial(own.by_learner, session.teacher))
+        else:
+            own.start(own.by_model if self.by == "model" else own.measure)
         return await super().do(session)
 
 
@@ -105,7 +107,10 @@ class Write(Action):
     async def do(self, session: Session) -> Json:
         summary = (await session.write()).figures
         assert isinstance(summary, TableSummary)
-        return {"written": summary.out, "lines": [*outcome_lines(summary)], "notes": summary.notes}
+        lines = [*outcome_lines(summary)]
+        if not summary.promise:  # The command line's advice names flags.
+            lines = [lines[0], "No error rate is promised until an audit passes."]
+        return {"written": summary.out, "lines": lines, "notes": summary.notes}
 
 
 ACTIONS: dict[str, type[Action]] = {

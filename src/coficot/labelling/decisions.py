@@ -27,7 +27,7 @@ class Decisions:
 
     def answer(self, index: int) -> str | None:
         decided = self.answers.get(self._rows.contents[index])
-        return self._rows.gold.get(index, decided and decided.answer)
+        return self._rows.gold.get(index) or (decided.answer if decided else None)
 
     def decide(self, indices: Iterable[int], answer: str | None, step: Step, action: str) -> None:
         for content in dict.fromkeys(self._rows.contents[index] for index in indices):

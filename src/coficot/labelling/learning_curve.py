@@ -1,8 +1,7 @@
 """Estimated accuracy against the labels given, and whether more of them would pay."""
 
 from collections.abc import Sequence
-
-import numpy as np
+from statistics import linear_regression
 
 Point = tuple[int, float]
 
@@ -26,7 +25,8 @@ def recent_gain(curve: Sequence[Point]) -> float | None:
         return None
     since = curve[-1][0] - max(STRETCH, curve[-1][0] // 3)
     start = max(place for place, (count, _) in enumerate(curve) if count <= since or not place)
-    return float(STRETCH * np.polyfit(*np.transpose(curve[start:]), deg=1)[0])
+    labels, accuracies = zip(*curve[start:], strict=True)
+    return STRETCH * linear_regression(labels, accuracies).slope
 
 
 def has_levelled(curve: Sequence[Point], options: int) -> bool:

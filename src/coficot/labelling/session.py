@@ -55,7 +55,8 @@ class Session:
         """The rows that wait for a person. The audit says which, and until then the job does."""
         accepted = self.auditing.is_accepted
         doubts = self.standings.is_doubtful if accepted is None else ~accepted
-        return doubts & self._can_be_asked & ~self.decisions.is_answered
+        waiting: Flags = doubts & self._can_be_asked & ~self.decisions.is_answered
+        return waiting
 
     async def next_row(self, tab: Tab) -> int | None:
         if tab == "teach":

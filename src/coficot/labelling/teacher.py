@@ -180,7 +180,9 @@ class Teacher:
         self._state.put(self._curve_name, self._curve)
 
         is_open = self._is_open()
-        self._picked = [index for index in self._picked if is_open[index]]
+        # A row that was picked a while ago may since have nothing left to teach.
+        picked = ((index, self.prediction(index)) for index in self._picked if is_open[index])
+        self._picked = [index for index, own in picked if own is None or own.review]
         if len(self._picked) <= LOW_WATER and teaching.points is not None:
             is_open[self._picked] = False
             pool = np.zeros(len(teaching.indices), bool)

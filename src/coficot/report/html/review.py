@@ -65,8 +65,8 @@ class ReviewPage:
             for row in (rows if decided else ())
             if (own := decided.get(row.id.partition("-")[0]))
         ]
-        points, own = _error_curve(summary, findings), answer_type(run.job, run.settings)
-        return cls(summary, run.job.prompt, own, rows, has_every_row, corrections, points)
+        points, kind = _error_curve(summary, findings), answer_type(run.job, run.settings)
+        return cls(summary, run.job.prompt, kind, rows, has_every_row, corrections, points)
 
     def write(self, path: Path) -> None:
         summary, file = self.summary, f"{path.stem.removesuffix('.review')}.corrections.json"
