@@ -16,6 +16,7 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,7 +34,7 @@ from coficot.audit.sample import Sample
 from coficot.batch.runner import NoProgress
 from coficot.jobs.stages import answer_table
 
-LOOK, TEACHINGS = 25, 5
+LOOK, TEACHINGS = 25, 4
 USUAL = {"prompt": "<text>{text}</text>", "gold": "gold", "progress": False}
 
 
@@ -87,7 +88,10 @@ def answered(case: Case, seed: int, folder: Path, out: Path) -> dict[str, np.nda
         job = Job(store, generator=model, seed=seed, **USUAL, **kind, **goal)
         table = job.suggest([{"text": row["text"]} for row in rows], case.taught).table
         table = labelled(table, "coficot_suggest", golds)
-        marks = [row["coficot_drawn_from"] for row in job.draw(table, case.audited).table]
+        weights = [0.0 if row["coficot_suggest"] else 1.0 for row in table]
+        if case.label:
+            marks = (row["coficot_drawn_from"] for row in job.draw(table, case.audited).table)
+            weights = [float(Mark.read(mark).weight if mark else 0) for mark in marks]
 
         async def predictions() -> list[Any]:  # The table has no column for a label's chance.
             work = TableWork.of(table, None, Path(store), *job._settings({}), NoProgress())
@@ -95,14 +99,14 @@ def answered(case: Case, seed: int, folder: Path, out: Path) -> dict[str, np.nda
                 await answer_table(run)
                 return list(run.predictions)
 
-        found = [own for own, mark in zip(asyncio.run(predictions()), marks, strict=True) if mark]
+        found = list(compress(asyncio.run(predictions()), weights))
     np.savez(
         file,
         answer=[own.answer or "" for own in found],
-        gold=[gold for gold, mark in zip(golds, marks, strict=True) if mark],
+        gold=list(compress(golds, weights)),
         confidence=np.array([own.confidence for own in found], float),
         chance=np.array([own.chances.get(case.label) for own in found], float),
-        weight=[float(Mark.read(mark).weight) for mark in marks if mark],
+        weight=list(filter(None, weights)),
         known=sum(row.get("gold") == case.label for row in table),
         rows=len(rows),
     )
@@ -122,7 +126,7 @@ def ratings(texts: np.ndarray) -> np.ndarray:
 def audits(case: Case, args: argparse.Namespace) -> Iterator[tuple[dict, np.random.Generator]]:
     for seed in range(TEACHINGS):
         job = answered(case, seed, args.tables, args.out)
-        job |= {"is_wrong": is_wrong(job)}
+        job |= {"is_wrong": is_wrong(job), "order": np.argsort(-job["confidence"], kind="stable")}
         for number in range(args.audits // TEACHINGS):
             yield job, np.random.default_rng([seed, number])
 
@@ -152,46 +156,48 @@ def show(header: str, rows: Sequence[tuple[str, dict[str, list]]]) -> None:
 
 
 def errors(args: argparse.Namespace) -> None:
-    """For new rows, half of the table is audited and the promise is checked on the other half."""
     rows = []
     for case, limit in [(own, limit) for own in CASES for limit in own.limits]:
         found = defaultdict(list)
         for job, rng in audits(case, args):
-            wrong, confidence, size = job["is_wrong"], job["confidence"], len(job["gold"])
-
-            def is_broken(is_in: np.ndarray) -> bool:
-                return wrong[is_in].sum() > limit * is_in.sum()  # noqa: B023
-
-            samples = looks(np.ones(size), case.audited, rng)
-            first, broken, unseen = Acceptance(samples[0], confidence, wrong, limit), False, False
-            for own in decisions(first, samples):
-                is_in = own.is_accepted
-                broken |= is_broken(is_in)
-                is_in[own.sample.rows] = False
-                unseen |= is_broken(is_in)
-            steps = first.steps[own.sample.rows]
-            excess = np.bincount(steps, wrong[own.sample.rows] - limit).cumsum()
-            untested = is_broken(first.steps <= max(np.flatnonzero(excess <= 0), default=-1))
-
-            is_old = rng.random(size) < 0.5
-            samples = looks(1.0 * is_old, case.audited, rng)
-            half = decisions(Acceptance(samples[0], confidence, wrong, limit), samples)
-            cuts = {old.step: old for old in half if old.step >= 0}
-            thresholds = [old.cut(step).threshold for step, old in cuts.items()]
-
-            order = np.argsort(-confidence)
-            best = np.flatnonzero((wrong[order] - limit).cumsum() <= 0).max(initial=-1) + 1
-            found["Accepted"].append(1 - (~is_in).sum() / job["rows"] + case.audited / job["rows"])
-            found["Of the unlabelled"].append(is_in.sum() / (size - case.audited))
-            found["Hindsight"].append(best / size)
-            found["Broken"].append(broken)
-            found["On the unlabelled"].append(unseen)
-            found["On new rows"].append(
-                any(is_broken(~is_old & (confidence >= t)) for t in thresholds)
-            )
-            found["With no test"].append(untested)
+            for name, value in one_audit(job, limit, case.audited, rng).items():
+                found[name].append(value)
         rows.append((f"`{case.table}`, {limit:.0%}", found))
     show("Table, limit", rows)
+
+
+def one_audit(job: dict, limit: float, size: int, rng: np.random.Generator) -> dict[str, float]:
+    wrong, confidence, rows = job["is_wrong"], job["confidence"], len(job["gold"])
+
+    def is_broken(is_in: np.ndarray, less: int = 0) -> bool:
+        return (wrong & is_in).sum() > limit * max(is_in.sum() - less, 0)
+
+    def unseen(own: Acceptance) -> np.ndarray:
+        is_in = own.is_accepted
+        is_in[own.sample.rows] = False
+        return is_in
+
+    samples = looks(np.ones(rows), size, rng)
+    last = Acceptance(samples[-1], confidence, wrong, limit)
+    # A set that passes at one look passes at the last, so most audits need no other.
+    is_close = any(is_broken(last.steps <= step, size) for step in last.error_steps)
+    every = list(decisions(last, samples)) if is_close else []
+    excess = np.bincount(last.steps[last.sample.rows], wrong[last.sample.rows] - limit).cumsum()
+
+    # For new rows, half of the table is audited, and every set that passes is tried on the other.
+    is_old = rng.random(rows) < 0.5
+    old = Acceptance(looks(1.0 * is_old, size, rng)[-1], confidence, wrong, limit)
+    thresholds = (confidence[old.steps <= step].min() for step in old.error_steps)
+    best = np.flatnonzero((wrong[job["order"]] - limit).cumsum() <= 0).max(initial=-1) + 1
+    return {
+        "Accepted": 1 - (rows - size - unseen(last).sum()) / job["rows"],
+        "Of the unlabelled": unseen(last).sum() / (rows - size),
+        "Hindsight": best / rows,
+        "Broken": any(is_broken(own.is_accepted) for own in every),
+        "On the unlabelled": any(is_broken(unseen(own)) for own in every),
+        "On new rows": any(is_broken(~is_old & (confidence >= own)) for own in thresholds),
+        "With no test": is_broken(last.steps <= np.flatnonzero(excess <= 0).max(initial=-1)),
+    }
 
 
 def recall(args: argparse.Namespace) -> None:

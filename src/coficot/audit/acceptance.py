@@ -80,8 +80,9 @@ class Acceptance:
     @cached_property
     def step(self) -> int:
         """The last that keeps every promise, or -1. All that pass a test are valid together."""
-        last = min(self.recall_steps, default=STEPS)
-        return max((step for step in self.error_steps if step <= last), default=-1)
+        last, test = min(self.recall_steps, default=STEPS), self.error_test
+        passed = (step for step in reversed(self.error_steps) if step <= last)
+        return next((step for step in passed if not test or test.holds_for_the_rest(step)), -1)
 
     @property
     def is_accepted(self) -> Flags:

@@ -81,10 +81,18 @@ class ErrorTest:
         for step in range(self.count):
             risk += self._starts.get(step, 0.0)
             if risk and self._passes(step, risk):
-                if self._holds_for_the_rest(step):
-                    yield step
+                yield step
             else:
                 risk = 0.0
+
+    def holds_for_the_rest(self, step: int) -> bool:
+        """Few errors among the labelled rows must not excuse more among those that nobody saw."""
+        errors = self._errors(step)
+        rows, found = self._sizes[step] + self.sample.removed, int(errors.sum())
+        if not (rest := rows - len(errors)):
+            return True
+        too_many = found + math.floor(self.limit * rest + 1e-9) + 1
+        return hypergeometric_cdf(found, rows, too_many, len(errors)) <= RISK
 
     def labels_needed(self) -> int | None:
         """In all, if new labels find errors as often as these did. `None` if none would do."""
@@ -105,15 +113,6 @@ class ErrorTest:
             return False
         is_under = errors <= self._boundary(step, risk, len(errors))
         return bool(is_under.any() if self.sample.is_ordered else is_under[-1])
-
-    def _holds_for_the_rest(self, step: int) -> bool:
-        """Few errors among the labelled rows must not excuse more among those that nobody saw."""
-        errors = self._errors(step)
-        rows, found = self._sizes[step] + self.sample.removed, int(errors.sum())
-        if not (rest := rows - len(errors)):
-            return True
-        too_many = found + math.floor(self.limit * rest + 1e-9) + 1
-        return hypergeometric_cdf(found, rows, too_many, len(errors)) <= RISK
 
     def _boundary(self, step: int, risk: float, length: int) -> Integers:
         size = self._sizes[step]

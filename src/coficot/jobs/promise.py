@@ -100,7 +100,7 @@ def _advised(wanted: Promise, test: Acceptance, how_to_add: str | None) -> Promi
     labels, have = counted(wanted.graded, _LABEL[wanted.against]), len(test.sample.rows)
     if not test.cuts():
         return wanted.refused("no row has a confidence")
-    if test.error_test and not test.error_steps:
+    if test.error_test and (not test.error_steps or min(test.recall_steps, default=0) >= 0):
         claim, total = f"an error of at most {wanted.limit}", test.error_test.labels_needed()
         total = total and math.ceil(total * max(have, 1) / max(len(test.sample.simple.rows), 1))
         higher = (limit for limit in LIMITS if limit > test.error_test.limit)
