@@ -82,7 +82,7 @@ def test_with_no_record_rows_on_a_new_topic_earn_no_promise(job):
 def test_a_draw_may_be_labelled_in_order_until_it_passes_but_not_with_gaps(job):
     drawn, own = job().draw(rows(200), 100).table, job("store", max_error=0.2)
     early = own.run(labelled(drawn, most=5)).summary["promise"]
-    assert not early["made"] and "--draw" in early["statement"]
+    assert not early["made"] and "the drawn rows up to number" in early["statement"]
     assert own.run(labelled(drawn, most=60)).summary["promise"]["made"]
 
     def with_seventh(gold):

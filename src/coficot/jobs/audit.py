@@ -187,8 +187,8 @@ class Auditor:
         tests = [self._test(audited.sample, version, number) for number, version in choices]
         best = max(range(len(tests)), key=lambda place: tests[place].is_accepted.sum())
         (number, version), test = choices[best], tests[best]
-        flag = "--reference-rows" if self.reference else "--draw" if self.run.table.drawn else None
-        return decided(replace(wanted, version=number), test, flag), version, test
+        how = self._how_to_add if self.reference or self.draw.numbers.any() else None
+        return decided(replace(wanted, version=number), test, how), version, test
 
     def keep(self, promise: Promise, version: Version, test: Acceptance) -> None:
         versions, question = Versions(self.run.asker.store, self._scope), self._question_and_goals
@@ -262,6 +262,13 @@ class Auditor:
                 f"its test allows a risk of only {risk_of(promise.version):.2%}, which takes more "
                 "of them. Try prompts and models on other rows."
             )
+
+    def _how_to_add(self, more: int) -> str:
+        if self.reference:
+            return f"--reference-rows {len(self.reference) + more}"
+        if more <= len(waiting := self.draw.waiting):
+            return f"the drawn rows up to number {self.draw.numbers[waiting[more - 1]]:.0f}"
+        return f"--draw {self.draw.is_labelled.sum() + more}"
 
     def _audited(self) -> AuditedRows:
         """It is worked out again only when the labels or the draw have changed."""

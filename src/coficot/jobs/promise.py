@@ -1,7 +1,7 @@
 """What is promised of a table, in figures and in words, or else what would help."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -13,6 +13,8 @@ from coficot.plurals import counted
 from coficot.tables import quote
 
 Reference = Literal["gold", "escalate"]
+HowToAdd = Callable[[int], str]
+"""What gets so many more random rows."""
 
 LIMITS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
 """That advice tries in place of one that cannot be promised."""
@@ -62,8 +64,8 @@ class Promise:
         return percent(self.max_error or 0)
 
 
-def decided(wanted: Promise, test: Acceptance, how_to_add: str | None) -> Promise:
-    """`how_to_add` is the flag that draws more rows. Without one, the user picked them."""
+def decided(wanted: Promise, test: Acceptance, how_to_add: HowToAdd | None) -> Promise:
+    """Without `how_to_add`, the user picked the rows."""
     wanted = replace(wanted, graded=len(test.sample.seen))
     if test.step < 0:
         return _advised(wanted, test, how_to_add)
@@ -96,7 +98,7 @@ def decided(wanted: Promise, test: Acceptance, how_to_add: str | None) -> Promis
     )
 
 
-def _advised(wanted: Promise, test: Acceptance, how_to_add: str | None) -> Promise:
+def _advised(wanted: Promise, test: Acceptance, how_to_add: HowToAdd | None) -> Promise:
     labels, have = counted(wanted.graded, _LABEL[wanted.against]), len(test.sample.rows)
     if not test.cuts():
         return wanted.refused("no row has a confidence")
@@ -122,7 +124,7 @@ def _advised(wanted: Promise, test: Acceptance, how_to_add: str | None) -> Promi
     else:
         refused = replace(wanted, more_labels=total - have).refused(
             f"{claim} cannot be shown with {labels}. About {total - have:,} more would do, if they "
-            f"turn out as these did ({f'{how_to_add} {total}' if how_to_add else 'on random rows'})"
+            f"turn out as these did ({how_to_add(total - have) if how_to_add else 'on random rows'})"
         )
     return replace(refused, statement=refused.statement + instead)
 
