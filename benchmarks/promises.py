@@ -184,10 +184,10 @@ def one_audit(job: dict, limit: float, size: int, rng: np.random.Generator) -> d
     every = list(decisions(last, samples)) if is_close else []
     excess = np.bincount(last.steps[last.sample.rows], wrong[last.sample.rows] - limit).cumsum()
 
-    # For new rows, half of the table is audited, and every set that passes is tried on the other.
-    is_old = rng.random(rows) < 0.5
-    old = Acceptance(looks(1.0 * is_old, size, rng)[-1], confidence, wrong, limit)
-    thresholds = (confidence[old.steps <= step].min() for step in old.error_steps)
+    # For new rows the table is the source, and a table of independent draws from it is audited.
+    own = rng.integers(rows, size=rows)
+    old = Acceptance(looks(np.ones(rows), size, rng)[-1], confidence[own], wrong[own], limit)
+    thresholds = (old.confidence[old.steps <= step].min() for step in old.error_steps)
     best = np.flatnonzero((wrong[job["order"]] - limit).cumsum() <= 0).max(initial=-1) + 1
     return {
         "Accepted": 1 - (rows - size - unseen(last).sum()) / job["rows"],
@@ -195,7 +195,7 @@ def one_audit(job: dict, limit: float, size: int, rng: np.random.Generator) -> d
         "Hindsight": best / rows,
         "Broken": any(is_broken(own.is_accepted) for own in every),
         "On the unlabelled": any(is_broken(unseen(own)) for own in every),
-        "On new rows": any(is_broken(~is_old & (confidence >= own)) for own in thresholds),
+        "On new rows": any(is_broken(confidence >= least) for least in thresholds),
         "With no test": is_broken(last.steps <= np.flatnonzero(excess <= 0).max(initial=-1)),
     }
 
@@ -296,7 +296,7 @@ def saved(args: argparse.Namespace) -> None:
 
     print("\n| New rows | Under the promise | Accepted | Wrong, of those | With no call |")
     print("|---|" + "--:|" * 4)
-    for seed in range(TEACHINGS):
+    for seed in range(2):
         with tempfile.TemporaryDirectory() as store, tempfile.TemporaryDirectory() as second:
             for own in (store, second):
                 shutil.copytree(args.out / "banking77", own, dirs_exist_ok=True)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy import special
 
 from coficot.audit.sample import REMOVED, Flags, Integers, Sample
 
@@ -21,7 +22,7 @@ USUAL_ERRORS = 20
 """Where no size was planned, it is taken to be so large that the limit allows this many errors."""
 Spending = tuple[float, float]
 """The shares of the risk for the looks before the planned size, and for those after it."""
-AS_PLANNED, SMALL_PLAN, UNPLANNED = (0.08, 0.12), (0.0, 0.5), (0.85, 0.15)
+AS_PLANNED, SMALL_PLAN, UNPLANNED = (0.05, 0.1), (0.0, 0.5), (0.85, 0.15)
 NARROW, WIDE = 0.45, 0.9
 """The shares of the rows from which the two searches start."""
 MOST_LABELS = 10_000
@@ -43,6 +44,18 @@ def boundary(limit: float, risk: float, planned: int, spending: Spending, length
             spent, errors = spent + chances[errors], errors + 1
         most[labels - 1] = errors - 1
     return most
+
+
+@lru_cache(maxsize=4096)
+def _as_good(labels: int, limit: float, risk: float) -> int:
+    """The fewest that pass as many errors as `labels` would. Errors are whole numbers, so a test at
+    `labels` itself could leave half of its risk unused."""
+    if not (labels and limit):
+        return labels
+    errors = np.count_nonzero(special.bdtr(np.arange(labels), labels, limit) <= risk) - 1
+    fewer = np.arange(max(errors, 0) + 1, labels + 1)
+    passing = fewer[special.bdtr(max(errors, 0), fewer, limit) <= risk]
+    return int(passing.min(initial=labels))
 
 
 def _is_low(errors: int, labels: int, limit: float) -> bool:
@@ -120,8 +133,9 @@ class ErrorTest:
         if (planned := self._planned) is None:
             labels, spending = round(self._planned_labels * size / self._covered), UNPLANNED
         else:
-            labels = int(self._is_in(planned, step).sum())
             spending = SMALL_PLAN if 2 * len(planned) < usual_labels(self.limit) else AS_PLANNED
+            labels = int(self._is_in(planned, step).sum())
+            labels = _as_good(labels, limit, round(risk * (1 - spending[1]), 12))
         rounded_up = 1 << (length - 1).bit_length()  # For the cache.
         return boundary(limit, round(risk, 12), max(labels, 1), spending, rounded_up)[:length]
 

@@ -122,9 +122,10 @@ def _advised(wanted: Promise, test: Acceptance, how_to_add: HowToAdd | None) -> 
             f"it needs {_BETTER_ANSWERS}"
         )
     else:
+        how = how_to_add(total - have) if how_to_add else "on random rows"
         refused = replace(wanted, more_labels=total - have).refused(
             f"{claim} cannot be shown with {labels}. About {total - have:,} more would do, if they "
-            f"turn out as these did ({how_to_add(total - have) if how_to_add else 'on random rows'})"
+            f"turn out as these did ({how})"
         )
     return replace(refused, statement=refused.statement + instead)
 
