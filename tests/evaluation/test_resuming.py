@@ -31,7 +31,7 @@ def test_a_killed_run_pays_again_only_for_calls_in_flight(evaluate, quiz, out, s
     with start(quiz, "--out", out, "--base-url", server.url, *arguments) as process:
         try:
             wait_until(lambda: len(server.calls) == 25 + 3, process)
-            assert "Another `coficot eval` is writing" in evaluate(*arguments, status=2).err
+            assert "Another coficot run is writing" in evaluate(*arguments, status=2).err
             with open_run(out) as run:
                 assert run.summary().strategies["paper"].pending > 0
             process.send_signal(blow)
@@ -184,14 +184,14 @@ def test_one_failing_server_of_two_is_left_out(evaluate, server, quiz):
 @pytest.mark.parametrize(
     ("flag", "limit"), [("--cap-tokens", 2000), ("--cap-money", 0.002)], ids=["tokens", "money"]
 )
-def test_a_cap_stops_the_run_within_one_wave_and_holds_on_resume(
+def test_a_cap_stops_the_run_before_it_is_passed_and_holds_on_resume(
     evaluate, server, quiz, flag, limit
 ):
     write_quiz(quiz, 30)
     arguments = "--strategy", "vote", "--set", "price_input=1", "--set", "price_output=1"
     ran = evaluate(*arguments, flag, limit, status=1)
     spent = server.ledger.total_tokens
-    assert 2000 <= spent < 2000 + 1.2 * spent / len(server.calls)
+    assert 1700 < spent <= 2000
     assert f"reached {flag} {limit}" in ran.err
     assert (ran["vote"]["errors"], ran.summary["paid"]["unconfirmed_calls"]) == (0, 0)
     assert ran["vote"]["pending"] == 30 - len(server.calls) > 0
@@ -203,7 +203,7 @@ def test_a_cap_stops_the_run_within_one_wave_and_holds_on_resume(
 
 
 def test_a_question_that_the_cap_cuts_short_has_no_result_and_keeps_its_samples(evaluate, server):
-    ran = evaluate("--strategy", "paper", "--limit", 2, "--cap-tokens", 1, status=1)
+    ran = evaluate("--strategy", "paper", "--limit", 2, "--cap-tokens", 200, status=1)
     assert (ran["paper"]["pending"], len(server.calls)) == (2, 1)
     evaluate("--strategy", "paper", "--limit", 2)
     assert set(delivered(server).values()) == {1}
