@@ -9,7 +9,7 @@ from coficot.learning.space import Floats, Integers
 
 TOLERANCE = 0.005
 """The accuracy that the rows with no call may lose, against asking about them."""
-BLIND_SHARE, BLIND_RATE = 2.5, 7.0
+BLIND_SHARE, BLIND_RATE = 3.0, 7.0
 """With nothing known, the learner may differ from the model on this many times the tolerance: of
 the whole table, and of the rows that it answers. Most such differences are not losses, since the
 model is then often wrong itself."""
