@@ -171,7 +171,7 @@ def test_the_paper_runs_on_a_real_model(coficot):
     flags = ["--strategy", "paper", "--k", 2, "--max-tokens", 20, "--set", "step_tokens=8"]
     # These cuts route every question to the repairs, whatever the model samples.
     flags += ["--set", "label_cuts=[0, 0]", "--set", "hard_rounds=1", "--set", "cache_gb=0.1"]
-    flags += ["--set", "weakest_share=1"]
+    flags += ["--set", "weakest_share=1", "--prm", "confidence"]
     code, out, _ = coficot("solve", question, "--model", SMALL_MODEL, *flags, "--json")
     trace = Trace.from_json(out)
     assert (code, trace.label, set(trace.usage.roles)) == (

@@ -49,7 +49,7 @@ STAGES: tuple[Stage, ...] = (learn, ask_model)
 
 
 def apply_peoples_answers(run: JobRun) -> None:
-    """A gold answer in the table wins over a correction. The job's becomes the runner-up."""
+    """A gold answer in the table wins over a correction, and makes the job's the runner-up."""
     corrections, matched = run.corrections.answers(), set()
     for row in run.table.askable_rows() if corrections or run.table.gold else ():
         if (corrected := corrections.get(row.content_id)) is not None:
@@ -64,7 +64,7 @@ def apply_peoples_answers(run: JobRun) -> None:
                 answer=answer,
                 review=False,
                 confidence=None,
-                runner_up=None if own.answer == answer else own.answer or NO_ANSWER,
+                runner_up=(own.answer or NO_ANSWER) if row.gold and own.answer != answer else None,
                 fields=(),
                 result=own.result if own.answer == answer else None,
                 error=None,
