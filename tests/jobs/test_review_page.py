@@ -257,14 +257,14 @@ def test_two_tabs_keep_each_others_decisions(page, url):
     page.goto(url)
     (other := page.context.new_page()).goto(url)
     give(page, 4, "bill")
-    give(other, 9, "ship")
+    give(other, 24, "ship")
     expect(other.locator("#progress")).to_have_text("2 of 43 done")
     give(other, 4, "acc")
     expect(page.get_by_label("Row 5", exact=True).locator("[aria-pressed=true]")).to_contain_text(
         "account"
     )
     give(page, 19, "bill")
-    assert saved_answers(page) == {5: "account", 10: "shipping", 20: "billing"}
+    assert saved_answers(page) == {5: "account", 25: "shipping", 20: "billing"}
 
 
 BOOKING = """

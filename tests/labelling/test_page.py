@@ -140,7 +140,7 @@ def test_each_type_by_keyboard_with_no_model_and_no_embedder(
     page, labelling, options, keys, answer
 ):
     own = labelling(4, *options, "--embedder", "none", labels=None)
-    page.goto(own.url)
+    page.goto(f"{own.url}#teach")
     row = press(page, *keys)
     assert decided(written(page, own)) == {row: answer}
     assert not own.server.calls and not own.server.lookups

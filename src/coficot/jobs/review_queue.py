@@ -28,6 +28,7 @@ LONGEST_REASON = 1500
 
 Texts = Sequence[tuple[str, str]]
 
+_FIXED = "The gold column answers this row, and overrules a correction; change it there."
 _ORDINALS = {"first": "second", "second": "first", "First": "Second", "Second": "First"}
 _ORDINAL = r"(?:[Ff]irst|[Ss]econd)(?= (?:one|reply|response|answer|text|option|is|has)\b)"
 # "A good reply" opens with an article, and "A gives more" with a name.
@@ -91,6 +92,7 @@ class ReviewRow:
         answer = said.answer if said else None
         pair = (*(settings.answer.labels or "AB"),)[:2] if settings.answer.swap else ()
         voted = [*_candidates(trace, pair)] if trace else []
+        is_fixed = row.gold is not None and not row.is_from_page
         return cls(
             id=id,
             row=row.index + 1,
@@ -103,7 +105,7 @@ class ReviewRow:
             candidates=_led_by(answer, voted, own.runner_up),
             fields=tuple(_doubted_fields(trace)) if trace else (),
             evidence=tuple(_highlights(row, texts, said)) if said else (),
-            notes=(*filter(None, [own.error]), *own.notes),
+            notes=(*filter(None, [own.error, _FIXED * is_fixed]), *own.notes),
         )
 
 

@@ -185,6 +185,7 @@ function onKey(event) {
   const { card } = shown;
   const isWriting = isInField(event) && (card?.editor.isTouched() ?? true);
   if (isUndo(event) && !isWriting) undo();
+  else if (!card && isInField(event) && isLetter(event) && !event.isTrusted) typeInto(event.target, event);
   else if (!card || (event.target.matches("select") && event.key !== "Enter")) return;
   else if (event.key === "Enter" && event.shiftKey && card.acceptGroup && !card.editor.isTouched()) card.acceptGroup();
   else if (isForControl(event) && !event.target.matches(".editor select")) return;
