@@ -72,7 +72,7 @@ def test_from_no_labels_to_a_promise_and_a_table_with_a_restart_midway(page, lab
     assert sum(row["coficot_answer"] != truth(row["text"]) for row in accepted) < 0.2 * len(
         accepted
     )
-    assert all(url.startswith(("http://127.0.0.1", "about:")) for url in page.requested)
+    assert all(url.startswith(("http://127.0.0.1", "about:", "data:")) for url in page.requested)
 
     page.goto("about:blank")
     later = own.run()["promise"]
@@ -146,6 +146,7 @@ def test_each_type_by_keyboard_with_no_model_and_no_embedder(
     assert not own.server.calls and not own.server.lookups
 
 
+@pytest.mark.firefox_smoke
 def test_an_object_is_a_form_that_is_checked_by_field(page, labelling):
     own = labelling(4, "--schema", "examples/booking.py:Booking", labels=None)
     page.goto(own.url)

@@ -23,7 +23,7 @@ function showScreen({ type, card, status }) {
     desk.replaceChildren(h("div", {}, place.row && h("a.back", { href: lastSearch }, "Back to the rows"), shown.card.element));
     // On a phone, a field with the focus would bring up the keyboard over the row.
     const isFilledIn = type.kind === "object" && (card.decided ?? card.answer) != null;
-    if (matchMedia("(hover: none)").matches || isFilledIn) $("work").focus({ preventScroll: true });
+    if (matchMedia("(pointer: coarse)").matches || isFilledIn) $("work").focus({ preventScroll: true });
     else shown.card.editor.focus();
     scrollTo(0, 0);
   }
