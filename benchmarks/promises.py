@@ -296,7 +296,8 @@ def saved(args: argparse.Namespace) -> None:
 
     print("\n| New rows | Under the promise | Accepted | Wrong, of those | With no call |")
     print("|---|" + "--:|" * 4)
-    for seed in range(2):
+    is_served = False
+    for seed in range(3):
         with tempfile.TemporaryDirectory() as store, tempfile.TemporaryDirectory() as second:
             for own in (store, second):
                 shutil.copytree(args.out / "banking77", own, dirs_exist_ok=True)
@@ -315,10 +316,12 @@ def saved(args: argparse.Namespace) -> None:
                     {n.removeprefix("coficot_"): row[n] for n in row} for row in result.table
                 ]
                 report(f"{name} by file, seed {seed}", sent, replies, [result.figures.promise.made])
+            if is_served:
+                continue
             with serving(None, {"profiles": {"job": {"job": store}}}, generator=model) as proxy:
-                for name, sent in (("`test`", test), ("`stance`", others)) if not seed else ():
+                for name, sent in (("`test`", test), ("`stance`", others)):
                     replies = [proxy.post(r["text"], model="job").json()["coficot"] for r in sent]
-                    are_made = [own["promise"]["made"] for own in replies]
+                    are_made, is_served = [own["promise"]["made"] for own in replies], True
                     report(f"{name} by the endpoint, seed {seed}", sent, replies, are_made)
 
 

@@ -59,7 +59,7 @@ def test_a_weighted_draw_holds_a_simple_one():
         sample, _ = Draws(marks, sums).sample(flags(200, rows), flags(200))
         counts[0, sample.rows] += sample.stands_for
         counts[1, sample.simple.rows] += 1
-    assert len(set(weights)) == 3
+    assert len(set(weights)) == 2
     for weight in set(weights):
         assert counts[:, weights == weight].mean(axis=1) == pytest.approx(counts.mean(axis=1), 0.15)
 

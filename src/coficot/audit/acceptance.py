@@ -51,11 +51,7 @@ class Acceptance:
     def steps(self) -> Integers:
         """The first set that each row is in, or `STEPS`. No label has a part in this."""
         sample = self.sample
-        scores = [np.where(goal.is_given, 1, -goal.chances) for goal in self.goals]
-        if self.goals and sample.thinned:
-            # One row that was seldom drawn would weaken the test of any set that held it.
-            is_light = sample.weights < np.median(sample.weights[sample.is_covered])
-            scores = [own - is_light * (own < 1) for own in scores]
+        scores = [np.where(goal.is_given, np.inf, -goal.chances) for goal in self.goals]
         if self.max_error or not self.goals:
             scores.append(self.confidence)
         return np.asarray(np.max([_steps(own, sample.is_covered) for own in scores], axis=0))

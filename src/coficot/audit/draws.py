@@ -17,11 +17,10 @@ import numpy as np
 
 from coficot.audit.sample import REMOVED, Flags, Floats, Integers, Sample
 
-WEIGHT = 4
-"""Of an ordinary row."""
-LIKELY, POSSIBLE = 8, 2
-"""For a label's recall: the weights of the rows that likely have it, and that may have it."""
-POSSIBLE_SHARE = 0.2
+WEIGHT, LIKELY = 4, 10
+"""Of an ordinary row, and of one that likely has a label whose recall is to be promised."""
+RARE = 0.2
+"""A commoner label is drawn often enough as it is."""
 LEAST_LEFT = 0.5
 """A draw that has lost more of its rows could promise nothing, and so makes way for another."""
 
@@ -158,18 +157,14 @@ def checksum(texts: Sequence[str]) -> str:
 def weights_for_recall(chances: Sequence[Floats]) -> Integers:
     """From each row's chance of having each label.
 
-    Rows that likely have it are drawn more, to count those that are found. A miss can hide only
-    in the rows that will be accepted, so those that may have it, and will be reviewed, are drawn
-    less.
+    Likely rows are drawn more, to count those that are found. No row is drawn less than the rest,
+    since a miss could hide in any that is accepted.
     """
     weights = np.full(len(chances[0]), WEIGHT)
-    orders = [np.argsort(-own, kind="stable") for own in chances]
-    for order in orders:
-        weights[order[: int(POSSIBLE_SHARE * len(order) / len(orders))]] = POSSIBLE
-    for order, own in zip(orders, chances, strict=True):
-        weights[order[: round(1.25 * own.sum())]] = LIKELY
-    # A common label is drawn often enough as it is.
-    return weights if (weights == LIKELY).mean() < POSSIBLE_SHARE else np.full(len(weights), WEIGHT)
+    for own in chances:
+        if 0 < (count := round(1.25 * own.sum())) < RARE * len(own):
+            weights[np.argsort(-own, kind="stable")[:count]] = LIKELY
+    return weights
 
 
 def _in_order(pools: Sequence[_Pool]) -> tuple[Integers, Floats, Floats]:

@@ -2,21 +2,24 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from coficot.audit.sample import Floats
 from coficot.batch.runner import ProgressDisplay
 from coficot.batch.store import Store
 from coficot.jobs.predictions import DIGITS
 from coficot.jobs.run import JobRun
 from coficot.jobs.teaching import Teaching
-from coficot.learning import Estimates, fit
+from coficot.learning import Estimates, Fit, Form, fit
 from coficot.learning.learner import LEAST_KNOWN
 
 
 def add_chances(run: JobRun) -> None:
     """Unless the learner has weighed the model, a vote's doubt counts, most for its runner-up."""
     labels, learned, learners = [*run.job.min_recall], run.learned, {}
-    if learned and learned.fitted:
-        learners = {own: _by_index(learned.teaching, learned.fitted.final, own) for own in labels}
+    if labels and learned and learned.fitted:
+        views = _mean_of_views(learned.fitted)
+        learners = {own: _by_index(learned.teaching, views, own) for own in labels}
     for index in run.table.askable if labels else ():
         if (own := run.predictions[index]).answer is None:
             continue
@@ -37,12 +40,26 @@ async def chances_before_asking(
         await teaching.embed(store, progress)
     if teaching.points is None or not (evidence := teaching.evidence({})).can_weigh:
         return []
-    estimates = fit(evidence).alone
-    return [_by_index(teaching, estimates, label) for label in teaching.job.min_recall]
+    chances = _by_label(evidence.form, fit(evidence).alone)
+    return [_by_index(teaching, chances, label) for label in teaching.job.min_recall]
 
 
-def _by_index(teaching: Teaching, estimates: Estimates, label: str) -> Floats:
+def _mean_of_views(fitted: Fit) -> Floats:
+    """A few known rows cannot weigh the model on a rare label, so each view counts the same. The
+    plain scores also keep their order among the rows whose chance is next to none."""
+    evidence, learner = fitted.evidence, fitted.learner
+    final = _by_label(evidence.form, fitted.final)
+    scores = learner.people.scores(evidence.points) + learner.imitator.scores(evidence.points)
+    return np.asarray(
+        (final + scores + np.where(np.isnan(evidence.said), final, evidence.said)) / 4
+    )
+
+
+def _by_label(form: Form, estimates: Estimates) -> Floats:
+    return estimates.chances[:, 0] if form.kind == "label" else estimates.chances[:, :, 1]
+
+
+def _by_index(teaching: Teaching, chances: Floats, label: str) -> Floats:
     assert teaching.form
-    place, chances = teaching.form.options.index(label), estimates.chances
-    own = chances[:, 0, place] if teaching.form.kind == "label" else chances[:, place, 1]
-    return own[teaching.positions[: len(teaching.table.rows)]].astype(float)
+    positions = teaching.positions[: len(teaching.table.rows)]
+    return chances[positions, teaching.form.options.index(label)].astype(float)
