@@ -351,7 +351,7 @@ ASIDES = [
     (CHINESE, "答：6小时30分钟。", "390 minutes", True),
     ("Ile to jest 6 pudełek po 7?", "Odpowiedź: W 6 pudełkach są 42 długopisy.", "42", True),
     (JARS, "Answer:\n1. Count the rows: there are 6.\n2. Multiply by 7 to get 42.", "42", True),
-    (JARS, "The answer is 41.\n\nWait, that's wrong. 6 * 7 = 42.", "42", True),
+    (JARS, "The answer is 41.\n\nWait, that's wrong. 6 * 7 = 42.", "42", None),
     (JARS, "\\boxed{41}\nHmm, I made a mistake.", "41", None),
     (JARS, "The answer is 42. Wait, let me see if that is wrong. 42 / 7 = 6.", "42", True),
     (JARS, "\\boxed{42}\nIf there were 7 rows, the answer would be 49.", "42", True),

@@ -5,6 +5,7 @@ import pytest
 from coficot.answers import AnswerReader, matches
 
 PROFIT = "He buys for $100 and sells for $80. What is his profit?"
+PRIME = "Which is prime?\n(A) 4\n(B) 6\n(C) 7"
 DIVISION = "What is 17 divided by 5?"
 
 
@@ -29,6 +30,8 @@ async def test_a_text_is_not_cut(cue, text):
         ("The answer is Paris. It is the capital.", "Paris"),
         ("Answer: Paris, since it is the capital", "Paris"),
         ("Answer: **red** and **blue**", "red and blue"),
+        ("Globex\n\nHope that helps!", "Globex"),
+        ("Answer: Paris, **France**", "Paris, France"),
         ("Answer: **Acme** Europe", "Acme Europe"),
         ("Answer:\nAcme Ltd\n12 High St\n\nI hope that helps.", "Acme Ltd\n12 High St"),
         ("Antwort: Acme Inc. Europe", "Acme Inc. Europe"),
@@ -37,6 +40,39 @@ async def test_a_text_is_not_cut(cue, text):
 )
 async def test_only_a_comment_is_left_out(reply, text):
     assert (await AnswerReader("text", "What is its name?").read(reply)).text == text
+
+
+@pytest.mark.parametrize("cue", ["Answer: {}", "The answer is {}"])
+@pytest.mark.parametrize(
+    "title",
+    [
+        *("The Answer Is Love", "Love Is the Answer: Greatest Hits", "Stop! It is Hammer Time"),
+        *("Help! I need somebody", "The Man, who sold the world", "Hello; It's me"),
+    ],
+)
+async def test_a_title_is_no_comment(cue, title):
+    assert (await AnswerReader("text", "What is its name?").read(cue.format(title))).text == title
+
+
+@pytest.mark.parametrize(
+    ("kind", "question", "reply"),
+    [
+        ("text", "Which city?", "The answer is Sydney.\n\nSorry, I meant Canberra."),
+        ("text", "Which firm?", "It names **Globex** as the buyer and **Initech** as the seller."),
+        ("text", "Which firm?", "There is no firm here; **Paris** is a city."),
+        ("text", "Which firm?", "Certainly.\n\nIt names a firm in Ohio, but only in passing."),
+        ("number", PROFIT, "The answer is 30. Correction: 25."),
+        ("number", PROFIT, "The answer is 21... no wait, 9."),
+        ("number", PROFIT, "The answer is 8. Wait, let me check. 100 - 80 = 20."),
+        ("number", PROFIT, "Some say the answer is 21, but it is 9."),
+        ("number", PROFIT, "I'm sorry, I don't have enough details about the $80."),
+        ("number", PROFIT, "Could you tell me whether the $80 includes tax?"),
+        ("choice", PRIME, "The answer is A. Sorry, I meant C."),
+        ("choice", PRIME, "(A) is even. (B) is even. That leaves (C)."),
+    ],
+)
+async def test_what_is_taken_back_or_never_given_casts_no_vote(kind, question, reply):
+    assert await AnswerReader(kind, question).read(reply) is None
 
 
 async def test_case_tells_symbols_apart_but_not_words():
@@ -52,10 +88,12 @@ async def test_case_tells_symbols_apart_but_not_words():
         (DIVISION, "3 remainder 2", "3 R 2", "3"),
         (DIVISION, "3 with a remainder of 2", "3 remainder 2", "2 remainder 3"),
         ("What is the remainder of 17 / 5?", "3 remainder 2", "2", "3"),
+        (DIVISION, "3 (remainder 2)", "3 remainder 2", "3"),
         (DIVISION, "3 and a half", "3.5", "3"),
         (DIVISION, "more than 3", "more than 3", "3"),
         (PROFIT, "a loss of $20", "-20", "20"),
         (PROFIT, "a $20 loss", "a loss of $20", "20"),
+        (PROFIT, "20% lower", "-20%", "20%"),
         (PROFIT, "a decrease of 20%", "-20%", "20%"),
         ("He buys for $100 and sells for $80. How much does he lose?", "$20", "20", "-20"),
         ("It was 5 degrees, and fell by 8. How cold is it?", "3 degrees below zero", "-3", "3"),

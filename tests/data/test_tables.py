@@ -140,10 +140,23 @@ def test_a_tsv_that_is_quoted_is_read_so(save):
         assert texts(save("a.tsv", content)) == meant[:count]
 
 
-def test_a_stray_quote_does_not_swallow_rows_of_a_csv(save):
+@pytest.mark.parametrize(
+    "content",
+    [
+        'id,text\n1,"Great fit\n2,Too small\n3,It is 15"\n',
+        'user,text\nkim,"Great fit\nlee,Too small\nmax,So they say"\n',
+        'user, text\nkim, "Great fit\nlee, Too small\nmax, It is 15"\n',
+        'text,user\n"Great fit,kim\nIt is 15",max\n',
+    ],
+)
+def test_a_stray_quote_does_not_swallow_rows_of_a_csv(save, content):
     with pytest.raises(InputError, match=r"row 2: a quote .* takes in the rows below"):
-        texts(save("a.csv", 'id,text\n1,"Great fit\n2,Too small\n3,It is 15"\n'))
-    assert texts(save("b.csv", 'id,text\n1,"Hi\nThanks, Al"\n')) == ["Hi\nThanks, Al"]
+        texts(save("a.csv", content))
+
+
+@pytest.mark.parametrize("text", ["Hi\nThanks, Al", "I paid\n1,000", "Address:\n1 High St,Leeds"])
+def test_a_cell_may_have_lines_with_commas(save, text):
+    assert texts(save("a.csv", f'id,text\n1,"{text}"\n')) == [text]
 
 
 @pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
@@ -233,6 +246,10 @@ def book_of(tmp_path, *rows, change=lambda sheet: None):
         (2_500_000, '0.0,,"M"', "2.5M"),
         (0, '"Yes";;"No"', "No"),
         (1500, "0.00E+00", "1500"),
+        (-5, '0" CR";0" DR"', "5 DR"),
+        (12345678, "000\\-00\\-0000", "012-34-5678"),
+        (2125551234, "(000) 000-0000", "(212) 555-1234"),
+        (1234567, "# ##0", "1234567"),
         (datetime.date(2024, 3, 1), "mmm-yy", "2024-03"),
         (datetime.date(2024, 3, 14), "d-mmm", "14-Mar"),
         (datetime.datetime(2024, 3, 14, 9, 5), "h:mm", "9:05"),
@@ -286,7 +303,7 @@ def test_a_sheet_is_chosen_by_name(tmp_path):
         texts(path, sheet="July")
 
 
-def pdf(*pages):
+def pdf(*pages, has_pictures=False):
     """A page of `None` is a picture."""
     writer = PdfWriter()
     font = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
@@ -300,7 +317,8 @@ def pdf(*pages):
         page, content = writer.add_blank_page(200, 200), DecodedStreamObject()
         page[NameObject("/Resources")] = named({"/Font": {"/F": font}})
         picture = b"q\nBI /W 1 /H 1 /BPC 8 /CS /G ID \x00 EI\nQ"
-        content.set_data(f"BT /F 9 Tf 9 9 Td ({text}) Tj ET".encode() if text else picture)
+        words = f"BT /F 9 Tf 9 9 Td ({text}) Tj ET\n".encode() if text else b""
+        content.set_data(words + picture * (has_pictures or not text))
         page[NameObject("/Contents")] = writer._add_object(content)
     writer.write(saved := io.BytesIO())
     return saved.getvalue()
@@ -310,7 +328,8 @@ def test_a_folders_documents_are_its_rows(save, tmp_path):
     files = {
         "a.txt": "Plain",
         "b/c.MD": "# Notes",
-        "d.pdf": pdf("One", None, "Three"),
+        "d.pdf": pdf("One", "Two"),
+        "d2.pdf": pdf("One", None, "Three"),
         "e.pdf": pdf(None),
         "f.pdf": b"%PDF-1.7 cut",
         "g.txt": "café".encode("cp1252"),
@@ -320,10 +339,26 @@ def test_a_folders_documents_are_its_rows(save, tmp_path):
     for name, content in files.items():
         save(name, content)
     rows = list(read_columns(tmp_path, ["text"]))
-    assert [row.cells["file"] for row in rows] == list(files)[:6]
-    assert [text_at(row, "text") for row in rows[:3]] == ["Plain", "# Notes", "One\n\nThree"]
-    for row, cause in zip(rows[3:], ["a scan with no text", "as a PDF", "not UTF-8"], strict=True):
+    assert [row.cells["file"] for row in rows] == list(files)[:7]
+    assert [text_at(row, "text") for row in rows[:3]] == ["Plain", "# Notes", "One\n\nTwo"]
+    causes = ["page 2 of the PDF is a scan", "a scan with no text", "as a PDF", "not UTF-8"]
+    for row, cause in zip(rows[3:], causes, strict=True):
         with pytest.raises(InputError, match=cause):
             text_at(row, "text")
-    left_out, scanned = rows[-1].layout.notes
-    assert "'h.docx'" in left_out and "'d.pdf'" in scanned
+    (left_out,) = rows[-1].layout.notes
+    assert "'h.docx'" in left_out
+
+
+def test_a_scanners_stamp_is_not_the_text(save, tmp_path):
+    save("a.pdf", pdf("Scanned with ScanApp", "Page 2", has_pictures=True))
+    with pytest.raises(InputError, match="the PDF is a scan"):
+        text_at(next(iter(read_columns(tmp_path, ["text"]))), "text")
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_parquet_files_index_is_kept(tmp_path, ending):
+    frame = pd.DataFrame({"text": ["Loud", "Fine"]}, pd.RangeIndex(10, 14, 2, name="id"))
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    copy = copied(path, ending)
+    saved = pd.read_csv(copy, index_col="id") if ending == "csv" else pd.read_parquet(copy)
+    assert saved["text"].to_dict() == {10: "Loud", 12: "Fine"}

@@ -70,6 +70,18 @@ def found(declared, reply, finished=True):
         ("Options:\n- billing\n- refund\n- spam", None),
         ("billing\n\nIt is not about:\nrefund", None),
         ("Answer: billing. Wait, no, actually it is refund.", None),
+        ("Answer: spam. Just kidding, refund.", None),
+        ("Answer: spam\n\nThe tone is angry. I will go with refund.", None),
+        ("Answer: spam\n\nThey want money, so refund fits better.", None),
+        ("spam\n\nThat was my first thought, but read closely it is refund.", None),
+        ("Answer: spam\n\nIt is not a refund. It mentions billing in passing.", "spam"),
+        ("Answer: spam\n\nNo, they ask for nothing.", "spam"),
+        ("Answer: refund, if they kept the receipt", None),
+        ("It could not be:\n\nbilling", None),
+        ("<answer>refund</answer>", "refund"),
+        ("Answer: P1\nConfidence: C", "P1"),
+        ("It is urgent.\n\n**Runner up**\nP10", None),
+        ("It is urgent, so I choose:\nP1", "P1"),
         ("C#", None),
         ("Answer: P12", None),
         ("billing\nAnswer: shipping", None),
@@ -113,6 +125,8 @@ def test_labels_that_differ_by_a_sign_stay_apart():
         ("Answer:\n1. refund\n2. spam (it has a link)", None),
         ("Answer: refund\nspam, since it has a link", None),
         ("Answer: refund\nshipping", None),
+        ("Answer: refund\n\nThe spam label applies to its second half.", None),
+        ('Answer: ["refund"]\n\nOops, I forgot one: ["refund", "spam"]', None),
         ("Answer: refund\nAnswer: spam", None),
         ("Label: refund\nLabel: spam", None),
         ("Answer: refund\nAlso spam applies here.", None),
@@ -152,6 +166,12 @@ def test_several_labels(reply, labels):
         ("Rating (1-10): 2\n\nClarity score: 5", "2"),
         ("Style score: 2\nClarity score: 5", None),
         ("Answer: 4/5", None),
+        ("Score: 5\nDeductions: -2\nTotal: 3", None),
+        ("Score: 9\n\nAfter the penalty, the adjusted score is 7.", None),
+        ("Rating: 7\n\nI would give 9 if it had sources.", "7"),
+        ("Answer: 2\n\nThe correct answer is 4, and the student wrote 6.", "2"),
+        ("Score: 4 (scale of 1 to 5)", None),
+        ("Errors found:\n2", None),
         ("Answer: 11", None),
         ("Answer: 6 or 7", None),
         ("Answer: 6-7", None),
@@ -172,6 +192,7 @@ def test_a_rating(reply, rating):
         ('{"x": 1} No: {"x": "two"}', None),
         ('Answer: {"broken": , "inner": {"x": 1}}', None),
         ('{"x": 1} No: {"x": 2,, }', None),
+        ('{"x": 1}\n\nSorry, it should be 2.', None),
         ('{"x": NaN}', None),
         ('{"x": 4}\nFor example, another is {"x": 2}', None),
         ('Answer: {"x": 4}\nFor example, another is {"x": 2}', {"x": 4}),
@@ -251,6 +272,19 @@ def test_a_choice_is_read_in_any_case_unless_its_case_is_its_meaning():
 )
 def test_code_is_read_whole_and_without_its_prose(declared, reply, code):
     assert found(declared, reply) == code
+
+
+@pytest.mark.parametrize(
+    ("lead_in", "query"),
+    [
+        ("If you want them all:", "SELECT a"),
+        ("Putting it together:", "SELECT b"),
+        ("That lacks a filter. Final query:", "SELECT b"),
+        ("For a breakdown, use:", None),
+    ],
+)
+def test_a_second_query_wins_only_if_it_is_called_final(lead_in, query):
+    assert found(Sql(), f"```sql\nSELECT a\n```\n{lead_in}\n```sql\nSELECT b\n```") == query
 
 
 def test_a_validator_that_changes_its_value_is_applied_once():

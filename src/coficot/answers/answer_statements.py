@@ -56,12 +56,8 @@ _SUPPOSED = re.compile(
 _CONDITION = re.compile(
     r"(?:^|[.:!(\n] ?)[* ]{0,3}(?:(?:but|note that),? )?(?:if|had) [^.\n]*$", re.I
 )
-_RETRACTION = re.compile(
-    r"[^\w]{0,12}(?:But,? )?(?:(?:Wait|Actually|Oops|Sorry|Hm+|No)\W{1,5}){1,3}"
-    r"(?:(?:that|this)(?:'s| is| was)(?: wrong| incorrect|(?: not|n't) (?:right|correct))"
-    r"|I made an? (?:mistake|error))",
-    re.IGNORECASE,
-)
+_IN_TITLE = re.compile(r"[Aa]nswer(?: is|\**:)[^.!?\n]*\b(?!Final|Correct)\w+ \Z")
+"""Before a capital "Answer" that is a word of the answer itself."""
 _JSON_STRING = re.compile(r'"([^"\n]*)"(?=\s*[,}])')
 _ITEM = r"[ \t]*(?:\d\d?[.)]|[-*•]) +"
 _LIST = re.compile(rf"[:* \r]*\n\s*((?:{_ITEM}[^\n]+(?:\n+|\Z)){{2,}})")
@@ -130,12 +126,6 @@ def statements(text: str, finished: bool) -> list[Statement]:
     return corrections + boxes + [s for s in sentences if s not in corrections]
 
 
-def after_retraction(text: str, stated: list[Statement]) -> str | None:
-    """What follows "Wait, that is wrong", where that takes back the last statement."""
-    retraction = _RETRACTION.match(text, max(s.end for s in stated)) if stated else None
-    return text[retraction.end() :] if retraction else None
-
-
 def _is_in_doubt(statement: Statement, text: str) -> bool:
     """Whether a text that was cut off had only guessed, or was about to think again."""
     lead_in = SENTENCE_END.split(text[max(statement.start - 80, 0) : statement.start])[-1]
@@ -170,6 +160,8 @@ def _sentences(text: str, finished: bool) -> list[Statement]:
     found = []
     for cue in reversed(_cues(text)):
         if _SUPPOSED.search(text[max(cue.start() - 24, 0) : cue.start()]):
+            continue
+        if cue[0].startswith("Answer") and _IN_TITLE.search(text[: cue.start()][-100:]):
             continue
         rest = text[cue.end() : cue.end() + MAX_ANSWER]
         start = cue.end() + len(rest)

@@ -19,7 +19,10 @@ _WORDS_FOR_A_VALUE = 4
 
 _ABSTENTION = re.compile(
     r"^\W*(?:MM/DD/YYYY|n/a\b)|\bunknown(?=\W*$| without)|\bdepends\b"
-    r"|\b(?:not enough|insufficient) information"
+    r"|\b(?:not enough|insufficient|need more) (?:information|details|context)"
+    r"|\bdoes(?: not|n't) (?:say|state|specify|mention|give|provide)\b"
+    r"|\bI(?: do not| don't| cannot| can't|(?:'m| am) (?:unable|not able|not sure|sorry))\b"
+    r"|^\W*(?:(?:could|can) you|please (?:provide|clarify|specify|tell|share)|d(?:o|id) you mean)\b"
     r"|\b(?:cannot|can't|can not|not possible to|impossible to) (?:be )?(?:determin|answer|calcul)",
     re.IGNORECASE,
 )
@@ -79,7 +82,7 @@ class CandidateFinder:
             is_short = len(text) <= MAX_ANSWER
             yield words.alone(text, self.question) if is_short else None
             yield words.bare(text, self.question) if is_short else words.leading_verdict(text)
-            yield from (part for last in last_sentences(text)[:1] for part in reversed(bold(last)))
+            yield from map(words.stressed, last_sentences(text)[:1])
         elif finished:
             yield from self._unstated(text)
 

@@ -41,6 +41,7 @@ _MENTION = re.compile(
     r"|(?:(?<=[^\x00-\x7f])|(?<=[^\x00-\x7f] )|(?<=: ))(?P<closing>[A-Z])\.?$"
     r"|(?<! or )(?<! and )\b(?P<first>[A-Z])(?= is (?:the )?(?:correct|right|best|answer))"
 )
+_OPENS_SENTENCE = re.compile(r"(?:^|\. )\(?[A-Z]\) ")
 _CLAUSE = re.compile(r"[;,] | (?=(?:but|while|whereas|because|since|not|rather than) )")
 _DENIAL = re.compile(r"\b(?:not|incorrect|wrong|rules? out|ruled out|eliminat\w+|rather)\b|n't")
 _APPROVAL = re.compile(r"\b(?:correct|right|best|answer)\b")
@@ -216,7 +217,10 @@ def approved(reply: str, listed: Options) -> str | None:
 def unstated(reply: str, listed: Options) -> str | None:
     """The option that a reply closes or opens with, else the one that it mentions last."""
     lines = [line[:MAX_ANSWER] for line in reply.splitlines() if line.strip()]
-    edges = [label(line, listed) for line in lines[:2] + lines[-2:]]
+    ends = lines[:2] + lines[-2:]
+    if any(len(_OPENS_SENTENCE.findall(line)) > 1 for line in ends):
+        return None  # It goes through the options on one line.
+    edges = [label(line, listed) for line in ends]
     if not lines or len(set(edges) - {None}) > 1:  # It only goes through the options.
         return None
     sentences = last_sentences(reply)[:2]

@@ -21,7 +21,9 @@ class _Phrase(NamedTuple):
 
 
 _SIGNED = rf"{_ASKS_SIGN}|\A(?!.*{_ASKS_FALL})"
-_REMAINDER = rf"({_N}),? ?(?:(?:with |and )?(?:a )?remainder(?: of)?|rem\.?|r\.?) ?({_N})"
+_REMAINDER = (
+    rf"({_N}),? ?\(?(?:(?:with |and )?(?:a )?remainder(?: of|:)?|rest|rem\.?|r\.?) ?({_N})\)?"
+)
 _PHRASES = (
     _Phrase(
         _REMAINDER, r"\2", r"\b(?:the|what) remainder\b(?<!and remainder)(?<!and the remainder)"
@@ -37,6 +39,7 @@ _PHRASES = (
         rf"(?:an? )?{_AMOUNT}(?: dollars?)? \(?(?:a |in )?(?:net )?{_FALL}\b\)?", r"-\1", _SIGNED
     ),
     _Phrase(rf"(?:lost|loses|(?:decrease[ds]|fell|dropped|down) by) {_AMOUNT}", r"-\1", _ASKS_SIGN),
+    _Phrase(rf"{_AMOUNT} (?:lower|down|in the red)", r"-\1", _ASKS_SIGN),
     _Phrase(rf"({_N})(?: ?°[CF]?| degrees)? below zero", r"-\1", r"\A(?!.*below)"),
     _Phrase(rf"({_N}) and a half", r"\1 1/2"),
     _Phrase(rf"({_N}) (?:out of|in) ({_N})", r"\1/\2", r"probabilit|chance|fraction"),
@@ -55,7 +58,7 @@ _PHRASES = (
     ),
 )
 _HINT = re.compile(  # Only for speed.
-    r"r\.? ?\d|rem|left|los|dec|def|drop|debt|fell|down|below|half|out of| in \d|squar|cubed"
+    r"r\.? ?\d|re[mds]|left|los|dec|def|drop|debt|fell|down|low|half|out of| in \d|squar|cubed"
     r"|factorial|power|twice|than|least|most|up to|not | or ",
     re.IGNORECASE,
 )

@@ -10,7 +10,6 @@ from coficot.answers import choice, clock, date, gold, math_keys, number, qualif
 from coficot.answers.answer_statements import (
     MAX_ANSWER,
     Statement,
-    after_retraction,
     last_sentences,
     statements,
 )
@@ -18,6 +17,7 @@ from coficot.answers.candidates import CandidateFinder, abstains
 from coficot.answers.kind_guessing import MAX_QUESTION
 from coficot.answers.local_notation import LocalNotation
 from coficot.answers.markup import has_text_command, plain, symbols
+from coficot.answers.retraction import is_retracted
 from coficot.answers.run_on import before_next_question
 from coficot.answers.stated_labels import label_in, stated_labels
 from coficot.answers.thinking import after_reasoning, is_unfinished_thinking, visible
@@ -103,8 +103,8 @@ class AnswerReader:
             text, finished = own_part, True
         text, ambiguous = self._notation.rewrite(after_reasoning(text)[-MAX_TEXT:])
         stated = statements(text, finished)
-        if (rest := after_retraction(text, stated)) is not None:
-            text, stated = rest, []
+        if stated and is_retracted(max(stated, key=lambda own: own.end), text):
+            return None
         if self._labels:
             label = label_in(text, stated, self._labels, finished)
             return await self._answer(label, []) if label else None

@@ -18,17 +18,21 @@ _REASON = re.compile(
     r"| [-—] |—|; | \((?=[^()]*\)\W*$)"
 )
 _SUBJECT = r"(?:it|its|he|she|they|this|that|there|we|I|you)\b"
+_IS_SENTENCE = r"(?=.*\b[a-z]{3}.*[.!])"  # A title has capitals, or no full stop.
 _COMMENT = re.compile(
-    rf",? because (?!of\b)|, (?:since|as|so|but|and) (?:{_SUBJECT}|the [a-z])|, wh(?:ich|o) [a-z]"
-    rf"|(?:(?<=[.!])|[;—]| -) (?=(?i:{_SUBJECT}|let me|hope)(?:'\w+)? [a-z]|The [a-z]+ [a-z])"
+    rf",? because (?!of\b)|, (?:since|as|so|but|and) (?:{_SUBJECT}|the [a-z])|, which [a-z]"
+    rf"|(?:(?<=\.)|(?:(?<=!)|[;—]| -){_IS_SENTENCE}) "
+    rf"(?=(?i:{_SUBJECT}|let me|hope)(?:'\w+)? [a-z]|The [a-z]+ [a-z])|, who {_IS_SENTENCE}"
     r"|(?<=\.)\[\d|</(?:final[_ ])?answer>|<\||(?<=[。।])|(?<=[\"”]) \("
 )
+_PART_BEFORE = re.compile(r"(?:\b(?!The |An? )[A-Z]\w*,?|\b(?:not|and|or)) \*\*$")
 _ABBREVIATED = re.compile(r"(?:\b(?:Inc|Ltd|Co|Corp|Bros|Jr|Sr|etc)|\b[A-Za-z]\.[A-Za-z])\.$")
 _QUOTED = re.compile(r"[\"'“«„「`*]([^\"“”«»「」`*]+)[\"'”»“」`*]")
 _ASKS_TEXT = re.compile(r"\b(?:wh(?:at|ich|o|ere)|name|title|extract|quote)\b", re.IGNORECASE)
 _VERDICT = re.compile(r"(?:yes|no|true|false)(?=[,.:;!]|$)", re.IGNORECASE)
 _APOLOGY = re.compile(
     r"I(?:'m| am| can| do|'d need)|Sorry|Unfortunately|As an AI|Let(?:'s| me| us)"
+    r"|(?:Certainly|Sure|Of course|Okay|Thanks|Good luck)\W*$|(?:I h|H)ope (?:this|that|it)\b"
 )
 _GRAMMAR = re.compile(r"\b(?:the|an?|is|are|was|of|to|in|by|for|that|it|not|or|we|i|\w+ing)\b|\d")
 _LABEL = re.compile(r"^[A-Za-z][A-Za-z ]{2,24}: (?=\S)")
@@ -66,10 +70,10 @@ def in_statement(statement: str) -> str:
 
 def whole(line: str, question: str) -> str:
     """A stated text. A name may hold any mark, so only a clause about the answer is left out."""
-    if len(stressed := bold(line)) == 1 and not re.search(
-        r"\*\* [\w&(]", line.rpartition(stressed[0])[2][:4]
-    ):
-        return stressed[0].removesuffix(".")
+    if len(stressed := bold(line)) == 1:
+        before, _, after = line.rpartition(stressed[0])
+        if not (_PART_BEFORE.search(before) or re.search(r"\*\* [\w&(]", after[:4])):
+            return stressed[0].removesuffix(".")
     text = _COMMENT.split(line.replace("**", ""), maxsplit=1)[0].strip()
     if not _ASKS_TEXT.search(question) and (verdict := _VERDICT.match(plain(text))):
         return verdict[0]
@@ -123,6 +127,13 @@ def alone(reply: str, question: str) -> str | None:
     return whole(text, question) if is_short(text, 8) and not is_sentence else None
 
 
+def stressed(sentence: str) -> str | None:
+    """The one part in bold, other than a label, of a sentence that denies nothing."""
+    parts = {part for part in bold(sentence) if not part.endswith(":")}
+    is_denied = re.search(r"\b(?:no|not)\b|n't", sentence.partition("**")[0])
+    return parts.pop() if len(parts) == 1 and not is_denied else None
+
+
 def bare(reply: str, question: str) -> str | None:
     """A reply that is only its answer, or gives it a line of its own, first or last."""
     lines = [line for line in reply.splitlines() if line.strip(" `")]
@@ -139,6 +150,8 @@ def bare(reply: str, question: str) -> str | None:
         candidates, limit = [lines[-1], *opening], 3
     for line in candidates:
         if line.lstrip(" *").startswith(("#", "Step ")) or re.search(r"answer is\W*$", line):
+            continue
+        if bold(line) and not stressed(line):
             continue
         answer = in_statement(line if bold(line) else _LABEL.sub("", plain(line)))
         if is_short(answer, limit) and not SENTENCE_END.search(answer):

@@ -114,7 +114,8 @@ def _records(lines: Iterable[str], dialect: Dialect, place: str) -> Iterator[Rec
                 if _are_rows(own_lines, len(cells), dialect["delimiter"]):
                     raise InputError(
                         f"{place}, row {number}: a quote that starts a cell takes in the rows "
-                        f"below it; if it is part of the text, {_HOW_TO_QUOTE}"
+                        f"below it; if it is part of the text, {_HOW_TO_QUOTE} If those lines "
+                        "are one cell, save the table as .xlsx or .jsonl."
                     )
                 cells = [_CR.sub("\n", cell) for cell in cells]
             yield number, cells, spaced
@@ -126,9 +127,19 @@ def _records(lines: Iterable[str], dialect: Dialect, place: str) -> Iterator[Rec
 
 
 def _are_rows(lines: list[str], width: int, separator: str) -> bool:
-    """Each line has a row's cells, and the ids count on."""
+    """Each line has a row's cells, and looks like a row, or has the next id."""
     if width < 2 or any(line.count(separator) < width - 1 for line in lines):
         return False
+    # Not the commas of prose or of 1,000, unless the file puts a space after its own.
+    after = "" if f'{separator} "' in lines[0] else r"(?=\S)"
+    between_cells = re.compile(rf"(?!(?<=\d),\d{{3}}\b){re.escape(separator)}{after}")
+    # Doubled quotes show a writer that knows how to quote.
+    fit = (
+        len(between_cells.findall(own.strip())) == width - 1 and '""' not in own for own in lines
+    )
+    # Two lines may fit by chance, so the closing quote must then be an inch mark.
+    if all(fit) and (len(lines) > 2 or re.search(r' \d\d?"', lines[-1])):
+        return True
     ids = [re.fullmatch(r"(\D*)(\d{1,18})", line.partition(separator)[0]) for line in lines]
     return all(ids) and len({(own[1], int(own[2]) - n) for n, own in enumerate(ids) if own}) == 1
 

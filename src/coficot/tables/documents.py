@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from coficot.errors import InputError
@@ -12,7 +11,9 @@ from coficot.tables.rows import MAX_CELL, Column, Layout, Row, Source, Unreadabl
 
 ENDINGS = (".txt", ".text", ".md", ".markdown", ".pdf")
 
-_SCAN = UnreadableCell("is missing, as the PDF is a scan with no text; run OCR on it")
+LONGEST_STAMP = 60
+"""Characters that a scanner may print on a page, such as its name and a date."""
+
 _TOO_LONG = UnreadableCell(f"is over the limit of {MAX_CELL:,} characters; split the file")
 
 
@@ -31,53 +32,52 @@ def read_documents(source: Source) -> Iterator[Row]:
             f"{folder} holds no {', '.join(ENDINGS)} files; give a folder that does, or a table."
         )
     limits.check_rows(folder, len(files))
-    notes = _note("Not text, Markdown or PDF, and left out", others)
-    layout, partly_read = Layout(notes=notes), []
+    note = "Not text, Markdown or PDF, and left out: {}, first {}."
+    notes = (note.format(counted(len(others), "file"), quote(others[0])),) if others else ()
+    layout = Layout(notes=notes)
     for name in (name for name in files if name.suffix.lower() in ENDINGS):
-        text, is_whole = _read(folder / name, source.encoding)
-        if not is_whole:
-            partly_read.append(name.as_posix())
-            unread = _note("With scanned pages, which were not read", partly_read)
-            layout = replace(layout, notes=notes + unread)
+        text = _read(folder / name, source.encoding)
         cells = {"file": name.as_posix(), "text": text}
         saved = {Column(key): own if isinstance(own, str) else None for key, own in cells.items()}
         yield Row(str(folder / name), cells, layout=layout, verbatim=saved)
 
 
-def _note(what: str, names: list[str]) -> tuple[str, ...]:
-    return (f"{what}: {counted(len(names), 'file')}, first {quote(names[0])}.",) if names else ()
-
-
-def _read(path: Path, encoding: str | None) -> tuple[str | UnreadableCell, bool]:
-    """The text, and whether no page of it was a scan."""
+def _read(path: Path, encoding: str | None) -> str | UnreadableCell:
     try:
         if path.suffix.lower() == ".pdf":
             return _read_pdf(path)
         with limits.open_text(path, limits.MAX_DOCUMENT_BYTES, encoding) as file:
             text = file.read(MAX_CELL + 1)
-        return text if len(text) <= MAX_CELL else _TOO_LONG, True
+        return text if len(text) <= MAX_CELL else _TOO_LONG
     except InputError as error:
-        return UnreadableCell(f"is missing, as {str(error).removesuffix('.')}"), True
+        return UnreadableCell(f"is missing, as {str(error).removesuffix('.')}")
 
 
-def _read_pdf(path: Path) -> tuple[str | UnreadableCell, bool]:
+def _read_pdf(path: Path) -> str | UnreadableCell:
     from pypdf import PdfReader
 
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # It reports each flaw that it mends.
-    pages, length, is_whole = [], 0, True
+    pages, length, has_body = [], 0, False
     with limits.reading(path), path.open("rb") as file:
         limits.check_size(path, path.stat().st_size, limits.MAX_DOCUMENT_BYTES)
         try:
-            for page in PdfReader(file).pages:
+            for number, page in enumerate(PdfReader(file).pages, 1):
                 if text := page.extract_text().strip():
                     pages.append(text)
+                    has_body = has_body or len(text) > LONGEST_STAMP or not page.images
                 elif page.images:
-                    is_whole = False
+                    return _scan(f"page {number} of the PDF")
                 if (length := length + len(text)) > MAX_CELL:
-                    return _TOO_LONG, True
+                    return _TOO_LONG
         except Exception as error:  # pypdf passes on whatever a damaged part makes it trip over.
             raise InputError(
                 f"the file cannot be read as a PDF ({quote(str(error))}); save it again, without "
                 "a password."
             ) from error
-    return ("\n\n".join(pages), is_whole) if pages else (_SCAN, True)
+    return "\n\n".join(pages) if has_body else _scan("the PDF")
+
+
+def _scan(what: str) -> UnreadableCell:
+    return UnreadableCell(
+        f"is missing, as {what} is a scan with no text; run OCR on it, or remove it"
+    )

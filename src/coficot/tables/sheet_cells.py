@@ -77,6 +77,12 @@ def _amount(value: float, number_format: str) -> Decimal | str:
         own = sections[2 if value == 0 else int(value < 0) :] or sections
         return _literal(own[0]).strip() or _number(value, "")
     number = _number(value, _pattern(number_format))
+    if value < 0 and sections[1:] and _marks(sections[1]) != _marks(parts):
+        # The section has its own words for the sign, such as DR for CR.
+        return _amount(-value, "".join(sections[1])) if _marks(sections[1]) else number
+    between = _literal([own for own in parts[digits[0] : digits[-1]] if own not in "0#"])
+    if "-" in between and value >= 0 and re.fullmatch(r"[-0# ()]+", _pattern(number_format)):
+        return _masked(round(value), parts)
     before, after = (
         _literal(parts[: digits[0]]).lstrip(),
         _literal(parts[digits[-1] + 1 :]).rstrip(),
@@ -85,6 +91,21 @@ def _amount(value: float, number_format: str) -> Decimal | str:
         return number
     text = number if isinstance(number, str) else number_text(number)
     return f"{'-' * text.startswith('-')}{before}{text.lstrip('-')}{after}"
+
+
+def _marks(parts: list[str]) -> str:
+    return re.sub(r"[-+()\s0#?]", "", _literal(parts))
+
+
+def _masked(number: int, parts: list[str]) -> str:
+    """A code, such as 012-34-5678."""
+    digits, shown = list(str(number)), []
+    for part in reversed(parts):
+        is_digit = part in "0#"
+        shown.append(
+            (digits.pop() if digits else part.strip("#")) if is_digit else _literal([part])
+        )
+    return "".join([*digits, *reversed(shown)]).strip()
 
 
 def _literal(parts: list[str]) -> str:

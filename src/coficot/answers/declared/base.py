@@ -11,6 +11,7 @@ from coficot.answers import gold
 from coficot.answers.answer_statements import MAX_STATEMENTS
 from coficot.answers.declared.json_values import dumps, loads
 from coficot.answers.reader import LONGEST_REPLY, MAX_TEXT, AnswerReader
+from coficot.answers.retraction import RETRACTION
 from coficot.answers.run_on import before_next_question
 from coficot.answers.thinking import masked, visible
 from coficot.records import Answer, CheckResult, Constraint, DeclaredKind
@@ -34,22 +35,22 @@ _CLOSING_SENTENCE = re.compile(
     r"(?P<value>[^\n]{1,1000}?)(?:(?:,? because|,? since|, as) (?:(?![.!?] ).)*+)?\s*\Z",
     re.IGNORECASE | re.MULTILINE,
 )
-RETRACTION = re.compile(
-    r"[.!}\]\n—][ \t]*+(?:but |oh,? |hmm+,? )?"
-    r"(?:wait|actually|correction|on second thought|on reflection|I mean|no[,:]"
-    r"|(?:revised|updated|corrected) \w+:|final(?::| \w+ -)"
-    r"|(?:so|therefore),? (?:the|my) (?:label|rating|verdict) is)",
-    re.IGNORECASE,
-)
 _SECOND_THOUGHT = re.compile(r"\bhowever\b", re.IGNORECASE)
-_SOMEONE_ELSES = re.compile(r"(?i)\b(?:(?:correct|expected) (?:answer|result)|wrote)\b.*:\W*$")
+_NOT_ITS_OWN = re.compile(
+    r"(?i)(?:\b(?:(?:correct|expected) (?:answer|result)|wrote)\b.*|n[o']t(?: \w+){0,2}):\W*$"
+    r"|^(?!.*\b(?:is|be|as|choose|pick|say|with|output|result|conclusion|decision)\W*$)"
+    r"(?:\W*\w+(?: \w+){0,2}\W*:\W*|(?:#+ |\*\*)\w+(?: \w+){0,2}\**\s*)$"
+)
+"""Above a bare value: it is someone else's, ruled out, or under a heading such as "Confidence"."""
 DOUBT = re.compile(
-    r"[ ,;:(—–-]*(?:or|and|no(?! \w)|wrong|worse)\b|[^.!]*?\b(?:but|although|though|except|maybe"
-    r"|perhaps|possibly|partly|partially|unless|wait|not sure|not really)\b"
+    r"[ ,;:(—–-]*(?:or|and|no(?! \w)|wrong|worse|false|unlikely)\b|[^.!]*?\b(?:but|although|though"
+    r"|except|maybe|perhaps|possibly|partly|partially|unless|if|otherwise|wait"
+    r"|not sure|not really)\b"
 )
 """After a value, in lower case: the rest of its sentence takes it back."""
 _FIELD = re.compile(rf"(?:final_)?answer|{_NAMES}|value|result", re.IGNORECASE)
 _FENCE = re.compile(r"\A```\w*\n|\n?```\s*\Z")
+_TAGGED = re.compile(r"<answer>\s*([^<]{1,1000})</answer>")
 BULLET = re.compile(r"\A\s*(?:[-*•]|\d+[.)])\s+")
 
 
@@ -132,10 +133,12 @@ def stated_value(
     finished: bool,
     parse: Callable[[str], Answer | None],
     leading: Callable[[str], Answer | None],
+    is_overruled: Callable[[Answer, str], bool],
 ) -> Answer | None:
     """The short value that a reply gives as its answer. One that its prose mentions is none.
 
     `parse` reads a bare value, and `leading` the value that a text starts with.
+    `is_overruled` says whether the text after a value gives another.
     """
     text = _FENCE.sub("", visible(reply)[-MAX_TEXT:].lstrip())
     with suppress(ValueError, RecursionError):
@@ -145,6 +148,7 @@ def stated_value(
             said = [own if isinstance(own, str) else dumps(own) for own in fields]
             return _the_only(map(parse, said))
 
+    text = _TAGGED.sub(rf"\n{MARKER} \1\n", text)
     if statements := [*_STATEMENT.finditer(text)][-MAX_STATEMENTS:]:
         # The prompt asks for a closing "Answer:", which so overrules what came before it.
         last = max((i for i, own in enumerate(statements) if own["answer"]), default=0)
@@ -157,18 +161,21 @@ def stated_value(
         # Two such lines in a row are a list, and no correction.
         is_list = last and statements[last - 1]["answer"] and rests[last - 1].count("\n") == 1
         is_final = "final" in statements[last][0].lower()
-        return _the_only(map(leading, rests[last - bool(is_list and not is_final) :]))
+        answer = _the_only(map(leading, rests[last - bool(is_list and not is_final) :]))
+        return None if answer and is_overruled(answer, text[statements[last].end() :]) else answer
 
     if not (finished and (lines := [line for line in text.splitlines() if line.strip()])):
         return None
     closing = _CLOSING_SENTENCE.search(text[-3000:])
     said = [closing["value"] if closing else lines[-1]]
-    said = [] if lines[1:] and _SOMEONE_ELSES.search(lines[-2][-200:]) else said
-    said += [] if RETRACTION.search(text) or _SECOND_THOUGHT.search(text) else lines[:1]
+    said = [] if lines[1:] and not closing and _NOT_ITS_OWN.search(lines[-2][-200:]) else said
+    if not (lines[0].endswith("!") or RETRACTION.search(text) or _SECOND_THOUGHT.search(text)):
+        said.append(lines[0])
     if not any(map(parse, said)):
         return None
     # Among lines that list several values, the last is no more the answer than any.
-    return _the_only(map(parse, [*said, *(BULLET.sub("", line) for line in lines)]))
+    answer = _the_only(map(parse, [*said, *(BULLET.sub("", line) for line in lines)]))
+    return None if answer and not parse(lines[-1]) and is_overruled(answer, text) else answer
 
 
 def _the_only(answers: Iterable[Answer | None]) -> Answer | None:

@@ -27,6 +27,13 @@ _QUERY_IN_PROSE = re.compile(
     r"(?P<bare>(?:'[^']*+'|[^;])++;?)",
     re.MULTILINE,
 )
+_ASIDE = re.compile(
+    r"(?i)\b(?:if you|alternativ\w+|another way|example usage|common mistake|optional\w*"
+    r"|to (?:check|test|verify|inspect|preview))\b|^\W*or\b"
+)
+_FINAL = re.compile(
+    r"(?i)\b(?:final|answer|correct(?:ed)?|fix(?:ed)?|revised|updated|together|complete|full)\b"
+)
 _SQL_TOKEN = re.compile(r"""--.*|('[^']*'|"[^"]*")|\w+|\S""")
 
 
@@ -34,6 +41,12 @@ _SQL_TOKEN = re.compile(r"""--.*|('[^']*'|"[^"]*")|\w+|\S""")
 class _Block:
     language: str
     text: str
+    lead_in: str
+    """The sentence before it."""
+
+    @property
+    def is_final(self) -> bool:
+        return bool(_FINAL.search(self.lead_in))
 
 
 class Code(AnswerType):
@@ -49,7 +62,7 @@ class Code(AnswerType):
         )
 
     def find(self, reply: str, finished: bool) -> Answer | None:
-        """The last block that is a solution, and not its output or an example of its use."""
+        """Of several solutions, the last counts only if the reply calls it final."""
         text = visible(reply)[-MAX_TEXT:]
         if "```" not in text:
             bare = self._without_prose(_AFTER_MARKER.split(text)[-1].strip()).strip("`")
@@ -59,7 +72,11 @@ class Code(AnswerType):
             return None
         blocks = [block for block in blocks if block.language not in _NOT_CODE]
         solutions = [block for block in blocks if self._is_solution(block.text)]
-        return next((self.parse(block.text) for block in (solutions or blocks)[-1:]), None)
+        later = [own for own in solutions[1:] if own.is_final or not _ASIDE.search(own.lead_in)]
+        offered = solutions[:1] + later or blocks[-1:]
+        answers = [answer for own in offered if (answer := self.parse(own.text))]
+        is_clear = answers and (offered[-1].is_final or len({own.key for own in answers}) == 1)
+        return answers[-1] if is_clear else None
 
     def value(self, text: str) -> str:
         return text
@@ -121,7 +138,9 @@ def _blocks(text: str) -> tuple[list[_Block], bool]:
         # A fence in the middle of a line is part of one of the program's strings.
         closing = _CLOSING_FENCE.search(text, start) if opening[0].endswith("\n") else None
         end = closing.end() - 3 if closing else text.find("```", start)
-        blocks.append(_Block(opening[1].lower() * named, text[start : None if end < 0 else end]))
+        lead_in = re.split(r"\n|[.!] ", text[position : opening.start()].strip())[-1]
+        code = text[start : None if end < 0 else end]
+        blocks.append(_Block(opening[1].lower() * named, code, lead_in))
         if end < 0:
             return blocks, False
         position = end + 3

@@ -10,6 +10,7 @@ from typing import Any
 
 from coficot.answers.declared.base import BULLET, DOUBT, AnswerType, stated_value
 from coficot.answers.declared.json_values import Unordered, loads
+from coficot.answers.retraction import later_verdicts
 from coficot.errors import InputError
 from coficot.records import NONE_OF_THESE, Answer, Constraint
 
@@ -81,10 +82,13 @@ class Labels(AnswerType):
     def find(self, reply: str, finished: bool) -> Answer | None:
         if finished and len(reply) <= 2 * LONGEST_LABEL and (whole := self.parse(reply)):
             return whole
-        return stated_value(reply, finished, self.parse, self._leading)
+        return stated_value(reply, finished, self.parse, self._leading, self._is_overruled)
 
     def value(self, text: str) -> Any:
         return self._values.get(text, text)
+
+    def _is_overruled(self, answer: Answer, text: str) -> bool:
+        return next(later_verdicts(text, self.parse), answer) != answer
 
     def _leading(self, text: str) -> Answer | None:
         """A label and then perhaps a reason, but not a second label: "billing, refund" is none."""
@@ -149,7 +153,7 @@ class SeveralLabels(AnswerType):
             return None  # The list may have been cut short.
         if len(reply) <= LONGEST_STATEMENT and (whole := self.parse(reply)):
             return whole
-        return stated_value(reply, finished, self._whole_list, self._leading)
+        return stated_value(reply, finished, self._whole_list, self._leading, self._is_overruled)
 
     def value(self, text: str) -> list[Any]:
         return list(map(self._one.value, json.loads(text)))
@@ -161,6 +165,10 @@ class SeveralLabels(AnswerType):
 
     def loaded(self, text: str) -> Unordered:
         return Unordered(json.loads(text))
+
+    def _is_overruled(self, answer: Answer, text: str) -> bool:
+        chosen = self.loaded(answer.text)
+        return any(own.text not in chosen for own in later_verdicts(text, self._one.parse))
 
     def _whole_list(self, text: str) -> Answer | None:
         """Not one line of several, which may be one item of the list."""

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from coficot.answers import gold
 from coficot.answers.declared.base import DOUBT, AnswerType, stated_value
 from coficot.answers.declared.labels import folded
+from coficot.answers.retraction import later_verdicts
 from coficot.records import Answer, Constraint
 
 MOST_POINTS = 101
@@ -20,7 +21,14 @@ _ALONE = re.compile(rf"{_RATING}(?: stars?| points?)?[.!]?")
 _BEFORE_REASON = re.compile(
     rf"(?:an? )?(?>{_RATING}(?: stars?| points?)?)"
     r"(?= ?(?:$|[,;:.!(—–-]|(?:because|since|as)\b))"
-    r"(?![ ,;:(—–-]*(?:\d|(?:to|out of|on a)\b))"
+    r"(?![ ,;:(—–-]*(?:\d|(?:to|out of|on a|scale)\b))"
+)
+
+# Prose holds many numbers that are no rating.
+_RATES = re.compile(
+    r"\b(?:I|make|total|overall|final|deserves|should|(?:lower|rais|adjust|revis)\w*)\b"
+    r"(?:[^.\n]|\.\d)*",
+    re.IGNORECASE,
 )
 
 
@@ -43,7 +51,7 @@ class Scale(AnswerType):
         return self._rating(_ALONE.fullmatch(folded(bare)))
 
     def find(self, reply: str, finished: bool) -> Answer | None:
-        return stated_value(reply, finished, self.parse, self._leading)
+        return stated_value(reply, finished, self.parse, self._leading, self._is_overruled)
 
     def value(self, text: str) -> float:
         return float(text)
@@ -57,6 +65,9 @@ class Scale(AnswerType):
 
     def grade(self, shown: str, gold_key: str) -> bool:
         return gold.matches(shown, gold_key)
+
+    def _is_overruled(self, answer: Answer, text: str) -> bool:
+        return next(later_verdicts("\n".join(_RATES.findall(text)), self.parse), answer) != answer
 
     def _leading(self, text: str) -> Answer | None:
         line, _, below = text.partition("\n")

@@ -11,12 +11,13 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from coficot.answers import gold
-from coficot.answers.declared.base import MARKER, RETRACTION, AnswerType
+from coficot.answers.declared.base import MARKER, AnswerType
 from coficot.answers.declared.field_votes import graded_fields, whole_key
 from coficot.answers.declared.json_values import Misnamed, Shape, dumps, loads, values_in
 from coficot.answers.declared.schema_outline import closed, outline
 from coficot.answers.json_answers import MAX_NESTING
 from coficot.answers.reader import LONGEST_REPLY
+from coficot.answers.retraction import RETRACTION
 from coficot.answers.thinking import masked, visible
 from coficot.errors import InputError
 from coficot.records import TOOL_CALLS, Answer, CheckResult, Constraint

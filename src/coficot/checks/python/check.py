@@ -101,6 +101,12 @@ def _uncalled(source: str) -> list[str]:
         ) from None
     if not _asserts(tree):
         raise InputError(f"{_NO_USE}; write `assert` statements, or functions named test_...")
+    for node in ast.walk(tree):
+        if _checks_nothing(node):
+            raise InputError(
+                f"In the tests, `{ast.unparse(node)[:LONGEST_MESSAGE]}` cannot fail on a wrong "
+                "value; write it as `assert result == expected`."
+            )
     used, found = set(map(_name, ast.walk(tree))), []
     for parent in ast.walk(tree):
         for own in ast.iter_child_nodes(parent):
@@ -122,6 +128,22 @@ def _uncalled(source: str) -> list[str]:
                 )
             found.append(own.name)
     return found
+
+
+def _checks_nothing(node: ast.AST) -> bool:
+    """A printed comparison, or `assert add(1, 2), 3`, but not `assert is_prime(7), 7`."""
+    match node:
+        case ast.Call(func=ast.Name(id="print"), args=[ast.Compare()]):
+            return True
+        case (
+            ast.Assert(test=ast.Call() as call, msg=ast.Constant(value=int() | float()) as message)
+            | ast.Call(
+                func=ast.Attribute(attr="assertTrue"),
+                args=[ast.Call() as call, ast.Constant(value=int() | float()) as message],
+            )
+        ):
+            return message.value is not True and ast.unparse(message) not in ast.unparse(call)
+    return False
 
 
 def _asserts(tree: ast.AST) -> bool:

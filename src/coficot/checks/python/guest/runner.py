@@ -28,6 +28,10 @@ _SEVERAL = (ast.Tuple, ast.List, ast.ListComp, ast.GeneratorExp)
 _OUTSIDE = ("open", "socket", "subprocess", "tempfile", "os", "_thread")
 _LACKS = (ImportError, MemoryError)
 _LACKS_SAYING = ("to convert to C", "index-sized", "new thread", "EOF when reading", "time zone")
+_SAYS_FAILED = re.compile(
+    r"(?:.*(?:[✗✘❌]|(?<!\b0 )\bFAIL(?:ED)?\b)|(?i:\W*(?:test(?: case)?(?: \S+)? )?fail(?:ed)?\b))"
+    r"(?i:(?![^\d]*\b0\W*$|\W*0 fail|.*(?:as expected|correctly|\[\])| tests| cases))"
+)
 _SYSTEM_MODULES = ("os", "signal", "time", "socket")
 
 
@@ -146,6 +150,7 @@ class _Tests:
             self.namespace = dict(self.namespace)  # The program keeps its own helper of that name.
         started: set[str] = set()
         self.namespace |= {"__name__": "__main__", "__started__": started, "__failed__": self._note}
+        self.namespace["__print__"] = self._print
         for statement in tree.body:
             self._execute(statement)
         for hook in ("setup_module", "setUpModule"):
@@ -167,6 +172,12 @@ class _Tests:
     def _note(self, test: str, message: object) -> object:
         self.failures.append(f"{test}: {message}")
         return message
+
+    def _print(self, *parts: object, **options: Any) -> None:
+        """Tests may only print that they failed."""
+        print(*parts, **options)
+        if _SAYS_FAILED.match(said := " ".join(map(str, parts))):
+            self.failures.append(said)
 
     def _execute(self, statement: ast.stmt) -> None:
         """The tests may end with `sys.exit(0)`. The program may not."""
@@ -306,6 +317,9 @@ class _Stricter(ast.NodeTransformer):
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST:
         """A comparison alone on its line lacks only its `assert`."""
+        match node.value:
+            case ast.Call(func=ast.Name(id="print") as function):
+                function.id = "__print__"
         if not _is_claim(node.value):
             return node
         return self.visit_Assert(ast.copy_location(ast.Assert(node.value), node))
