@@ -7,6 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from jinja2.utils import htmlsafe_json_dumps
+from markupsafe import Markup
+
 from coficot.answers.declared import Scale, Schema
 from coficot.evaluation.statistics import Moments, accuracy
 from coficot.jobs.audit import Audit
@@ -91,13 +94,20 @@ class ReviewPage:
             points=self.points,
             limit=limit,
             top=_axis_top(self.points, limit or 0),
-            rows=self.rows,
-            asdict=asdict,
+            listed=len(self.rows),
+            rows=map(_as_json, self.rows),
             left_out=summary.rows - sum(1 + len(row.equal) for row in self.rows),
             is_full=not self.has_every_row,
             corrections=file,
             data=data,
         )
+
+
+def _as_json(row: ReviewRow) -> Markup:
+    """`asdict` would copy every text, which takes most of the time on a large table."""
+    return htmlsafe_json_dumps(
+        row, separators=(",", ":"), default=lambda own: {n: getattr(own, n) for n in own.__slots__}
+    )
 
 
 def _error_curve(summary: TableSummary, findings: Audit) -> list[ErrorPoint]:
