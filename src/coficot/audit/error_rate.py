@@ -52,7 +52,7 @@ def _as_good(labels: int, limit: float, risk: float) -> int:
     `labels` itself could leave half of its risk unused."""
     if not (labels and limit):
         return labels
-    errors = np.count_nonzero(special.bdtr(np.arange(labels), labels, limit) <= risk) - 1
+    errors = int(np.count_nonzero(special.bdtr(np.arange(labels), labels, limit) <= risk)) - 1
     fewer = np.arange(max(errors, 0) + 1, labels + 1)
     passing = fewer[special.bdtr(max(errors, 0), fewer, limit) <= risk]
     return int(passing.min(initial=labels))

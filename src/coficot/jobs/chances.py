@@ -62,4 +62,4 @@ def _by_label(form: Form, estimates: Estimates) -> Floats:
 def _by_index(teaching: Teaching, chances: Floats, label: str) -> Floats:
     assert teaching.form
     positions = teaching.positions[: len(teaching.table.rows)]
-    return chances[positions, teaching.form.options.index(label)].astype(float)
+    return np.asarray(chances[positions, teaching.form.options.index(label)], float)
