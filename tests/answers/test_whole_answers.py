@@ -6,6 +6,7 @@ from coficot.answers import AnswerReader, matches
 
 PROFIT = "He buys for $100 and sells for $80. What is his profit?"
 PRIME = "Which is prime?\n(A) 4\n(B) 6\n(C) 7"
+COAT = "A coat costs $80 and is 25% off. How much does it cost now?"
 DIVISION = "What is 17 divided by 5?"
 
 
@@ -31,6 +32,8 @@ async def test_a_text_is_not_cut(cue, text):
         ("Answer: Paris, since it is the capital", "Paris"),
         ("Answer: **red** and **blue**", "red and blue"),
         ("Globex\n\nHope that helps!", "Globex"),
+        ("Nairobi\n\nPopulation: 4.4 million", "Nairobi"),
+        ("The answer is Paris, because of its size.", "Paris"),
         ("Answer: Paris, **France**", "Paris, France"),
         ("Answer: **Acme** Europe", "Acme Europe"),
         ("Answer:\nAcme Ltd\n12 High St\n\nI hope that helps.", "Acme Ltd\n12 High St"),
@@ -61,6 +64,13 @@ async def test_a_title_is_no_comment(cue, title):
         ("text", "Which firm?", "It names **Globex** as the buyer and **Initech** as the seller."),
         ("text", "Which firm?", "There is no firm here; **Paris** is a city."),
         ("text", "Which firm?", "Certainly.\n\nIt names a firm in Ohio, but only in passing."),
+        ("text", "Who directed it?", "**Barbie** was directed by Greta Gerwig."),
+        ("text", "Who directed it?", "Great question.\n\nIt came out in July.\nSource: IMDb"),
+        ("text", "Who directed it?", "That isn't in the text."),
+        ("number", COAT, "It now costs $60, a saving of $20."),
+        ("text", "Who painted Guernica?", "The painting **Guernica** is the work of Picasso."),
+        ("text", "Who painted Guernica?", "Picasso\n\nEnjoy your studies!"),
+        ("number", COAT, "**Total: $60**\n- coat: 80\n- discount: 20"),
         ("number", PROFIT, "The answer is 30. Correction: 25."),
         ("number", PROFIT, "The answer is 21... no wait, 9."),
         ("number", PROFIT, "The answer is 8. Wait, let me check. 100 - 80 = 20."),
@@ -73,6 +83,14 @@ async def test_a_title_is_no_comment(cue, title):
 )
 async def test_what_is_taken_back_or_never_given_casts_no_vote(kind, question, reply):
     assert await AnswerReader(kind, question).read(reply) is None
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["25% of 80 is 20, so it costs $60.", "60 of the 75 dollars stay.", "**$60**\n\n(80 - 20)"],
+)
+async def test_the_working_is_not_the_result(reply):
+    assert (await AnswerReader("number", COAT).read(reply)).key == "60"
 
 
 async def test_case_tells_symbols_apart_but_not_words():

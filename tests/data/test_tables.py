@@ -154,6 +154,11 @@ def test_a_stray_quote_does_not_swallow_rows_of_a_csv(save, content):
         texts(save("a.csv", content))
 
 
+def test_quotes_that_join_the_lines_of_one_column_are_noted(save):
+    *_, last = read_columns(save("a.csv", 'text\nFine\n"Great fit\nIt is 15"\nLoud\n'), ["text"])
+    assert last.layout.notes == ("Lines between quotes are read as one cell, first in row 3.",)
+
+
 @pytest.mark.parametrize("text", ["Hi\nThanks, Al", "I paid\n1,000", "Address:\n1 High St,Leeds"])
 def test_a_cell_may_have_lines_with_commas(save, text):
     assert texts(save("a.csv", f'id,text\n1,"{text}"\n')) == [text]

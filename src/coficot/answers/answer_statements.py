@@ -235,7 +235,10 @@ def _content(text: str, braced: bool) -> str | None:
 
 _STEP_LABEL = re.compile(r"(?im)\bstep \d{1,3}|^[#* ]{0,6}\d{1,3}[.)](?= +\S)|#\d{1,3}|<<[^<>]*>>")
 
-_CHECK = re.compile(r"\n[*# ]{0,6}+(?:Check|Verification|Verify)\**:[^\n.]*=[^\n.]*\.?\Z")
+_CHECK = re.compile(
+    r"\n[*# ]{0,6}+(?:(?:Check|Verification|Verify)\**:[^\n.]*=[^\n.]*\.?"
+    r"|\([^\n(),]* [^\n(),]*\))\Z"
+)
 _AFTERWORD = re.compile(
     r"(?:please |just )?(?:let me know|feel free|would you like|do you want)"
     r"|if you(?:'d| would) like|confidence(?: level| score)?\**:"

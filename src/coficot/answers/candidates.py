@@ -21,6 +21,7 @@ _ABSTENTION = re.compile(
     r"^\W*(?:MM/DD/YYYY|n/a\b)|\bunknown(?=\W*$| without)|\bdepends\b"
     r"|\b(?:not enough|insufficient|need more) (?:information|details|context)"
     r"|\bdoes(?: not|n't) (?:say|state|specify|mention|give|provide)\b"
+    r"|(?: not|n't) (?:\w+ )?in the (?:text|passage|document|context)\b"
     r"|\bI(?: do not| don't| cannot| can't|(?:'m| am) (?:unable|not able|not sure|sorry))\b"
     r"|^\W*(?:(?:could|can) you|please (?:provide|clarify|specify|tell|share)|d(?:o|id) you mean)\b"
     r"|\b(?:cannot|can't|can not|not possible to|impossible to) (?:be )?(?:determin|answer|calcul)",
@@ -42,6 +43,11 @@ _ASKS_VALUE = re.compile(
 _OPEN = re.compile(
     r"\b(?:what|which|when|how|find|solve|evaluate|simplify|work out)\b|= ?\??$", re.I
 )
+_FIGURE = r"[\w' ]{1,30}\**: \W{0,3}\d[^\n=]{0,30}"
+_BREAKDOWN = re.compile(
+    rf"(?i)(?:^|\n)\W*{_FIGURE}\n(?!.*(?:total|result|final|sum|left|remain))\W*{_FIGURE}\s*\Z"
+)
+"""A closing list of figures, whose last is no more the answer than any."""
 _VARIABLE = re.compile(r"(?<![A-Za-z\\])[a-z](?![A-Za-z])")
 _NAME_WITH_NUMBER = re.compile(r"(?![A-Z]{3} \d|Rs\b)([A-Z][A-Za-z]*)[ -]?\d\w*(?: [A-Z]\w*)?")
 _SUM = re.compile(
@@ -78,12 +84,12 @@ class CandidateFinder:
                 else:
                     yield found
         yield from phrases
-        if finished and self.kind == "text":
+        if finished and self.kind == "text" and not any(map(abstains, last_sentences(text)[:1])):
             is_short = len(text) <= MAX_ANSWER
             yield words.alone(text, self.question) if is_short else None
             yield words.bare(text, self.question) if is_short else words.leading_verdict(text)
-            yield from map(words.stressed, last_sentences(text)[:1])
-        elif finished:
+            yield from (words.stressed(last, self.question) for last in last_sentences(text)[:1])
+        elif finished and self.kind != "text":
             yield from self._unstated(text)
 
     def _unstated(self, text: str) -> Iterator[str | None]:
@@ -97,6 +103,14 @@ class CandidateFinder:
         if self.kind == "choice" or (sentences and abstains(sentences[0])):
             return
         yield words.leading_verdict(text)
+        if self.kind == "number" and sentences:
+            if re.search(r"\d", conclusion := sentences[0].rpartition(", so ")[2]):
+                sentences[0] = conclusion
+            is_one_phrase = qualifiers.phrase_in(sentences[0], self.question)
+            main_clause = _AFTERTHOUGHT.split(sentences[0], maxsplit=1)[0]
+            is_unclear = self._asks_value and number.has_two_results(main_clause, self.question)
+            if (is_unclear and not is_one_phrase) or _BREAKDOWN.search(text[-300:]):
+                return
         # A mere digit in the question does not rule out a name as its answer.
         if self.kind == "number" and sentences and not self._asks_value:
             yield words.named(sentences[0], self.question)

@@ -82,6 +82,8 @@ _RANGE = re.compile(
     r"(?![-/:]| ?[+*/=×^]| (?:dec|sig|d\.?p|s\.?f))"
 )
 _PREFIXED_BASE = re.compile(r"0x[0-9a-f]{2,}|0b[01]+|0o[0-7]+", re.IGNORECASE)
+_WHOLE = re.compile(r"(?<=\d) (?:out )?of the \d[\d,]*(?= [a-z])")
+"""The 120 of "113 of the 120 eggs"."""
 _COMPARED = re.compile(rf"\b(?:than|not|instead of) {_DECIMAL}(?![/:\d])")
 _CLAUSE_END = re.compile(
     r"[,;] |[(=]| (?:and|und|et|y|e|и|or|out of|because|since|as|for|with|at|in|of|per) "
@@ -230,7 +232,7 @@ def in_sentence(sentence: str, question: str) -> str | None:
     for stressed in reversed(bold(sentence)):
         if found := mentioned(plain(stressed).rpartition("=")[2]):
             return found[0]
-    sentence = _ASIDE.sub("", plain(sentence))
+    sentence = _WHOLE.sub("", _ASIDE.sub("", plain(sentence)))
     if not (found := mentioned(sentence)):
         return None
     given = {key(number) for number in mentioned(plain(question))} if len(found) > 1 else set()
@@ -242,6 +244,15 @@ def in_sentence(sentence: str, question: str) -> str | None:
         return found[-1]
     found = [number for number in found if key(number) not in given] or found
     return found[-1]
+
+
+def has_two_results(sentence: str, question: str) -> bool:
+    """As "It costs $60, a saving of $20" has: two clauses, each with a number of its own."""
+    result = _COMPARED.sub("", _ASIDE.sub("", plain(sentence))).rpartition("=")[2]
+    if bold(sentence) or len(clauses := re.split("[,;] ", result)) < 2:
+        return False
+    given = {key(number) for number in mentioned(plain(question))}
+    return len({frozenset(map(key, mentioned(own))) - given for own in clauses} - {frozenset()}) > 1
 
 
 def after_subject(sentence: str, question: str) -> str | None:

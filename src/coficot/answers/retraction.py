@@ -21,20 +21,21 @@ RETRACTION = re.compile(
     r"|(?:so|therefore),? (?:the|my) (?:label|rating|verdict) is)\b"
     r"|(?:no|edit|update|final|(?:revised|updated|corrected) \w+):|final \w+ -)"
     r"|\b(?:no,(?: it(?:'s| is))?|but it(?:'s| is)(?: actually| really)?|so it must be) \W?\d"
-    r"|\bshould (?:be|have been) \S+, not\b|\bchange (?:it|that|my answer) to\b",
+    r"|\bshould (?:be|have been) \S+, not\b|\bchange (?:it|that|my answer) to\b"
+    r"|\bthe opposite is\b",
     re.IGNORECASE,
 )
 _ONLY_CHECKS = re.compile(r",? let(?: me|'s) (?:see|check|double|verify|confirm)", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"[.!;](?=[\s*]|$)|\n")
+_SENTENCE_END = re.compile(r"[.!?;](?=[\s*]|$)|\n")
 _REASON = re.compile(
-    r"(?:,| —| -)? (?:because|since|given|due to|overall|instead|here|fits|applies"
+    r"(?:,| —| -)? (?:because|since|given|due to|overall|instead|here|as well|too$|fits|applies"
     r"|is (?:the |a )?(?:better|best))\b.*"
 )
 _NAMED = re.compile(r"\bthe ((?:\S+ ){1,3}?)(?:label|category) ")
 _CLAUSE = re.compile(r".*(?:, |\b(?:but|so) )")
 _NO_VERDICT = re.compile(
     r"\b(?:no|not|nothing|never|n?either|nor|without|than|unlike|if|would|only)\b|n't|\bas \w+ as\b"
-    r"|\b(?:confidence|certainty)\b|\b(?:the|for|of|and|or|each|their|his|her|some|\w+'s \w+:)$"
+    r"|\b(?:confidence|certainty)\b|\b(?:the|for|of|and|or|each|their|his|her|\w+'s \w+:)$"
 )
 
 

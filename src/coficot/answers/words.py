@@ -20,8 +20,8 @@ _REASON = re.compile(
 _SUBJECT = r"(?:it|its|he|she|they|this|that|there|we|I|you)\b"
 _IS_SENTENCE = r"(?=.*\b[a-z]{3}.*[.!])"  # A title has capitals, or no full stop.
 _COMMENT = re.compile(
-    rf",? because (?!of\b)|, (?:since|as|so|but|and) (?:{_SUBJECT}|the [a-z])|, which [a-z]"
-    rf"|(?:(?<=\.)|(?:(?<=!)|[;—]| -){_IS_SENTENCE}) "
+    rf", because | because (?!of\b)|, (?:since|as|so|but|and) (?:{_SUBJECT}|the [a-z])"
+    rf"|, which [a-z]|(?:(?<=\.)|(?:(?<=!)|[;—]| -){_IS_SENTENCE}) "
     rf"(?=(?i:{_SUBJECT}|let me|hope)(?:'\w+)? [a-z]|The [a-z]+ [a-z])|, who {_IS_SENTENCE}"
     r"|(?<=\.)\[\d|</(?:final[_ ])?answer>|<\||(?<=[。।])|(?<=[\"”]) \("
 )
@@ -29,13 +29,16 @@ _PART_BEFORE = re.compile(r"(?:\b(?!The |An? )[A-Z]\w*,?|\b(?:not|and|or)) \*\*$
 _ABBREVIATED = re.compile(r"(?:\b(?:Inc|Ltd|Co|Corp|Bros|Jr|Sr|etc)|\b[A-Za-z]\.[A-Za-z])\.$")
 _QUOTED = re.compile(r"[\"'“«„「`*]([^\"“”«»「」`*]+)[\"'”»“」`*]")
 _ASKS_TEXT = re.compile(r"\b(?:wh(?:at|ich|o|ere)|name|title|extract|quote)\b", re.IGNORECASE)
-_VERDICT = re.compile(r"(?:yes|no|true|false)(?=[,.:;!]|$)", re.IGNORECASE)
+_VERDICT = re.compile(r"(?!no\. ?\d)(?:yes|no|true|false)(?=[,.:;!]|$)", re.IGNORECASE)
 _APOLOGY = re.compile(
     r"I(?:'m| am| can| do|'d need)|Sorry|Unfortunately|As an AI|Let(?:'s| me| us)"
-    r"|(?:Certainly|Sure|Of course|Okay|Thanks|Good luck)\W*$|(?:I h|H)ope (?:this|that|it)\b"
+    r"|(?:Certainly|Absolutely|Sure(?: thing)?|Of course|No problem|Okay|Thanks|Good luck"
+    r"|(?:Good|Great) question)\W*$"
+    r"|(?:I h|H)ope (?:this|that|it)\b"
 )
 _GRAMMAR = re.compile(r"\b(?:the|an?|is|are|was|of|to|in|by|for|that|it|not|or|we|i|\w+ing)\b|\d")
 _LABEL = re.compile(r"^[A-Za-z][A-Za-z ]{2,24}: (?=\S)")
+_RESULTS = {"result", "output", "final", "conclusion", "solution", "verdict"}
 _NAMED = re.compile(
     r"\D*\b(\w+)(?: will| would)? (?:is|was|be)(?: an?| on)? ([A-Z][a-z]+(?: [A-Z][a-z]+){0,2})\W*"
 )
@@ -104,7 +107,7 @@ def is_list(answer: str, question: str) -> bool:
         return True
     if line[:1].islower() and not _GRAMMAR.search(line) and line.isascii():
         return True
-    return len(found) > MAX_WORDS and set(found) <= set(re.findall(r"\w+", question.casefold()))
+    return len(found) > MAX_WORDS and set(found) <= _words(question)
 
 
 def leading_verdict(reply: str) -> str | None:
@@ -116,7 +119,7 @@ def leading_verdict(reply: str) -> str | None:
 def named(sentence: str, question: str) -> str | None:
     """The "Thursday" of "So it is Thursday", whose subject is "it" or a word of the question."""
     name = _NAMED.fullmatch(plain(sentence))
-    subjects = {"it", *re.findall(r"\w+", question.casefold())}
+    subjects = {"it", *_words(question)}
     return name[2] if name and name[1].casefold() in subjects else None
 
 
@@ -127,11 +130,15 @@ def alone(reply: str, question: str) -> str | None:
     return whole(text, question) if is_short(text, 8) and not is_sentence else None
 
 
-def stressed(sentence: str) -> str | None:
+def stressed(sentence: str, question: str) -> str | None:
     """The one part in bold, other than a label, of a sentence that denies nothing."""
     parts = {part for part in bold(sentence) if not part.endswith(":")}
+    if " or " not in question and plain(sentence).rstrip(".") not in parts:
+        parts = {part for part in parts if part not in question}  # It only names the topic.
     is_denied = re.search(r"\b(?:no|not)\b|n't", sentence.partition("**")[0])
-    return parts.pop() if len(parts) == 1 and not is_denied else None
+    # In "**Barbie** was directed by Gerwig", it is only the subject.
+    is_subject = re.search(r"\*\* (?:is|are|was|were) (?:\w+ ){1,3}(?:by|in|on|at) ", sentence)
+    return parts.pop() if len(parts) == 1 and not (is_denied or is_subject) else None
 
 
 def bare(reply: str, question: str) -> str | None:
@@ -148,19 +155,26 @@ def bare(reply: str, question: str) -> str | None:
     else:
         opening = [] if lines[0].rstrip(" *").endswith((":", "!")) else lines[:1]
         candidates, limit = [lines[-1], *opening], 3
+    found = set()
     for line in candidates:
         if line.lstrip(" *").startswith(("#", "Step ")) or re.search(r"answer is\W*$", line):
             continue
-        if bold(line) and not stressed(line):
+        # Among several lines, "Source: IMDb" may be about anything that was not asked for.
+        label = _LABEL.match(plain(line))
+        is_aside = label and lines[1:] and not _words(label[0]) & (_words(question) | _RESULTS)
+        if is_aside or (bold(line) and not stressed(line, question)):
             continue
         answer = in_statement(line if bold(line) else _LABEL.sub("", plain(line)))
         if is_short(answer, limit) and not SENTENCE_END.search(answer):
-            return _predicate(answer, question)
-    return None
+            found.add(_predicate(answer, question))
+    return min(found) if len(set(map(key, found))) == 1 else None
 
 
 def _predicate(answer: str, question: str) -> str:
     """The "Paris" of "The capital of France is Paris", whose subject only repeats the question."""
     subject, *rest = re.split(" (?:is|are|was|were) ", answer, maxsplit=1)
-    asked = {"the", "it", *re.findall(r"\w+", question.casefold())}
-    return rest[0] if rest and set(re.findall(r"\w+", subject.casefold())) <= asked else answer
+    return rest[0] if rest and _words(subject) <= {"the", "it", *_words(question)} else answer
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))

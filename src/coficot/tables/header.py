@@ -69,6 +69,10 @@ class Header:
             if not (self.is_data(number, cells) or (is_lone_cell and number > self.row)):
                 continue
             if is_list:
+                if layout.delimited and layout.notes == notes and "\n" in "".join(map(str, cells)):
+                    # With one column, nothing tells such a cell from rows between stray quotes.
+                    note = f"Lines between quotes are read as one cell, first in row {number}."
+                    layout = replace(layout, notes=(*notes, note))
                 yield from (row(skipped, (), ()) for skipped in range(last + 1, number))
             elif number > last + 1:
                 left_out += number - last - 1

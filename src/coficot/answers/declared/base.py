@@ -37,7 +37,8 @@ _CLOSING_SENTENCE = re.compile(
 )
 _SECOND_THOUGHT = re.compile(r"\bhowever\b", re.IGNORECASE)
 _NOT_ITS_OWN = re.compile(
-    r"(?i)(?:\b(?:(?:correct|expected) (?:answer|result)|wrote)\b.*|n[o']t(?: \w+){0,2}):\W*$"
+    r"(?i)(?:\b(?:(?:correct|expected) (?:answer|result)|wrote|worse|weaker|least)\b.*"
+    r"|n[o']t(?: \w+){0,2}):\W*$|\bnot\s*$"
     r"|^(?!.*\b(?:is|be|as|choose|pick|say|with|output|result|conclusion|decision)\W*$)"
     r"(?:\W*\w+(?: \w+){0,2}\W*:\W*|(?:#+ |\*\*)\w+(?: \w+){0,2}\**\s*)$"
 )
@@ -45,7 +46,7 @@ _NOT_ITS_OWN = re.compile(
 DOUBT = re.compile(
     r"[ ,;:(—–-]*(?:or|and|no(?! \w)|wrong|worse|false|unlikely)\b|[^.!]*?\b(?:but|although|though"
     r"|except|maybe|perhaps|possibly|partly|partially|unless|if|otherwise|wait"
-    r"|not sure|not really)\b"
+    r"|not sure|not really|(?:apart|aside) from|other than|pending|provided that|subject to)\b"
 )
 """After a value, in lower case: the rest of its sentence takes it back."""
 _FIELD = re.compile(rf"(?:final_)?answer|{_NAMES}|value|result", re.IGNORECASE)

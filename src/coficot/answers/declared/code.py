@@ -32,7 +32,8 @@ _ASIDE = re.compile(
     r"|to (?:check|test|verify|inspect|preview))\b|^\W*or\b"
 )
 _FINAL = re.compile(
-    r"(?i)\b(?:final|answer|correct(?:ed)?|fix(?:ed)?|revised|updated|together|complete|full)\b"
+    r"(?i)\b(?:final|answer|correct(?:ed)?|fix(?:ed)?|revised|updated|together)\b"
+    r"|\b(?:complete|full) (?:query|code|solution|program)"
 )
 _SQL_TOKEN = re.compile(r"""--.*|('[^']*'|"[^"]*")|\w+|\S""")
 

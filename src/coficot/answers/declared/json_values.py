@@ -24,6 +24,7 @@ _SLIP = re.compile(
       | \b(?P<name>[^\W\d]\w*+)(?=\s*:) | \b(?P<constant>True|False|None)\b""",
     re.VERBOSE | re.DOTALL,
 )
+_LEFT_OUT = re.compile(r"(?i)//.*(?:\.\.\.|…|\b(?:more|remaining|rest of|omitted|etc|so on)\b)")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?")
 
 
@@ -115,6 +116,8 @@ def _corrected(slip: re.Match[str]) -> str:
             return '"' + re.sub(r'\\.|"', lambda m: escaped.get(m[0], m[0]), slip["quoted"]) + '"'
         case "name":
             return f'"{slip[0]}"'
+        case "extra" if _LEFT_OUT.match(slip[0]):
+            raise ValueError("a comment stands for what was left out")
         case "constant":
             return "null" if slip[0] == "None" else slip[0].lower()
     return "" if slip.lastgroup == "extra" else slip[0]

@@ -18,7 +18,7 @@ MOST_LABELS = 10_000
 LONGEST_LABEL = 1000
 LONGEST_STATEMENT = 10_000
 
-_DECORATION = re.compile(r"\\(?:boxed|text|textbf|mathrm)\b|[*`\"“”„«»{}\[\]$]|(?<!\w)'|'(?!\w)")
+_DECORATION = re.compile(r"\\(?:boxed|text|textbf|mathrm)\b|[*`\"“”„«»{}\[\]$✅]|(?<!\w)'|'(?!\w)")
 _JOINER = re.compile(r"[\s_]+|(?<=[^\W\d])-(?=\w)")
 _LEAD_IN = re.compile(r"(?:(?:the|an?|label|option|category|output|response|reply) |- |[(#>] ?)*")
 # What may follow a label without changing it: "billing, since", but not "billing dispute".

@@ -29,7 +29,8 @@ _OUTSIDE = ("open", "socket", "subprocess", "tempfile", "os", "_thread")
 _LACKS = (ImportError, MemoryError)
 _LACKS_SAYING = ("to convert to C", "index-sized", "new thread", "EOF when reading", "time zone")
 _SAYS_FAILED = re.compile(
-    r"(?:.*(?:[✗✘❌]|(?<!\b0 )\bFAIL(?:ED)?\b)|(?i:\W*(?:test(?: case)?(?: \S+)? )?fail(?:ed)?\b))"
+    r"(?:.*(?:[✗✘❌]|(?<!\b0 )\bFAIL(?:ED)?\b)"
+    r"|(?i:\W*(?:test(?: case)?(?: \S+)? )?(?:fail(?:ed)?|wrong|incorrect)\b))"
     r"(?i:(?![^\d]*\b0\W*$|\W*0 fail|.*(?:as expected|correctly|\[\])| tests| cases))"
 )
 _SYSTEM_MODULES = ("os", "signal", "time", "socket")
