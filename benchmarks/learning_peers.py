@@ -4,8 +4,8 @@
     python benchmarks/learning_peers.py TABLES tracer banking77 deepseek --out runs/recorded
 
 TRACER has no labels, and is fitted on the model's answers to a random fifth of the rows. SetFit has
-400 random labels and asks no model. Both run at their defaults, but that SetFit draws 5 pairs of
-each kind for a row: all the pairs would take hours on a CPU.
+400 random labels and asks no model. To run in minutes on a CPU, TRACER skips its trees, and SetFit
+draws 5 pairs of each kind for a row. Their other settings are the defaults.
 """
 
 import argparse
@@ -31,7 +31,8 @@ def with_tracer(rows: list[dict], model: str, vectors: np.ndarray) -> tuple[dict
         traces, saved = Path(folder, "traces.jsonl"), Path(folder, "router")
         lines = (json.dumps({"input": rows[at]["text"], "teacher": answers[at]}) for at in taught)
         traces.write_text("\n".join(lines))
-        if tracer.fit(traces, saved, embeddings=vectors[taught]).manifest.selected_method:
+        config = tracer.FitConfig(skip_candidates=("dt", "rf", "et", "gbt", "xgb"))
+        if tracer.fit(traces, saved, vectors[taught], config).manifest.selected_method:
             others = np.setdiff1d(np.arange(len(rows)), taught)
             routed = tracer.load_router(saved).predict_batch(vectors[others])["labels"]
             handled = {int(at): own for at, own in zip(others, routed, strict=True) if own}
