@@ -96,7 +96,7 @@ def test_a_missing_extra_is_named():
     command = [sys.executable, "-c", script, "solve", QUESTION]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-    assert "install the `local` extra" in done.stderr
+    assert "install the `local` extra" in done.stderr and "--base-url" in done.stderr
 
 
 def test_a_folder_that_holds_no_model(refused, tmp_path):

@@ -158,6 +158,15 @@ def test_an_audits_gold_neither_teaches_nor_is_shown_to_the_model(start):
     assert run("billing") == run("account")
 
 
+def test_a_promise_that_leaves_out_taught_rows_says_which_it_covers(start):
+    job, _ = start()
+    table = job.draw(rows(gold=90), 100).table
+    for n, row in enumerate(table):
+        row["truth"] = TOPICS[n % 3] if row["coficot_draw"] else row["truth"]
+    statement = job.run(table, max_error=0.2).summary["promise"]["statement"]
+    assert "510 covered rows" in statement and "A row is covered if" in statement
+
+
 def test_corrections_that_are_all_fixes_mend_other_rows(start):
     def confused(body, seed):
         return "billing" if number(body) % 3 < 2 else "account"
@@ -253,6 +262,23 @@ def test_an_estimate_asks_few_rows_and_its_range_holds_the_rest(start):
     assert job.estimate(rows(gold=90))["left"] == 0
 
 
+def test_an_estimate_names_no_likely_saving_where_it_sees_none(start):
+    (note,) = (own for own in start()[0].estimate(rows())["notes"] if "will be asked" in own)
+    assert "to 570 rows;" in note
+
+
+def test_a_rerun_says_once_that_it_resumes_and_whose_tokens_it_counts(coficot, tmp_path):
+    given = write_csv(tmp_path / "rows.csv", rows(gold=90))
+    job = "--prompt", "Topic? {text}", "--labels", ",".join(TOPICS), "--gold", "truth", "--k", 5
+    with MockServer(fallible, routes={"/v1/embeddings": embeddings}) as server:
+        job += "--base-url", server.url, "--embedder", "server:e", "--out", tmp_path / "out.csv"
+        for _ in range(2):
+            _, printed, said = coficot("run", given, *job)
+    assert said.lower().count("resuming") == 1
+    assert f"with any earlier runs: {server.ledger.total_tokens:,} tokens" in printed
+    assert "People's rows took tokens" in printed
+
+
 def test_suggest_numbers_rows_with_no_call_and_then_more(coficot, tmp_path):
     table = write_csv(tmp_path / "in.csv", [{"text": row["text"]} for row in rows(90)])
     with MockServer(routes={"/v1/embeddings": embeddings}) as server:
@@ -261,7 +287,7 @@ def test_suggest_numbers_rows_with_no_call_and_then_more(coficot, tmp_path):
             usual = ["--prompt", "{text}", "--labels", ",".join(TOPICS), "--gold", "truth"]
             usual += ["--base-url", server.url, "--embedder", "server:e", "--suggest", 6]
             status, printed, said = coficot("run", source, "--out", out, *usual)
-            assert not status and "6 more rows" in " ".join(printed.split()), said
+            assert not status and "6 rows newly" in " ".join(printed.split()), said
             return read_csv(out)
 
         first = suggest(table, tmp_path / "first.csv")

@@ -52,4 +52,4 @@ def _root(
         ),
     ] = False,
 ) -> None:
-    """Better reasoning from a language model for the fewest tokens."""
+    """Label a table or answer a question with few model calls, and know which answers to trust."""

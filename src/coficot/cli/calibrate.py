@@ -50,7 +50,7 @@ def calibrate(
     *,
     settings: dict[str, Any],
 ) -> None:
-    """Fit a model's settings and probe, or a panel's members, on questions with gold answers."""
+    """Fit a model's settings and probe, or a panel, to gold answers."""
     import asyncio
 
     from rich.console import Console

@@ -6,7 +6,7 @@ from typer.core import TyperCommand
 
 _FIRST = {
     "run": "out prompt labels schema gold suggest draw max-error base-url model",
-    "label": "out prompt labels port base-url model",
+    "label": "out config prompt labels port base-url model",
     "solve": "base-url model strategy effort json",
     "serve": "base-url model port keys profiles",
     "eval": "out strategy preset k sample base-url model",
@@ -18,7 +18,7 @@ _FIRST = {
 _TOPICS = {
     "The answer": "prompt labels multi-label scale schema vote-on evidence swap kind extract",
     "People's answers": "gold examples suggest draw max-error min-recall reference-rows "
-    "corrections keep-corrections",
+    "baseline corrections keep-corrections",
     "Checks": "check compare database show-values tests",
     "Files and rows": "job store redo prefix sheet encoding limit sample question-column "
     "answer-column id-column choices-column pool",

@@ -25,9 +25,9 @@ def report(
         ),
     ] = None,
 ) -> None:
-    """Write a run's figures and traces, or one trace, as an offline HTML file, and print its path.
+    """Write a run, or one trace, as an offline HTML file.
 
-    A run of several data sets gets a file for each.
+    Its path is printed. A run of several data sets gets a file for each.
     """
     is_file = os.access(source, os.F_OK) and not source.is_dir()
     (_report_trace if is_file else _report_runs)(source, out)

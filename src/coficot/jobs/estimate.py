@@ -84,9 +84,11 @@ async def _estimate_stages(run: JobRun, stage: LearningStage) -> CostEstimate:
             most = likely = least
         elif fitted.evidence.can_weigh:
             likely = least | {at for at in most if fitted.alone.confidence[at] < LIKELY_ASKED}
+        fewer = f", and likely {len(likely):,} or fewer" if likely < most else ""
+        span = f"{len(least):,} to {len(most):,}" if least < most else f"{len(most):,}"
         run.notes.append(
-            f"The model will be asked about {len(least):,} to {len(most):,} of them, and likely "
-            f"{len(likely):,} or fewer; the learner answers the rest with no call."
+            f"The model will be asked about {span} rows{fewer}; the learner answers any others "
+            "with no call."
         )
 
     def total(values: Sequence[float]) -> Estimate:

@@ -65,8 +65,8 @@ class ModelStages:
                 earlier.append(position)
             elif asker.prediction(row, self.run.first_asking).trace_key:
                 asked_whole.append(position)  # While the table was small.
-        self.first |= await self.by_strategy("resuming", asked_whole, insists=True)
-        await self.ask("resuming", earlier)
+        self.first |= await self.by_strategy("asking", asked_whole, insists=True)
+        await self.ask("asking", earlier)
 
     async def ask(self, name: str, positions: Iterable[int]) -> None:
         wanted = [int(position) for position in positions if position not in self.first]

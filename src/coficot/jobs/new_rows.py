@@ -84,7 +84,7 @@ def promise_of(job: SavedJob, why_withdrawn: str | None) -> Promise | None:
         statement=(
             f"With {percent(promise.probability)} probability, at most {promise.limit} of the rows "
             f"with a confidence of {saved.threshold:g} or more are {FAULT[against]}, in the long "
-            "run. This assumes that new rows are fresh draws from the same source as those that "
+            "run, assuming that new rows are fresh draws from the same source as those that "
             f"were audited. {ASSUMES[against]}"
         ),
     )

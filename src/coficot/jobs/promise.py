@@ -71,11 +71,12 @@ def decided(wanted: Promise, test: Acceptance, how_to_add: HowToAdd | None) -> P
         return _advised(wanted, test, how_to_add)
     cut, claims, checks = test.cut(test.step), [], []
     if wanted.max_error:
-        rows = counted(cut.rows, "covered row" if _is_part(test) else "row")
+        rows = counted(cut.rows, "covered row" if (is_part := _is_part(test)) else "row")
         which = f"with a confidence of {cut.threshold:g} or more"
         which = "that it accepts" if test.goals else which
         claims.append(f"at most {wanted.limit} of the {rows} {which} are {FAULT[wanted.against]}")
         checks.append(f"Checking {cut.graded:,} of them found {cut.errors:,}.")
+        checks += ["A row is covered if it could have been picked for checking."] * is_part
     for label, goal in zip(wanted.min_recall, test.goals, strict=True):
         found = test.sample.seen[goal.has_label[test.sample.seen]]
         missed = (test.is_accepted & ~goal.is_given)[found].sum()

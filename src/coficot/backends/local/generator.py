@@ -105,7 +105,8 @@ class LocalGenerator:
         return loading.result() if loading.done() else await asyncio.wrap_future(loading)
 
     def _load(self) -> "Engine":
-        with needs_extra("local", "Running a model in process"):
+        purpose = "Running a model in process, and not on a server (--base-url, OPENAI_BASE_URL),"
+        with needs_extra("local", purpose):
             from coficot.backends.local.engine import Engine
             from coficot.backends.local.loading import choose_device
 

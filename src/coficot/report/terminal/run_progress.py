@@ -23,6 +23,7 @@ class RunProgress:
         self._console, self._unit = console, unit
         self._status: RunStatus | None = None
         self._began = 0.0
+        self._has_resumed = False
         self._said: set[str] = set()
         self._ended = threading.Event()
         self._live = Live(console=console, transient=True, get_renderable=self._view)
@@ -46,7 +47,8 @@ class RunProgress:
     def begin(self, status: RunStatus) -> None:
         self._say_status()
         self._status, self._began = status, time.monotonic()
-        if status.done:
+        if status.done and not self._has_resumed:
+            self._has_resumed = True
             self.say(f"Resuming: {status.done:,} of {status.questions:,} are finished.")
 
     def note(self, text: str) -> None:

@@ -29,6 +29,8 @@ def show_table(summary: TableSummary, rows: Iterable[ReviewRow], console: Consol
         console.print("", _labels(summary), sep="\n")
     if summary.stages:
         console.print("", _stages(summary), sep="\n")
+    if any(stage.name == "people" and stage.tokens for stage in summary.stages):
+        _say(console, ["People's rows took tokens where the model was tested on them."], "dim")
     for own in summary.doubtful_gold[:ROWS_SHOWN]:
         given, likely = _short(own.given, 40), _short(own.likely, 40)
         _say(console, [f"Row {own.row:,} is labelled {given}, but looks like {likely}."], "yellow")
@@ -84,14 +86,14 @@ def show_draw(draw: DrawSummary, gold: str, console: Console) -> None:
     line = (
         f"{draw.out} is the table with {counted(draw.drawn, 'random row')} numbered in `{DRAW}`. "
         f"Fill in `{gold}` on them in that order, with {CANNOT_TELL} where you cannot tell, and "
-        "then run that file with --max-error or --min-recall."
+        "then run that file. For a promise, add --max-error or --min-recall."
     )
     _say(console, [*draw.notes, line])
 
 
 def show_suggested(summary: SuggestSummary, gold: str, console: Console) -> None:
     line = (
-        f"{summary.out} is the table with {counted(summary.suggested, 'more row')} numbered in "
+        f"{summary.out} is the table with {counted(summary.suggested, 'row')} newly numbered in "
         f"`{SUGGEST}`. Fill in `{gold}` on them, and then run that file."
     )
     _say(console, [*(f"note: {note}" for note in summary.notes), line])

@@ -151,7 +151,7 @@ def spending_lines(
         facts.append(f"cost {cost:,.4g}")
     if paid.estimated_calls:
         facts.append(f"calls with estimated tokens: {paid.estimated_calls:,}")
-    yield f"Paid in all for this run: {', '.join(facts)}."
+    yield f"Paid in all, with any earlier runs: {', '.join(facts)}."
     if paid.unconfirmed_calls:
         # The first release counted such calls, but not their tokens.
         most = f", at most {paid.unconfirmed_tokens:,} more tokens" * bool(paid.unconfirmed_tokens)
