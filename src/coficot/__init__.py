@@ -1,4 +1,4 @@
-"""Better reasoning from a language model for the fewest tokens.
+"""Better answers from a language model for the fewest tokens, and which of them to trust.
 
     from coficot import Solver
 
