@@ -1,11 +1,14 @@
 """A draw's record, and the estimates that rest on it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from coficot.audit import likeness
 from coficot.audit.draws import WEIGHT, Draws, Mark, checksum, weights_for_recall
 from coficot.audit.estimates import proportion, totals
+from coficot.audit.recall import RecallGoal, evidence
 from coficot.audit.sample import REMOVED, Sample
 
 
@@ -50,6 +53,20 @@ def test_a_copied_mark_covers_nothing_and_a_removed_row_is_noticed():
     sample, _ = Draws(marks, sums).sample(flags(52, rows), flags(52))
     assert np.flatnonzero(~sample.is_covered).tolist() == [gone, 50, 51]
     assert (sample.removed, sample.rows[3], len(sample.rows)) == (1, REMOVED, 10)
+
+
+def test_confirming_the_flagged_rows_after_a_draw_counts_none_twice_for_recall():
+    has_label, is_given, passed = np.arange(3000) < 900, np.arange(3000) < 666, 0
+    _, marks, sums = first_draw(3000, 300)
+    for name in range(40):
+        draws = Draws({row: replace(own, pool=f"{name:08}") for row, own in marks.items()}, sums)
+        rows, _ = draws.extend(300, ~flags(3000), flags(3000), np.full(3000, WEIGHT), 0)
+        is_taught = is_given & ~flags(3000, rows)
+        sample, _ = draws.sample(flags(3000, rows), is_taught, is_taught)
+        known = int((has_label & ~sample.is_covered).sum())
+        goal = RecallGoal(0.8, is_given, np.zeros(3000), has_label, known)
+        passed += evidence(goal, sample, sample.is_covered) >= 20
+    assert passed <= 1  # With the drawn rows, recall is 0.77.
 
 
 def test_a_weighted_draw_holds_a_simple_one():

@@ -42,7 +42,7 @@ class Acceptance:
     confidence: Floats
     """NaN where there is none."""
     is_wrong: Flags
-    """Read only on audited rows."""
+    """Read only on audited and taught rows."""
     max_error: float | None = None
     goals: Sequence[RecallGoal] = ()
     risk: float = risk_of(1)

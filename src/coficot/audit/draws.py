@@ -25,6 +25,7 @@ LEAST_LEFT = 0.5
 """A draw that has lost more of its rows could promise nothing, and so makes way for another."""
 
 _MARK = re.compile(r"v1-([0-9a-f]{8})-(\d{1,8})-(\d{1,8})-(\d{1,8})-([1-9]\d?)-([0-9a-f]{6})")
+_LAST_ZEROS = re.compile(r"\A(-?\d+\.(?:\d*[1-9])?)0*\Z")
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,11 +110,13 @@ class Draws:
         }
         return rows[waiting[:count]], marks
 
-    def sample(self, is_labelled: Flags, is_excluded: Flags) -> tuple[Sample, list[str]]:
+    def sample(
+        self, is_labelled: Flags, is_excluded: Flags, is_taught: Flags | None = None
+    ) -> tuple[Sample, list[str]]:
         """The most labels that are one random sample, and the names of the pools that it covers.
 
-        Which labels those are depends on no label's value. An excluded row was given an answer
-        without being drawn.
+        Which labels those are depends on no label's value. An excluded row can no longer be
+        drawn, and is covered only if it is taught: a person has answered it.
         """
 
         def reached(pool: _Pool) -> float:
@@ -134,10 +137,17 @@ class Draws:
         pools, time = max(choices, key=labels)
         rows, times, weights = _in_order(pools)
         kept = (rows == REMOVED) | ~is_excluded[rows]
+        taught = ~kept & (False if is_taught is None else is_taught[rows])
+        by_row, covered = np.zeros(len(is_labelled)), (kept | taught) & (rows != REMOVED)
+        by_row[rows[covered]] = weights[covered]
+        sample = Sample(
+            by_row,
+            rows[kept & (times < time)],
+            removed=int((rows == REMOVED).sum()),
+            taught=rows[taught],
+            passed_over=rows[taught & (times < time)],
+        )
         rows, times, weights = rows[kept], times[kept], weights[kept]
-        by_row = np.zeros(len(is_labelled))
-        by_row[rows[rows != REMOVED]] = weights[rows != REMOVED]
-        sample = Sample(by_row, rows[times < time], removed=int((rows == REMOVED).sum()))
         if len(set(weights.tolist())) <= 1:
             sample = replace(sample, planned=rows[: max(pool.planned for pool in pools)])
         else:
@@ -149,8 +159,9 @@ class Draws:
 
 
 def checksum(texts: Sequence[str]) -> str:
-    """Of letters and digits alone, since a spreadsheet may change the rest."""
-    letters = sorted("".join(filter(str.isalnum, text.casefold())) for text in texts)
+    """Of letters and digits alone, since a spreadsheet may change the rest, or 5 to 5.0."""
+    plain = (_LAST_ZEROS.sub(r"\1", text.casefold()) for text in texts)
+    letters = sorted("".join(filter(str.isalnum, text)) for text in plain)
     return hashlib.sha256("|".join(letters).encode()).hexdigest()[:6]
 
 

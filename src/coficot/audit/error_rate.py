@@ -80,7 +80,7 @@ class ErrorTest:
     steps: Integers
     count: int
     is_wrong: Flags
-    """Read only on audited rows."""
+    """Read only on audited and taught rows."""
     limit: float
     risk: float
 
@@ -102,9 +102,10 @@ class ErrorTest:
         """Few errors among the labelled rows must not excuse more among those that nobody saw."""
         errors = self._errors(step)
         rows, found = self._sizes[step] + self.sample.removed, int(errors.sum())
-        if not (rest := rows - len(errors)):
+        taught = self.is_wrong[self.sample.taught[self._is_in(self.sample.taught, step)]]
+        if not (rest := rows - len(errors) - len(taught)):
             return True
-        too_many = found + math.floor(self.limit * rest + 1e-9) + 1
+        too_many = found + int(taught.sum()) + math.floor(self.limit * rest + 1e-9) + 1
         return hypergeometric_cdf(found, rows, too_many, len(errors)) <= RISK
 
     def labels_needed(self) -> int | None:
@@ -118,7 +119,7 @@ class ErrorTest:
                 labels = np.arange(1, len(most) + 1)
                 enough = labels[(np.ceil(rate * labels - 1e-9) <= most) & (labels > len(errors))]
                 needed += [have + math.ceil((n - len(errors)) / share) for n in enough[:1]]
-        return min(*needed, self._covered) if needed else None
+        return min(*needed, self._covered - len(self.sample.taught)) if needed else None
 
     def _passes(self, step: int, risk: float) -> bool:
         errors = self._errors(step).cumsum()

@@ -56,6 +56,7 @@ def evidence(goal: RecallGoal, sample: Sample, is_accepted: Flags) -> float:
     if not sample.is_ordered:  # No order of these rows would have allowed more.
         unseen = np.full(len(rows), floor - scores[scores < 0].sum())
         left = left[-1:] if unseen[0] > 0 else left[:1]
+    left = left - (unseen > 0) * sample.weights[sample.taught].sum()  # A top-up skips them.
     if sample.removed:  # Their weights are not known.
         unseen = unseen.clip(min=0)
     mean = np.maximum(unseen / left.clip(min=1), 0.999 * worst)

@@ -1,6 +1,6 @@
 """The audited rows, and how they came to be drawn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -27,6 +27,11 @@ class Sample:
     """All the rows that were to be labelled, if that was settled before any was."""
     removed: int = 0
     """Rows that could have been drawn, and have since left the table."""
+    taught: Integers = field(default_factory=lambda: np.zeros(0, int))
+    """Covered rows that got an answer without being drawn. The sample was drawn from them too, so
+    it would be no random one of the others alone."""
+    passed_over: Integers = field(default_factory=lambda: np.zeros(0, int))
+    """Those of them whose turn in the draw has come since."""
     is_ordered: bool = True
     thinned: "Sample | None" = None
     """Where weights differ: the part of it for which every row had the same chance."""

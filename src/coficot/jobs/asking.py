@@ -70,6 +70,9 @@ class _AnswerRow(SolveOperation):
 
 
 class Asker:
+    apart = ""
+    """Keeps this run's results from those that it must not reuse. Equal calls are still shared."""
+
     def __init__(self, runner: BatchRunner, store: Store) -> None:
         self.runner, self.store = runner, store
         (self.variant_key,) = runner.infos[0].keys.values()
@@ -85,7 +88,7 @@ class Asker:
             await self.runner.run(name, self.store, inputs)
 
     def prediction(self, row: JobRow, how: Asking) -> Prediction:
-        key = how.key(row)
+        key = how.key(row) + self.apart
         result = self.store.results(key).get(self.variant_key)
         if result is None:
             return Prediction(status="not_tried")
@@ -97,7 +100,7 @@ class Asker:
 
     def is_old(self, row: JobRow, how: Asking) -> bool:
         """Whether release 0.1 finished it."""
-        result = self.store.results(how.key(row)).get(self.variant_key)
+        result = self.store.results(how.key(row) + self.apart).get(self.variant_key)
         return bool(result and result.summary and result.complete and _is_old(result.summary))
 
     def trace(self, trace_key: str | None) -> Trace | None:
@@ -106,7 +109,7 @@ class Asker:
 
     def _input(self, row: JobRow, how: Asking) -> _RowInput:
         assert row.task
-        key, earlier = how.key(row), self.prediction(row, how)
+        key, earlier = how.key(row) + self.apart, self.prediction(row, how)
         # After a failed call, it is the same samples that are still wanted.
         if again := how.insists and earlier.status == "unanswered" and earlier.complete:
             self.store.reopen(self.variant_key, key)

@@ -57,7 +57,7 @@ def check_audit(table: JobTable, job: JobSettings, settings: Settings) -> None:
     """Before any call."""
     if job.job:
         check_settings(record := read_record(job.job), job.prompt, settings)
-        if job.max_error and not table.gold:
+        if job.max_error and not (table.gold or job.min_recall):
             if (saved := record.audited.promise) and saved.max_error <= job.max_error:
                 return
             raise InputError(
@@ -177,9 +177,6 @@ class Auditor:
         number = versions.number(self._recipe, self._fingerprint(audited.sample))
         if not job.wants_promise:
             return None, self.current, test
-        if not (self.reference or self.draw.is_open.any()):
-            done = "Every row has a person's answer, so none is wrong."
-            return replace(wanted, made=True, statement=done), self.current, test
 
         choices = [(number, self.current)]
         if (kept := versions.kept(self._question_and_goals)) not in (None, number):
@@ -188,6 +185,9 @@ class Auditor:
         best = max(range(len(tests)), key=lambda place: tests[place].is_accepted.sum())
         (number, version), test = choices[best], tests[best]
         how = self._how_to_add if self.reference or self.draw.numbers.any() else None
+        if test.step < 0 and len(self.golds) == len(self.run.table.askable):
+            done = "Every row has a person's answer, so none is wrong."
+            return replace(wanted, made=True, statement=done), self.current, test
         return decided(replace(wanted, version=number), test, how), version, test
 
     def keep(self, promise: Promise, version: Version, test: Acceptance) -> None:
@@ -237,7 +237,7 @@ class Auditor:
             findings = replace(findings, labels=labels, confusions=confusions)
         if not is_random:
             return findings
-        askable = self.run.table.askable
+        askable, sample = self.run.table.askable, audited.sample
         true = label_figures.true_figures(settings, sample, current.answers, self.golds, askable)
         return replace(findings, true=true)
 

@@ -15,7 +15,7 @@ from coficot.audit.acceptance import risk_of
 from coficot.audit.draws import WEIGHT, Draws, Mark, checksum, weights_for_recall
 from coficot.audit.error_rate import fewest_labels, usual_labels
 from coficot.audit.recall import labels_needed, positives_needed
-from coficot.audit.sample import Flags, Floats, Integers, Sample
+from coficot.audit.sample import REMOVED, Flags, Floats, Integers, Sample
 from coficot.batch.work import digest
 from coficot.errors import InputError
 from coficot.jobs.rows import CANNOT_TELL, DRAW, DRAWN_FROM, SUGGEST, JobRow, JobTable
@@ -102,7 +102,7 @@ class TableDraw:
         askable = np.zeros(len(self.numbers), bool)
         askable[np.asarray(self._table.askable)] = True
         is_excluded = askable & ~self.is_open & ~self.is_labelled
-        sample, pools = self._draws.sample(self.is_labelled, is_excluded)
+        sample, pools = self._draws.sample(self.is_labelled, is_excluded, self.is_taught)
         notes, covered = [], sample.is_covered.sum()
         if outside := int((self.is_open & ~sample.is_covered).sum()):
             drawn, share = int((self.numbers > 0).sum()), len(sample.rows) / max(covered, 1)
@@ -117,7 +117,7 @@ class TableDraw:
                 "assumes the worst of them, so put them back, or delete both columns of the draw "
                 "and draw anew."
             )
-        return AuditedRows(sample, digest(sorted(pools)), self._gap(), notes)
+        return AuditedRows(sample, digest(sorted(pools)), self._gap() or self._moved(sample), notes)
 
     @property
     def _draws(self) -> Draws:
@@ -132,6 +132,16 @@ class TableDraw:
             f"{counted(len(blank), 'drawn row')} before the last labelled one, from number "
             f"{blank[0]:.0f}, lack a gold answer, and rows that are skipped for being hard leave "
             f"no random sample; fill them in, with {CANNOT_TELL} where you cannot tell"
+        )
+
+    def _moved(self, sample: Sample) -> str | None:
+        """As when someone lets the rows that the job got wrong teach instead."""
+        lost = self.numbers.max() - (self.numbers > 0).sum() - (sample.rows == REMOVED).sum()
+        if lost <= 0 or not len(sample.passed_over):
+            return None
+        return (
+            f"some drawn rows have lost their numbers in `{DRAW}`, and the others are no random "
+            "sample; put the numbers back"
         )
 
     def _taken_as_random(self, confidence: Floats) -> AuditedRows:

@@ -56,6 +56,8 @@ class Stages:
 
     embedder: str | None = None
     examples: Sequence[tuple[str, str]] = ()
+    taught: Mapping[str, str] = field(default_factory=dict)
+    """People's answers, by `content_id`. The audit saw equal rows get them."""
     shortlists: bool = False
     least_learned: float | None = None
     """The learner's confidence from which a row needs no call."""

@@ -3,14 +3,14 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
 
 from coficot.answers.declared import AnswerType, Scale
 from coficot.audit.estimates import Interval, proportion, totals
-from coficot.audit.sample import Floats, Sample
+from coficot.audit.sample import REMOVED, Floats, Sample
 from coficot.solver import Settings
 from coficot.solver.grading import TIE
 
@@ -82,12 +82,15 @@ def true_figures(
 ) -> TrueFigures:
     """`answers` and `golds` are by index. A row that is neither covered nor known could be any."""
     declared, labels = settings.answer.declared, labels_of(settings)
+    lost, rows = _lost_share(sample, golds), [*sample.seen, *sample.passed_over]
+    sample = replace(sample, rows=np.array([index for index in rows if index in golds], int))
     if not (len(sample.seen) and (labels or isinstance(declared, Scale))):
         return TrueFigures()
     outside = [index for index in askable if not sample.is_covered[index]]
     unknown = [answers[index] for index in outside if index not in golds]
     covered = _sum(settings, compress(answers, sample.is_covered))
     known = _sum(settings, (golds[index] for index in outside if index in golds))
+    answered = _sum(settings, golds.values())
     said = _vectors(settings, [answers[index] for index in sample.seen])
     true = _vectors(settings, [golds[index] for index in sample.seen])
 
@@ -96,8 +99,10 @@ def true_figures(
             return vectors if columns is None else vectors @ columns
 
         value, low, high = totals(sample, of(covered), of(said), of(true), reach)
+        low, high = low - lost * value, high + lost * (sample.is_covered.sum() - value)
         ends = np.array([value + of(_sum(settings, unknown)), low, high + len(unknown)])
-        ends = ((ends + of(known)) / len(askable)).round(12)
+        ends = (ends + of(known)).clip(of(answered), of(answered) + len(askable) - len(golds))
+        ends = (ends / len(askable)).round(12)
         return [Interval(*own) for own in ends.T.tolist()]
 
     if isinstance(declared, Scale):
@@ -109,6 +114,17 @@ def true_figures(
         return TrueFigures(shares)
     wins = means(np.array([[1, 0], [0, 1], [0.5, 0.5]]))
     return TrueFigures(shares, win_rate=dict(zip(labels, wins, strict=False)))
+
+
+def _lost_share(sample: Sample, golds: Mapping[int, str]) -> float:
+    """At most this much of the table is like the drawn rows that a person could not tell, or
+    removed for what they are. It could have any answer."""
+    is_lost = np.array([index not in golds for index in sample.rows.tolist()], bool)
+    if not (is_lost.any() and (share := proportion(is_lost, np.ones(len(is_lost))))):
+        return 0.0
+    undrawn = sample.is_covered.sum() + sample.removed - len(is_lost)
+    removed_anyway = (sample.removed - (sample.rows == REMOVED).sum()) / max(undrawn, 1)
+    return max(share.high - float(removed_anyway), 0.0)
 
 
 def _vectors(settings: Settings, answers: Sequence[str | None]) -> Floats:

@@ -11,6 +11,7 @@ import numpy as np
 from coficot.jobs.examples import Examples
 from coficot.jobs.job_file import Stages
 from coficot.jobs.model_stages import ModelStages, Trial, after, starts_with_one_call
+from coficot.jobs.page_state import PageState
 from coficot.jobs.predictions import DIGITS, Prediction
 from coficot.jobs.rows import SUGGEST
 from coficot.jobs.run import JobRun, Learned
@@ -26,6 +27,8 @@ LARGE = 500
 LARGE_WITH_ANSWERS = 200
 LEAST_WEIGHED, MOST_WEIGHED = 50, 400
 """Known rows that the model is asked about, to see how far it can be trusted."""
+GOLD_HAS_TAUGHT = "gold_has_taught"
+"""In the store: its answers had examples that would audit, if a promise came with no draw."""
 
 
 async def learn(run: JobRun, indices: Sequence[int]) -> Sequence[int]:
@@ -89,6 +92,9 @@ class LearningStage:
             await self._fit({})
         if not teaching.known:
             return
+        table = self.run.table
+        if any(table.teaches(row) and SUGGEST not in row.marks for row in table.askable_rows()):
+            PageState(self.run.asker.store).put(GOLD_HAS_TAUGHT, True)
         self.examples = examples = Examples.of(teaching, self.fitted)
         chances = self.fitted.alone.chances if self.fitted and examples.labels else None
 
@@ -272,8 +278,9 @@ class LearningStage:
                 own = self._learned(position)
                 learned += [own.confidence or 0] * (position not in teaching.known)
             is_copy = position in teaching.known and position not in teaching.corrected
-            if is_copy and not run.table.teaches(run.table[index]):
-                own = self._copied(position, own)
+            # A row that taught keeps the prediction that was made without it, to be graded.
+            if own and is_copy and not run.table.teaches(run.table[index]):
+                own = own.copying(teaching.known[position], run.settings.method.settled_confidence)
             if own:
                 run.predictions[index] = own
         one_calls = [own for own in self.model.first.values() if own.stage == "one_call"]
@@ -288,15 +295,6 @@ class LearningStage:
             mistaken=mistaken(fitted).tolist() if fitted and self._is_calibrated else [],
         )
         run.notes += self._notes()
-
-    def _copied(self, position: int, own: Prediction | None) -> Prediction | None:
-        """A row that equals a known one has its answer. One that taught keeps the prediction that
-        was made without it, to be graded."""
-        if own is None or own.answer is None:
-            return own
-        answer, settled = self.teaching.known[position], self.run.settings.method.settled_confidence
-        sure = max(settled, own.confidence or 0) if answer == own.answer else settled
-        return self._sure(replace(own, answer=answer, runner_up=None, fields=()), sure)
 
     def _notes(self) -> Iterable[str]:
         if self.fitted and self.fitted.evidence.is_one_sided:

@@ -4,6 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from coficot.audit.likeness import is_plainly_more
 from coficot.jobs.asking import Asking
 from coficot.jobs.predictions import Prediction
 from coficot.jobs.rows import JobRow
@@ -57,7 +60,7 @@ class ModelStages:
         asker = self.run.asker
         with asker.store.transaction() as connection:
             connection.execute(_TABLE)
-            found = connection.execute("SELECT row FROM planned WHERE arm = ?", [asker.variant_key])
+            found = connection.execute("SELECT row FROM planned WHERE arm = ?", [self._arm])
             planned = {key for (key,) in found}
         earlier, asked_whole = [], []
         for position in range(len(self.teaching.indices)):
@@ -65,13 +68,23 @@ class ModelStages:
                 earlier.append(position)
             elif asker.prediction(row, self.run.first_asking).trace_key:
                 asked_whole.append(position)  # While the table was small.
-        self.first |= await self.by_strategy("asking", asked_whole, insists=True)
-        await self.ask("asking", earlier)
+        self.first |= await self.by_strategy("asking", self._if_fair(asked_whole), insists=True)
+        await self.ask("asking", self._if_fair(earlier))
+
+    def _if_fair(self, positions: Sequence[int]) -> Sequence[int]:
+        """None, if they favour the audit's rows, as after a run on those alone. The audit would
+        then grade the model's answers, while the other rows got the learner's."""
+        teaching, table = self.teaching, self.run.table
+        if not (positions and table.held_out):
+            return positions
+        is_asked = np.isin(unknown := teaching.unknown, positions)
+        audits = np.array([teaching.row(at).content_id in table.held_out for at in unknown], bool)
+        return () if is_plainly_more(is_asked[audits], is_asked[~audits], 0) else positions
 
     async def ask(self, name: str, positions: Iterable[int]) -> None:
         wanted = [int(position) for position in positions if position not in self.first]
         with self.run.asker.store.transaction() as connection:
-            rows = ((self.run.asker.variant_key, self.teaching.row(at).key) for at in wanted)
+            rows = ((self._arm, self.teaching.row(at).key) for at in wanted)
             connection.executemany("INSERT OR IGNORE INTO planned VALUES (?, ?)", rows)
         if self.has_one_call:
             how = Asking(ONE_CALL, escalates=False, insists=False)
@@ -135,6 +148,10 @@ class ModelStages:
             return own
         tried = self.run.asker.prediction(self.teaching.row(position), self.run.first_asking)
         return after(tried, own)
+
+    @property
+    def _arm(self) -> str:
+        return self.run.asker.variant_key + self.run.asker.apart
 
     @property
     def _settled(self) -> float:

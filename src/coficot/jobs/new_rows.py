@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
+from coficot.audit.error_rate import RISK
 from coficot.audit.likeness import is_plainly_more
 from coficot.audit.sample import Flags, Floats
 from coficot.jobs.asking import Asking
@@ -53,7 +55,7 @@ async def answer_new_rows(run: JobRun, askable: Sequence[int]) -> Sequence[int]:
     why = changed(job, run.asker.model, run.settings) or _drift(
         job, np.array(novelties), np.array(confidence), np.array(answers, object)
     )
-    promise, accepted = promise_of(job, why), 0
+    promise, accepted = promise_of(job, why or await _refuted(job, run)), 0
     for index, is_unlike in zip(askable, job.words.is_unlike(np.array(novelties)), strict=True):
         run.predictions[index] = own = judged(run.predictions[index], promise, is_unlike)
         accepted += not own.review
@@ -97,6 +99,20 @@ def changed(job: SavedJob, model: str, settings: Settings) -> str | None:
     needs = needed_settings(settings)
     edited = [name for name, own in job.record.needs.items() if own != needs.get(name)]
     return f"the code of `{edited[0]}` has changed since the audit" if edited else None
+
+
+async def _refuted(job: SavedJob, run: JobRun) -> str | None:
+    """By the gold answers of these rows, however they were picked."""
+    if not ((promise := promise_of(job, None)) and run.table.gold):
+        return None
+    wrong = [
+        not await run.grader(row).is_right(own.answer, row.gold, own.vote_key)
+        for row in run.table.askable_rows()
+        if row.gold and promise.accepts((own := run.predictions[row.index]).confidence)
+    ]
+    if not any(wrong) or special.bdtrc(sum(wrong) - 1, len(wrong), promise.max_error) > RISK:
+        return None
+    return f"of the {len(wrong):,} gold rows that it would accept, {sum(wrong):,} are wrong"
 
 
 def _drift(job: SavedJob, novelties: Floats, confidence: Floats, answers: Floats) -> str | None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from coficot.records import FieldVote, QueryResult, Trace
@@ -70,6 +70,14 @@ class Prediction:
             vote_key=trace.votes[0].key if trace.votes else None,
             attempt=attempt,
         )
+
+    def copying(self, answer: str, settled: float) -> Self:
+        """With the answer that a person gave to an equal row, at least `settled` sure."""
+        if self.answer is None:
+            return self
+        sure = max(settled, self.confidence or 0) if answer == self.answer else settled
+        own = replace(self, answer=answer, runner_up=None, fields=())
+        return replace(own, confidence=round(sure, DIGITS), review=False)
 
 
 def _as_json(result: QueryResult) -> str:

@@ -123,6 +123,9 @@ class SavedJob:
         for place, own in (await asked(wanted, by_strategy, lists=False)).items():
             if own.answer is not None or place not in first:
                 found[place] = weighed(place, after(first.get(place), own))
+        for place, row in enumerate(rows):
+            if (taught := stages.taught.get(row.content_id)) is not None:
+                found[place] = found[place].copying(taught, settings.method.settled_confidence)
         return [found[place] for place in range(len(rows))]
 
     @property
@@ -215,6 +218,11 @@ def _of_run(run: JobRun) -> tuple[JobRecord, dict[str, Any]]:
             learned.choices,
             embedder=teaching.embedder if arrays else None,
             examples=examples.shown if examples else (),
+            taught={
+                teaching.row(position).content_id: answer
+                for position, answer in teaching.known.items()
+                if position not in teaching.corrected
+            },
             shortlists=bool(examples and examples.labels),
             least_learned=learned.least_confidence,
         )

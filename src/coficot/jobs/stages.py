@@ -6,8 +6,9 @@ from dataclasses import replace
 from coficot.jobs.audit import Audit, audit, escalate
 from coficot.jobs.chances import add_chances
 from coficot.jobs.comparison import NO_ANSWER, Earlier, compare
-from coficot.jobs.learning_stage import learn
+from coficot.jobs.learning_stage import GOLD_HAS_TAUGHT, learn
 from coficot.jobs.new_rows import answer_new_rows
+from coficot.jobs.page_state import PageState
 from coficot.jobs.run import JobRun, Stage
 from coficot.jobs.saved_job import save_job
 
@@ -18,11 +19,19 @@ async def answer_table(run: JobRun, baseline: Mapping[str, Earlier] | None = Non
 
 
 async def run_stages(run: JobRun) -> None:
+    _keep_audit_apart(run)
     doubtful: Sequence[int] = run.table.askable
     for stage in (answer_new_rows,) if run.job.job else STAGES:
         doubtful = await stage(run, doubtful)
     run.has_run_stages = True
     add_chances(run)
+
+
+def _keep_audit_apart(run: JobRun) -> None:
+    """With no draw, the same gold rows teach without a promise and audit with one. Answers that had
+    them as examples are not this job's, so they are not the ones to audit."""
+    if run.table.takes_gold_as_random and not run.table.drawn:
+        run.asker.apart = ":audited" if PageState(run.asker.store).get(GOLD_HAS_TAUGHT) else ""
 
 
 async def conclude(run: JobRun, baseline: Mapping[str, Earlier] | None = None) -> Audit:
