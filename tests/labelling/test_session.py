@@ -90,6 +90,16 @@ def test_taught_rows_become_examples_and_audited_ones_never_do(labelling):
     assert shown and shown <= {*taught} and not shown & {*audited}
 
 
+def test_a_row_taught_after_the_draw_stays_among_those_that_the_audit_speaks_for(labelling):
+    own = labelling(200, reply=lambda body, _: f"Answer: {truth(str(body['messages'][-1]))}")
+    answered(own)
+    own.ask("audit", tab="audit", limit=0.2)
+    own.label("audit", 40)
+    before = own.settled()["audit"]["promise"]
+    own.label("teach", 10)
+    assert own.run()["promise"]["accepted"] == before["accepted"] == 200
+
+
 def test_with_no_model_to_reach_the_learner_alone_earns_a_promise(labelling):
     own = labelling(400)
     own.label("teach", 40)

@@ -14,7 +14,7 @@ from coficot.batch.store import Store
 from coficot.errors import InputError
 from coficot.jobs.corrections import Corrections, Decision
 from coficot.jobs.draw import draw_number
-from coficot.jobs.rows import DRAW, SUGGEST, JobRow, JobTable
+from coficot.jobs.rows import DRAW, DRAWN_FROM, SUGGEST, JobRow, JobTable
 from coficot.jobs.settings import JobSettings
 from coficot.solver import Settings
 from coficot.solver.grading import Grader
@@ -101,13 +101,13 @@ class PageState:
     def mark_taught(self, table: JobTable, corrections: Corrections) -> None:
         """They were picked for what they teach, so no audit may draw them or speak for them.
 
-        This changes what an audit covers, so it waits until the answers change anyway.
+        A row that a draw could have picked stays open: the sample is no random one of the rest.
         """
         if taught := {own.content for own in corrections.history() if own.step == "teach"}:
             taught = (taught & corrections.answers().keys()) - table.held_out
         new = []
         for row, content, copy in _with_copies(table) if taught else ():
-            if content in taught and not (row.gold or SUGGEST in row.marks):
+            if content in taught and not (row.gold or row.marks.keys() & {SUGGEST, DRAWN_FROM}):
                 mark(table, row, {**row.marks, SUGGEST: "1"})
                 new.append((content, copy, {SUGGEST: 1}))
         self.save_marks(new)
