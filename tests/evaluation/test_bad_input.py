@@ -26,7 +26,7 @@ from tests.support.mock_server import MockServer
         ("--seeds 0", "from 1 to 100"),
         ("--limit 0", "at least 1"),
         ("--cap-tokens 0", "above 0"),
-        ("--cap-money nan", "above 0"),
+        ("--cap-money nan", "finite number"),
         ("--cap-money 5", "needs prices"),
         ("--answer-column nope", "nope"),
         ("--workers 2", "add --ray"),
