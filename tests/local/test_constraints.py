@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from coficot.backends.base import Identity
-from coficot.backends.cache import _request_keys
+from coficot.backends.cache import request_keys
 from coficot.backends.local import LocalGenerator, LocalSettings
 from coficot.errors import InputError
 from coficot.records import TOOL_CALLS, Completion, Constraint
@@ -182,4 +182,4 @@ def test_a_constraint_or_candidates_give_a_reply_another_key():
         replace(ask("Why?"), constraint=c) for c in (*constraints, Constraint(labels=LABELS))
     ]
     requests += [replace(ask("Why?"), candidates=LABELS), ask("Why?", choices=LABELS)]
-    assert len(set(_request_keys(Identity("any"), requests))) == len(requests)
+    assert len(set(request_keys(Identity("any"), requests))) == len(requests)
