@@ -51,7 +51,7 @@ CASES = (
     Case("sentiment", "gpt-4o", "random"),
     Case("banking77", "deepseek", "none"),
     Case("stance", "gpt-4o", "none"),
-    Case("bias", "gpt-4", "none"),
+    *(Case("bias", model, "none") for model in BIAS_MODELS),
 )
 
 

@@ -89,13 +89,20 @@ def test_the_report_of_a_run_holds_every_chain(printed):
     assert sorted(shown) == sorted(len(trace["chains"]) for trace in released)
 
 
-@pytest.mark.parametrize("keeps_results", [True, False])
-def test_a_run_resumes_without_a_call(printed, model, keeps_results):
+def test_a_runs_replies_are_still_found_and_give_the_same_answers(printed, model):
+    def answers():
+        return [(t["answer"], t["stop"], len(t["chains"])) for t in opened_traces("run")]
+
+    before = answers()
+    forget_results("run")
+    printed(*commands.eval_run(model))
+    assert (answers(), model.calls) == (before, [])
+
+
+def test_a_run_resumes_without_a_call(printed, model):
     before, traces = exports("run"), released_traces("run")
     pool = gzip.decompress(Path("run/pool.jsonl.gz").read_bytes()).splitlines()
     columns = Path("run/results.csv").read_text().splitlines()[0]
-    if not keeps_results:
-        forget_results("run")
 
     summary = printed(*commands.eval_run(model))
 

@@ -42,7 +42,7 @@ def suggest(
     _, firsts = np.unique(members[order], return_index=True)
     central = order[np.sort(firsts)]
     # Rows of one embedding leave some clusters empty.
-    return pool[np.concatenate([central, np.setdiff1d(order, central)])[:count]]
+    return np.asarray(pool[np.concatenate([central, np.setdiff1d(order, central)])[:count]])
 
 
 def mistaken(fitted: Fit) -> Integers:
