@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from coficot.checks.worker import Worker, WorkerDied
-from coficot.errors import InputError
+from coficot.errors import InputError, PicklableError
 from coficot.records import QueryResult
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ _TABLES = """
 """
 
 
-class QueryFailed(Exception):
+class QueryFailed(PicklableError):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
