@@ -192,6 +192,15 @@ def test_without_a_promise_unsettled_rows_are_escalated(run):
     assert not any(map(is_wrong, rows))
 
 
+def test_a_cost_that_lacks_a_models_prices_is_warned_of(run, server, coficot):
+    flags = "--escalate", "big", "--set", "price_input=1", "--set", "price_output=1"
+    assert "leaves out `escalate`" in run(tickets(1), *flags).err
+    assert (
+        "leaves out `escalate`"
+        in coficot("solve", "Ticket #1", "--base-url", server.url, *flags)[2]
+    )
+
+
 def test_a_config_may_hold_the_prompt_and_braces_may_be_text(coficot, tmp_path):
     (config := tmp_path / "job.toml").write_text('prompt = "{{x}} { Text }"\nlabels = "billing,b"')
     table = write_csv(tmp_path / "in.csv", [{"text": "Ticket #0 {id} \\1"}])

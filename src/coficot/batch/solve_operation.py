@@ -109,7 +109,7 @@ class SolveOperation:
             **({"members": _members(settings)} if panel else {}),
         }
         warnings = [question.probe_warning(model), question.ignored_warning(choice)]
-        warnings += panel.notes if panel else ()
+        warnings += [models.price_warning(settings), *(panel.notes if panel else ())]
         return VariantInfo(shown, model, others, " ".join(filter(None, warnings)) or None)
 
     async def run(self, question: QuestionRunner, input: Any, ledger: Ledger) -> WorkResult:

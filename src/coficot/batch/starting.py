@@ -11,9 +11,7 @@ from coficot.batch.runner import BatchRunner, ProgressDisplay, WorkerState
 from coficot.batch.spending_cap import SpendingCap
 from coficot.batch.store import Store
 from coficot.batch.work import Input, Operation, Variant
-from coficot.batch.worker import (
-    WorkerInfo,
-)
+from coficot.batch.worker import WorkerInfo
 from coficot.batch.worker_pool import WorkerPool
 from coficot.errors import InputError
 from coficot.solver.settings import Settings, load_code

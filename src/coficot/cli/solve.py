@@ -26,12 +26,15 @@ def solve(
     from coficot.jobs.settings import split_settings
     from coficot.report.terminal.progress import LiveProgress
     from coficot.report.terminal.trace import show_trace
+    from coficot.solver.solver import models_of, settings_of
 
     job, _ = split_settings(settings)
     for name in job.given_besides("prompt"):
         print(f"note: `{name}` is for `coficot run`, and does nothing here.", file=sys.stderr)
     text = _standard_input() if question is None or question == "-" else question
     solver = Solver(**settings)
+    if warning := models_of(solver).price_warning(settings_of(solver)):
+        print(f"note: {warning}", file=sys.stderr)
     with LiveProgress(Console(stderr=True), quiet=as_json) as progress:
         trace = solver.solve(text, listener=progress)
     solver.close()

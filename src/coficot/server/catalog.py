@@ -62,14 +62,7 @@ class Profile:
 
     @cached_property
     def unpriced(self) -> list[str]:
-        """The roles of the servers' models that have no prices, where another model has."""
-        models = self.models
-        roles = {"model": models.writer, "judge": models.judge, "escalate": models.stronger}
-        if models.judge is models.writer:
-            del roles["judge"]
-        roles |= {f"members.{name}": own for name, own in models.members(self.settings).items()}
-        priced = {role for role, own in roles.items() if own and own.prices.price_input is not None}
-        return [r for r, own in roles.items() if priced and r not in priced and own and own.remote]
+        return self.models.unpriced(self.settings)
 
     async def upstream_model(self, settings: Settings | None = None) -> str:
         """Of a vote under these settings, or else of a request that passes through."""

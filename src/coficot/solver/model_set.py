@@ -136,6 +136,19 @@ class ModelSet:
             of_steps=of_steps,
         )
 
+    def unpriced(self, settings: Settings) -> list[str]:
+        """The roles of the servers' models that have no prices, where another model has."""
+        roles = {"model": self.writer, "judge": self.judge, "escalate": self.stronger}
+        if self.judge is self.writer:
+            del roles["judge"]
+        roles |= {f"members.{name}": own for name, own in self.members(settings).items()}
+        priced = {role for role, own in roles.items() if own and own.prices.price_input is not None}
+        return [r for r, own in roles.items() if priced and r not in priced and own and own.remote]
+
+    def price_warning(self, settings: Settings) -> str | None:
+        roles = ", ".join(f"`{role}`" for role in self.unpriced(settings))
+        return f"The cost leaves out {roles}, for lack of prices." if roles else None
+
     @property
     def has_python_objects(self) -> bool:
         """Whether some of the code was given as an object, and not named."""
