@@ -17,6 +17,7 @@ from pathlib import Path
 from statistics import fmean
 
 from markdown import gain, share, table
+from programs import at_tokens
 from stored import shuffled, solve_arms
 
 from coficot import Solver, Task, Trace
@@ -75,16 +76,6 @@ async def with_examples(check: DatabaseCheck, question: str, known: Sequence[dic
         is_same = await check.matches(short, row["answer"])
         examples.append((row["question"], short if is_same else row["answer"]))
     return replace(Task.ask(question), examples=tuple(examples))
-
-
-def at_tokens(by_cap: Sequence[Scores], tokens: float) -> Sequence[float] | None:
-    """Fresh samples' scores at a mean cost, by choosing at random between two neighbouring caps."""
-    for low, high in pairwise(by_cap):
-        least, most = fmean(low.tokens), fmean(high.tokens)
-        if least <= tokens <= most and least < most:
-            part = (tokens - least) / (most - least)
-            return [a + part * (b - a) for a, b in zip(low.right, high.right, strict=True)]
-    return None
 
 
 async def study(args: argparse.Namespace) -> None:

@@ -1,7 +1,6 @@
 """Where a run on a file keeps things, and writing its table without losing a person's edits."""
 
 import glob
-import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coficot.errors import InputError
-from coficot.files import atomic_write
+from coficot.files import atomic_write, file_sha256
 from coficot.tables.writing import Table, check_destination, write_table
 
 _FIX = "close it or free some space, and run the same command again, which pays nothing twice"
@@ -51,14 +50,14 @@ class JobFiles:
         """Yields a note if the old file was not one that a run wrote, and so was copied."""
         record = self.store / f"{self.out.name}.sha256"
         with atomic_write(record, _FIX) as new_record:
-            old = _sha256(self.out) if self.out.exists() else None
+            old = file_sha256(self.out) if self.out.exists() else None
             if old and not (record.exists() and record.read_bytes() == old.encode()):
                 backup = self.store / f"edited-{old[:8]}-{self.out.name}"
                 with atomic_write(backup, _FIX) as partial:
                     shutil.copyfile(self.out, partial)
                 yield f"{self.out} was not as the last run left it, so it is kept as {backup}."
             write_table(self.out, table, _FIX)
-            new_record.write_text(_sha256(self.out))
+            new_record.write_text(file_sha256(self.out))
 
     def protect(self, *paths: Path) -> None:
         """They hold the source's text, so whoever may not read that may not read them."""
@@ -70,8 +69,3 @@ class JobFiles:
 
     def _beside(self, ending: str) -> Path:
         return self.out.with_name(f"{self.out.name}.{ending}")
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -5,7 +5,6 @@ finished result.
 """
 
 import glob
-import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from typing import Any, Self
 
 from coficot.backends.base import Identity
 from coficot.batch.work import VariantInfo, digest
+from coficot.files import file_sha256
 from coficot.records import Trace
 from coficot.solver import Settings
 from coficot.solver.settings import PER_QUESTION
@@ -41,7 +41,7 @@ class Provenance:
         sources = {name: code.digest for name, code in settings.code.items()}
         if files := _databases(settings):
             stated.pop("database", None)
-            sources["database"] = digest(*map(_sha256, files))
+            sources["database"] = digest(*map(file_sha256, files))
         return cls(
             stated,
             {role: replace(own, server=None) for role, own in models.items() if own},
@@ -127,8 +127,3 @@ def _databases(settings: Settings) -> list[Path]:
     pattern = re.sub(r"\{[^{}]+\}", "*", glob.escape(str(Path(name).expanduser())))
     found = sorted(glob.glob(pattern) + glob.glob(f"{pattern}-wal"))  # noqa: PTH207
     return [file for file in map(Path, found) if file.is_file() and file.stat().st_size]
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()

@@ -1,6 +1,5 @@
 """A finished job, kept in its store, that answers new rows as it answered its table's."""
 
-import hashlib
 import json
 import zipfile
 from collections import Counter
@@ -16,7 +15,7 @@ from coficot.audit.likeness import BITS, Vocabulary
 from coficot.audit.sample import Floats
 from coficot.batch.work import digest
 from coficot.errors import BackendError, InputError
-from coficot.files import atomic_write
+from coficot.files import atomic_write, file_sha256
 from coficot.jobs.asking import Asking
 from coficot.jobs.audit import Audit
 from coficot.jobs.draw import some_texts
@@ -57,7 +56,7 @@ class SavedJob:
         record, path = read_record(folder), folder.expanduser() / ARRAYS
         stages, space, learner, examples = record.stages, None, None, None
         try:
-            if _sha256(path) != record.arrays:
+            if file_sha256(path) != record.arrays:
                 raise ValueError
             with np.load(path, allow_pickle=False) as arrays:
                 is_known = np.zeros(1 << BITS, bool)
@@ -202,7 +201,9 @@ def save_job(run: JobRun, findings: Audit) -> None:
     with atomic_write(run.folder / RECORD) as new, atomic_write(run.folder / ARRAYS) as new_arrays:
         with new_arrays.open("wb") as file:
             np.savez(file, allow_pickle=False, **arrays)
-        record = replace(record, audited=audited, answers=fingerprint, arrays=_sha256(new_arrays))
+        record = replace(
+            record, audited=audited, answers=fingerprint, arrays=file_sha256(new_arrays)
+        )
         new.write_text(json.dumps(asdict(record), indent=1))
 
 
@@ -253,8 +254,3 @@ def _sure(own: Prediction, confidence: float, settings: Settings) -> Prediction:
     confidence = round(float(confidence), DIGITS)
     is_settled = confidence >= settings.method.settled_confidence
     return replace(own, confidence=confidence, review=not is_settled)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
