@@ -121,11 +121,21 @@ def test_what_was_paid_for_is_given_before_the_iterables_own_error(solver):
 
 
 def test_a_program_can_end_with_traces_unread(server):
-    program = (
-        "from coficot import Solver\n"
-        f"solver = Solver(base_url='{server.url}')\n"
-        "traces = solver.solve_many(f'Ticket #{n}' for n in range(999))\n"
-        "next(traces)"
-    )
+    program = f"""
+import asyncio, atexit
+
+@atexit.register  # The first to be registered runs last.
+def look():
+    print(store.is_empty, asyncio.all_tasks(loops[0]))
+
+from coficot import Solver
+from coficot.batch.store import temporary_store
+
+store = temporary_store()
+loops, questions = [], (f"Ticket #{{n}}" for n in range(999))
+solver = Solver(base_url="{server.url}")
+traces = solver.solve_many(questions, listener=lambda _: loops.append(asyncio.get_running_loop()))
+next(traces)
+"""
     ended = subprocess.run([sys.executable, "-c", program], timeout=60, capture_output=True)
-    assert ended.returncode == 0 and b"Traceback" not in ended.stderr
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, b"True set()\n", b"")

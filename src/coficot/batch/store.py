@@ -214,7 +214,8 @@ def open_store(directory: Path, private: bool = False) -> Iterator[Store]:
 def temporary_store() -> Store:
     """It lasts as long as the object does."""
     store = Store(connection := connect_to_temporary(), Path(tempfile.gettempdir()))
-    weakref.finalize(store, connection.close)
+    # At exit another thread may be in a query, and closing under it crashes the process.
+    weakref.finalize(store, connection.close).atexit = False
     return store
 
 

@@ -20,7 +20,7 @@ class Spool(Generic[T]):
     def __init__(self, items: Iterable[T] = ()) -> None:
         with _disk_errors():
             self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it lasts as long as the spool.
-        weakref.finalize(self, _close, self._file)
+        weakref.finalize(self, _close, self._file).atexit = False  # A thread may still read.
         self._starts, self._end, self._lock = array("q"), 0, threading.Lock()
         for item in items:
             self.append(item)

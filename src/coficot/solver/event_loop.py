@@ -1,6 +1,7 @@
 """Async code for sync callers, who may already be inside a running loop, as a notebook is."""
 
 import asyncio
+import atexit
 import os
 import threading
 from collections.abc import Coroutine
@@ -12,6 +13,7 @@ from coficot.errors import InputError
 T = TypeVar("T")
 
 _THREAD = "coficot-loop"
+_EXIT_WAIT_SECONDS = 1.0
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 """By process, since no thread survives a fork. A loop lasts, so that its connections do."""
 
@@ -46,3 +48,17 @@ def _background_loop() -> asyncio.AbstractEventLoop:
         else:
             loop.close()
     return _loops[os.getpid()]
+
+
+@atexit.register
+def _cancel_all() -> None:
+    """A daemon thread that is inside an extension when Python shuts down can crash the process."""
+
+    async def cancel() -> None:
+        while others := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in others:
+                task.cancel()
+            await asyncio.gather(*others, return_exceptions=True)
+
+    if loop := _loops.get(os.getpid()):
+        wait([asyncio.run_coroutine_threadsafe(cancel(), loop)], timeout=_EXIT_WAIT_SECONDS)
