@@ -8,6 +8,7 @@ import asyncio
 import os
 import sys
 import tempfile
+from collections import defaultdict
 from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
 from statistics import median
@@ -97,23 +98,32 @@ def noisy(options, keys):
 
 
 def overhead(options):
-    with ExitStack() as stack:
-        upstream = stack.enter_context(mock())
-        servers = {"coficot": coficot(upstream), "A bare proxy": bare_proxy(upstream)}
-        if options.earlier:
-            servers["The earlier coficot"] = coficot(upstream, PYTHONPATH=options.earlier)
-        urls = {name: stack.enter_context(server)[0] for name, server in servers.items()}
-        votes, calls = (asyncio.run(timed(urls, q, options.questions)) for q in (EASY, POEM))
-    del votes["A bare proxy"]
-    rows = [[n, ms(median(votes[n])) if n in votes else "", ms(median(calls[n]))] for n in urls]
-    table([f"Median of {options.questions:,}", "An easy vote", "A relayed call"], *rows)
+    """Each server is started several times, since two starts of one differ by a few percent."""
+    medians = defaultdict(list)
+    for _ in range(options.starts):
+        with ExitStack() as stack:
+            upstream = stack.enter_context(mock())
+            servers = {"coficot": coficot(upstream), "A bare proxy": bare_proxy(upstream)}
+            if options.earlier:
+                servers["The earlier coficot"] = coficot(upstream, PYTHONPATH=options.earlier)
+            urls = {name: stack.enter_context(server)[0] for name, server in servers.items()}
+            for question in (EASY, POEM):
+                for name, seconds in asyncio.run(timed(urls, question, options.questions)).items():
+                    medians[name, question].append(1000 * median(seconds))
+    shown = {
+        key: f"{median(own):.2f} ({min(own):.2f} to {max(own):.2f})" for key, own in medians.items()
+    }
+    shown["A bare proxy", EASY] = ""
+    header = [f"Median ms, over {options.starts} starts", "An easy vote", "A relayed call"]
+    table(header, *([name, shown[name, EASY], shown[name, POEM]] for name in urls))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
     add("--earlier", help="the src folder of another version, as a peer for the overhead")
-    add("--questions", type=int, default=1000, help="for the overhead")
+    add("--questions", type=int, default=300, help="for the overhead, at each start")
+    add("--starts", type=int, default=5)
     add("--requests", type=int, default=21, help="of each kind, by the quiet caller")
     add("--model-seconds", type=float, default=0.1, help="the mock's time for a call")
     options = parser.parse_args()

@@ -89,7 +89,8 @@ def has_real_options(question: str) -> bool:
 def _labels_in(question: str, numbered: bool) -> list[re.Match[str]]:
     if language_of(question) is not ENGLISH:
         question = unicodedata.normalize("NFKC", question)  # Such as （A）.
-    markers = list(_MARKER.finditer(question))
+    if not (markers := list(_MARKER.finditer(question))):
+        return []
     alphabets = [list(ascii_uppercase), *([_NUMBERS] if numbered else [])]
     # Labels that start lines come first, because an option may itself say "both (A) and (B)".
     for candidates in ([m for m in markers if _starts_line(m)], markers):

@@ -26,6 +26,9 @@ from coficot.solver.question_runner import QuestionRunner
 from coficot.solver.settings import Settings
 from coficot.solver.task_validation import as_task
 
+SHORT_PROMPT = 4000
+"""Tokens."""
+
 _DECLARED = get_args(DeclaredKind)
 
 
@@ -38,7 +41,7 @@ class Vote:
     model: str
     context: RequestContext
     aside: Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
-    """Runs work on the caller's own thread. Reading and merging samples can take seconds."""
+    """Runs work on the caller's own thread."""
 
     @cached_property
     def question(self) -> QuestionRunner:
@@ -48,8 +51,16 @@ class Vote:
         )
 
     async def run(self) -> Trace:
-        trace: Trace = await self.aside(self._run)
+        trace: Trace = await (self._run() if self._is_light else self.aside(self._run))
         return trace
+
+    @property
+    def _is_light(self) -> bool:
+        """Merging objects, or the operator's code, can take seconds. A short plain question takes
+        little more than the change of thread would."""
+        settings, route = self.settings, self.route
+        is_plain = not (settings.answer.declared or settings.code or route.format or route.extract)
+        return is_plain and self.question.prompts.prompt_tokens < SHORT_PROMPT
 
     async def _run(self) -> Trace:
         context = self.context
@@ -138,16 +149,19 @@ class Vote:
 
     async def _check_no_field_is_dropped(self) -> None:
         """`stop` needs no check: if the server refuses it, samples are cut here."""
-        panel, sampling = await self.models.open_panel(self.settings), self.request.sampling
-        writers = (
-            [panel.models[name] for name in panel.identities] if panel else [self.models.writer]
-        )
+        sampling = self.request.sampling
         # 1 is what a server uses where these two are left out.
         is_given = {
             "seed": self.request.seed is not None,
             "temperature": sampling.temperature not in (None, 1),
             "top_p": sampling.top_p not in (None, 1),
         }
+        if not any(is_given.values()):
+            return
+        panel = await self.models.open_panel(self.settings)
+        writers = (
+            [panel.models[name] for name in panel.identities] if panel else [self.models.writer]
+        )
         known = [await model.remote.quirks() for model in writers if model.remote]
         for name in sorted(name for quirks in known for name in quirks.refused(sampling.extra)):
             if is_given.get(name):

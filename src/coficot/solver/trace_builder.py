@@ -82,12 +82,13 @@ class TraceBuilder:
         settings, method = self.settings, self.choice.method
         given = {*settings.given.keys() & PER_QUESTION, "k", "seed", "max_tokens"} - {"strategy"}
         extract = settings.code.get("extract")
+        own = settings.strategy_settings if settings.strategy.given else None
         return {
             "model": self.identity.model,
             **{str(role): name for role, name in self.choice.names.items()},
             **({"extract": extract.name} if extract else {}),
             **method.model_dump(mode="json", include=given, exclude_none=True),
-            **settings.strategy_settings.model_dump(mode="json", exclude_none=True),
+            **(own.model_dump(mode="json", exclude_none=True) if own else {}),
             **settings.answer.shown,
             **settings.checks.shown,
             **settings.budget.model_dump(exclude_none=True),

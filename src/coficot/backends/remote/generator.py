@@ -38,24 +38,23 @@ class RemoteGenerator:
         self.settings = settings
         self._model = model
         self.connection = Connection(settings, settings.base_url)
+        self._shaping = settings.model_dump(include=_SHAPING_SETTINGS, exclude_defaults=True)
+        self._server = shown(self.connection.root)
         self._handler: Once[ResponseHandler] = Once()
         self._gates = PerLoop(FirstRequestGate)
 
     @property
     def capabilities(self) -> Capabilities:
-        known = Capabilities(
-            logprobs=self.settings.logprobs,
-            candidates=True,
-            constraints=True,
-        )
+        logprobs = self.settings.logprobs
         if self._handler.value is None:
-            return known
+            return Capabilities(logprobs=logprobs, candidates=True, constraints=True)
         quirks = self._handler.value.quirks
-        return replace(
-            known,
+        return Capabilities(
             n=quirks.most_choices,
             prefill=quirks.prefill,
+            logprobs=logprobs,
             candidates=quirks.gives_alternatives,
+            constraints=True,
         )
 
     @property
@@ -68,8 +67,7 @@ class RemoteGenerator:
 
     async def open(self) -> Identity:
         model = (await self.quirks()).server.model
-        shaping = self.settings.model_dump(include=_SHAPING_SETTINGS, exclude_defaults=True)
-        return Identity(model, settings=shaping, server=shown(self.connection.root))
+        return Identity(model, settings=self._shaping, server=self._server)
 
     async def aclose(self) -> None:
         await self.connection.aclose()

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import ssl
+import weakref
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import cache
@@ -69,12 +70,18 @@ class Pool:
         url = URL(root)
         tls = _tls() if url.scheme == "https" else True
         options: dict[str, Any] = {"limit": 0, "keepalive_timeout": KEEP_ALIVE_SECONDS, "ssl": tls}
-        self._no_cookies = aiohttp.DummyCookieJar()
         self._proxy = _proxy_for(url)
         if self._proxy and self._proxy.startswith("socks"):
-            self._connector, self._proxy = _socks_connector(self._proxy, **options), None
+            connector, self._proxy = _socks_connector(self._proxy, **options), None
         else:
-            self._connector = _Connector(**options)
+            connector = _Connector(**options)
+        self._session = aiohttp.ClientSession(
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=_TIMEOUTS,
+            max_field_size=LONGEST_HEADER,
+        )
+        weakref.finalize(self, self._session.detach)  # Or it would complain, as a connector does.
 
     @asynccontextmanager
     async def exchange(
@@ -83,18 +90,10 @@ class Pool:
         """`content` may be a `form`. A failure is an `HttpError`, in the block too."""
         if isinstance(content, aiohttp.FormData):
             headers = {name: own for name, own in headers.items() if name != "Content-Type"}
-        session = aiohttp.ClientSession(
-            connector=self._connector,
-            connector_owner=False,
-            cookie_jar=self._no_cookies,
-            timeout=_TIMEOUTS,
-            max_field_size=LONGEST_HEADER,
-        )
         try:
             async with (
-                session,
                 asyncio.timeout(seconds),
-                session.request(
+                self._session.request(
                     method,
                     URL(url, encoded=True),
                     headers=headers,
@@ -109,7 +108,7 @@ class Pool:
             raise _explained(error, seconds) from None
 
     async def aclose(self) -> None:
-        await self._connector.close()
+        await self._session.close()
 
 
 def form(fields: Mapping[str, str], name: str, file: IO[bytes]) -> aiohttp.FormData:

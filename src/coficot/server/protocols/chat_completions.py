@@ -50,7 +50,7 @@ class _Tool(BaseModel):
     """Or the choice of one."""
 
     type: str = "function"
-    function: _Function = _Function()
+    function: _Function = Field(default_factory=_Function)
 
 
 class SharedFields(BaseModel):
@@ -66,7 +66,7 @@ class SharedFields(BaseModel):
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**64)
     n: int = Field(default=1, ge=1)
     stream: bool = False
-    stream_options: _StreamOptions = _StreamOptions()
+    stream_options: _StreamOptions = Field(default_factory=_StreamOptions)
     coficot: dict[str, Any] | None = None
 
 

@@ -90,10 +90,10 @@ class _Fields(Shape):
     stop_sequences: list[str] | None = Field(default=None, max_length=64)
     tools: list[Json] = Field(default_factory=list)
     tool_choice: _ToolChoice | None = None
-    output_config: _OutputConfig = _OutputConfig()
+    output_config: _OutputConfig = Field(default_factory=_OutputConfig)
     output_format: _Format | None = None
     thinking: _Thinking = _Thinking(type="disabled")
-    metadata: _Metadata = _Metadata()
+    metadata: _Metadata = Field(default_factory=_Metadata)
 
 
 class _Tool(Shape):

@@ -71,8 +71,8 @@ class _Fields(Shape):
     tools: list[Json] = Field(default_factory=list)
     tool_choice: Literal["none", "auto", "required"] | Json | None = None
     parallel_tool_calls: bool | None = None
-    text: _Text = _Text()
-    reasoning: _Reasoning = _Reasoning()
+    text: _Text = Field(default_factory=_Text)
+    reasoning: _Reasoning = Field(default_factory=_Reasoning)
     include: list[str] = Field(default_factory=list)
 
 

@@ -38,13 +38,14 @@ class PromptText:
 
     @cached_property
     def intent(self) -> Intent:
-        system, question = _instructions(self.system), _instructions(self.question)
-        # Under a classifier's system prompt, the user's turn is data, whatever it asks for.
-        # Such a prompt states this first or last. In the middle, it is just one rule of many.
-        if _wants_short_reply(system.partition("\n\n")[0]) or _wants_short_reply(system[-200:]):
-            return "short_reply"
-        if _sets_another_job(system):
-            return "open_ended"
+        if system := self.system and _instructions(self.system):
+            # Under a classifier's system prompt, the user's turn is data, whatever it asks for.
+            # Such a prompt states this first or last. In the middle, it is just one rule of many.
+            if any(map(_wants_short_reply, (system.partition("\n\n")[0], system[-200:]))):
+                return "short_reply"
+            if _sets_another_job(system):
+                return "open_ended"
+        question = _instructions(self.question)
         if _wants_short_reply(question):
             return "short_reply"
         if self._is_exam_question:
