@@ -26,6 +26,7 @@ def main() -> None:
     parser.add_argument("tasks", type=Path)
     parser.add_argument("job", choices=SIZES)
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--tuning", action="store_true", help="grade rows from the other end")
     args = parser.parse_args()
 
     study, (graded, labelled) = typed.JOBS[args.job](args.tasks), SIZES[args.job]
@@ -34,6 +35,8 @@ def main() -> None:
         {"text": task.question.removeprefix(before).removesuffix(after), "answer": gold}
         for task, gold in shuffled(study.rows)
     ]
+    if args.tuning:
+        rows = rows[graded:][::-1]
     prompt = PROMPTS[args.job].format("{text}")
     job = Job(
         args.out / args.job, config=typed.CONFIG, prompt=prompt, gold="gold", **study.settings
@@ -56,6 +59,9 @@ def main() -> None:
     line = [share(right), f"{paid.calls / graded:.2f}", f"{paid.total_tokens / graded:,.0f}"]
     title = f"{args.job}: {graded} rows, and {labelled} others labelled"
     table(title, ["Accuracy", "Calls a row", "Tokens a row"], [line])
+    for row, own, is_same in zip(rows, result.table, right, strict=False) if args.tuning else ():
+        if not is_same:
+            print(row["text"], as_text(row["answer"]), own["coficot_answer"], sep="\n  ")
     print(json.dumps(result.summary["stages"]), *result.summary["notes"], sep="\n")
 
 

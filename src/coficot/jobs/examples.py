@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from statistics import fmean
 from typing import Self
 
 import numpy as np
@@ -14,9 +12,7 @@ from coficot.learning import Fit, nearest
 from coficot.learning.space import Floats
 from coficot.records import Task
 
-EXAMPLES, LONG_EXAMPLES = 4, 3
-LONG_ANSWER = 60
-"""In characters. Where answers are longer, as objects are, a row gets fewer examples."""
+EXAMPLES = 4
 MOST_EXAMPLES = 20_000
 LONGEST_EXAMPLES = 6000
 """In characters, of all of one row's."""
@@ -43,18 +39,13 @@ class Examples:
         labels = fitted.evidence.form.options if fitted and _shortlist_suffices(fitted) else ()
         return cls(teaching.points[known], shown, labels)
 
-    @cached_property
-    def _has_long_answers(self) -> bool:
-        return fmean(len(answer) for _, answer in self.shown) > LONG_ANSWER
-
     def task(self, row: JobRow, point: Floats, chances: Floats | None = None) -> Task:
         """`chances` are the learner's, by label. A known row is never its own example."""
         assert row.task
         examples, room, own = list[tuple[str, str]](), LONGEST_EXAMPLES, _cells(row)
-        count = LONG_EXAMPLES if self._has_long_answers else EXAMPLES
         for place in nearest(point[None], self.points, EXAMPLES + 1)[0]:
             cells, answer = example = self.shown[place]
-            if cells != own and len(examples) < count and len(cells + answer) <= room:
+            if cells != own and len(examples) < EXAMPLES and len(cells + answer) <= room:
                 examples.insert(0, example)  # The nearest goes next to the question.
                 room -= len(cells + answer)
         shortlist: tuple[str, ...] = ()

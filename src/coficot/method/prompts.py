@@ -237,10 +237,10 @@ class PromptBuilder:
         ]
         if self.declared and self.declared.description and not self.task.fixed_format:
             # It comes once and first, so that a table's rows share it as a prefix.
-            if turns:
-                turns[:1] = _introduced((turns[0],), self.declared.description)
-            else:
+            if not turns:
                 messages = _introduced(messages, self.declared.description)
+            elif not self.declared.is_shown_by([answer for _, answer in self.task.examples]):
+                turns[:1] = _introduced((turns[0],), self.declared.description)
         if system and messages[0]["role"] == "system":  # Qwen's templates take only one.
             system, messages = f"{system}\n\n{text_of(messages[0])}", messages[1:]
         opening = [{"role": "system", "content": system}] if system else []

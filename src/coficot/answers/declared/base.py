@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -88,6 +88,10 @@ class AnswerType(ABC):
         """Whether an answer, as the user sees it, is right."""
         answer = self.parse(shown)
         return answer is not None and gold.matches(answer.key, gold_key)
+
+    def is_shown_by(self, answers: Sequence[str]) -> bool:
+        """Whether these examples say all that `description` does."""
+        return False
 
     def objection(self, reply: str) -> CheckResult | None:
         """Why a reply's value is not valid, where a model could act on that."""

@@ -77,6 +77,16 @@ class Schema(AnswerType):
             return None
         return next(map(self.of, self._stated_value(visible(reply))), None)
 
+    def is_shown_by(self, answers: Sequence[str]) -> bool:
+        """They do for an object of plain texts, if each has all its fields."""
+        fields = self.shape.fields
+        # The outline has every description and rule in brackets.
+        is_plain = "(" not in self.description and all(
+            own.types <= {"string", "null"} and not own.choices for own in fields.values()
+        )
+        given = [*map(loads, answers)] if is_plain else []
+        return len(given) > 1 and all(isinstance(o, dict) and {*o} == {*fields} for o in given)
+
     def objection(self, reply: str) -> CheckResult | None:
         """The validators' own messages, each after the place that it is about."""
         if len(reply) > LONGEST_REPLY or reply.startswith(TOOL_CALLS):
