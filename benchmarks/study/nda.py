@@ -36,10 +36,10 @@ from coficot.method.extraction.passages import Document, size
 CONFIG = Path(__file__).with_name("smollm3.toml")
 ASK = "Extract the facts of this non-disclosure agreement.\n\n"
 WHOLE = "One call on the whole document"
-PART = {"evidence": True, "most_read": 0.25}
+PART = {"evidence": True, "most_read": 0.15, "k": 3}
 ARMS = {
     "whole": (WHOLE, {"strategy": "cot", "temperature": 0}),
-    "part": ("`evidence`, `most_read=0.25`", PART),
+    "part": ("`evidence`, `most_read=0.15`, k = 3", PART),
     "fresh": ("The same, with fresh samples for repair", {**PART, "on_rejection": "resample"}),
     "all": ("`evidence`", {"evidence": True}),
 }

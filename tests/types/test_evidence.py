@@ -85,7 +85,7 @@ def prompt(body):
 
 def asked(body):
     """The fields that the prompt's outline names."""
-    return re.findall(r'"(\w+)"\??:', prompt(body).splitlines()[1])
+    return re.findall(r'"(\w+)"\??:', prompt(body).partition("this shape:\n")[2].splitlines()[0])
 
 
 def solve(reply, question=BILL, context=32768, **settings):
@@ -118,6 +118,7 @@ def test_a_repair_writes_only_the_unsupported_field_again():
     trace, bodies = solve(reply)
     assert (trace.value, trace.unsettled) == (Bill(**RIGHT), False)
     assert [*map(asked, bodies)] == [["vendor", "due", "total"], ["due"]]
+    assert "Among its dates are 2021-03-03 (March 3rd, 2021)." in prompt(bodies[1])
     assert trace.best and trace.usage.calls >= 2
     assert solve(reply, on_rejection="resample")[0].unsettled
 
@@ -228,6 +229,29 @@ def test_only_the_nearest_passages_are_read_where_they_settle_every_field():
     assert share_read(bodies) < 0.1
 
 
+def test_an_excerpt_is_paid_for_once_even_where_its_samples_differ():
+    def reply(body, seed):
+        return json.dumps({"law": "Oregon", "fee": [90, 90, None][seed % 3]})
+
+    question = contract(at500=LAW, at700="The fee is $90.\n")
+    with MockServer(reply) as server:
+        solver = Solver(base_url=server.url, schema=Contract, evidence=True, most_read=0.01)
+        trace = solver.solve(question, on_rejection="repair")
+    assert (trace.value.fee, trace.strategy) == (90, "adaptive")
+    assert not any("ignores" in note for note in trace.notes)
+    assert [call.body.get("n") for call in server.calls if call.body] == [3]
+
+
+def test_an_excerpt_whose_replies_are_all_invalid_is_still_repaired():
+    def reply(body):
+        return reader(body | {"messages": body["messages"][:1]}) | (
+            {} if len(body["messages"]) > 1 else {"fee": "ninety"}
+        )
+
+    trace, _ = solve(reply, contract(at500=LAW, at700="The fee is $90.\n"), schema=Contract)
+    assert trace.value == Contract(law="Oregon", fee=90)
+
+
 @pytest.mark.parametrize(("clause", "fee"), [("It costs $90.\n", 90), ("No more.\n", None)])
 def test_the_rest_is_read_for_a_missing_field_alone(clause, fee):
     trace, bodies = solve(reader, contract(at500=LAW, at700=clause), schema=Contract)
@@ -262,7 +286,7 @@ def test_a_document_over_the_context_is_read_in_passages_with_no_setting():
 def test_more_is_read_for_a_disputed_field_and_weighed_against_what_was_found():
     def reply(body, seed):
         has_both = "$70" in prompt(body) and "$90" in prompt(body)
-        return json.dumps({"law": "Oregon", "fee": 90 if has_both else [70, None][seed % 2]})
+        return json.dumps({"law": "Oregon", "fee": 90 if has_both else [70, 70, None][seed % 3]})
 
     question = contract(at500=LAW, at501="A fee of $70 was discussed.\n", at40="It costs $90.\n")
     with MockServer(reply) as server:

@@ -21,7 +21,8 @@ from coficot.solver.settings import Settings
 LONG_DOCUMENT = 6000
 """Characters. A shorter text is read whole."""
 MOST_SAMPLES_OF_A_PART = 3
-"""While some of the text is unread, a dispute is better met with that than with another wave."""
+"""While some of the text is unread, a dispute is better met with that than with another wave.
+So they are drawn in one, which pays for the excerpt once."""
 
 _FORMATS = {
     "response_format",
@@ -74,6 +75,7 @@ class TextExtraction:
             changes |= {"check": None, "compare": None}
         if asking.has_more_to_read:
             changes["k"] = min(method.k, MOST_SAMPLES_OF_A_PART)
+            changes |= {"strategy": "vote"} if method.strategy == "adaptive" else {}
         if self.traces and (seconds := settings.budget.budget_seconds):
             changes["budget_seconds"] = seconds - (time.monotonic() - self.started)
         if changes.get("budget_seconds", 1) <= 0 or any(t.stop == "budget" for t in self.traces):
@@ -82,12 +84,16 @@ class TextExtraction:
         extra = {name: own for name, own in task.sampling.extra.items() if name not in _FORMATS}
         part = replace(
             task,
-            messages=extended(task.messages, asking.question, instead=True),
+            messages=extended(task.messages, asking.question + asking.schema.closing, instead=True),
             sampling=replace(task.sampling, extra=extra),
             fixed_format=False,
             examples=task.examples if asking.is_whole else (),
         )
-        self.traces.append(await self.solve(part, settings.override(changes)))
+        trace = await self.solve(part, settings.override(changes))
+        if "strategy" in changes:
+            notes = tuple(own for own in trace.notes if not own.startswith("The strategy vote"))
+            trace = replace(trace, strategy=method.strategy, notes=notes)
+        self.traces.append(trace)
         return self.traces[-1]
 
     async def _trace(self, extraction: Extraction) -> Trace:

@@ -7,6 +7,7 @@ if one is missing or disputed.
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,8 +35,10 @@ FOR_EACH_FIELD = 2 * PASSAGE
 """Characters in the first excerpt. Each later one is twice as long, up to `LONGEST_EXCERPT`."""
 LONGEST_EXCERPT = 12_000
 MOST_REPAIRS = 2
+MOST_DATES = 5
 
-PARTIAL = "Parts of the text are left out, at [...]. Write null for what the rest does not say."
+PARTIAL = "Parts of the text are left out, at [...]."
+"""Told here to write null for what is missing, a small model writes it for what is there too."""
 FEEDBACK = (
     "An earlier reply had {values}, and the text does not say so. Read the text again, and give "
     "what it does say, in its own words where you can."
@@ -165,13 +168,16 @@ class Extraction:
         question += f"\n\n{PARTIAL}" * is_partial
         schema = part_of(self.schema, None if is_whole else names)
         asking = Asking(question, schema, is_whole, bool(self.document.unread - {*passages}))
-        if (found := await self._answer(asking, names, source)) is None:
+        found = await self._answer(asking, names, source)
+        if found is None and asking.has_more_to_read:  # Its few samples left none for a repair.
+            found = await self._answer(replace(asking, has_more_to_read=False), names, source)
+        if found is None:
             return False
         for attempt in range(1, 1 + (1 if is_partial else MOST_REPAIRS)):
             if not (faulty := {path: own for path, own in found.items() if own.unsupported}):
                 break
             names = [name for name in names if any(_is_in(path, name) for path in faulty)]
-            feedback = f"\n\n{FEEDBACK.format(values=_values(faulty))}" * self.gives_feedback
+            feedback = _feedback(faulty, source) * self.gives_feedback
             again = Asking(question + feedback, part_of(self.schema, names), False, True, attempt)
             repairs = await self._answer(again, names, source) or {}
             found |= {
@@ -369,6 +375,17 @@ def _is_in(path: Path, name: str) -> bool:
 
 def _dotted(path: Path) -> str:
     return ".".join(path[1:])
+
+
+def _feedback(faulty: Findings, source: SourceText) -> str:
+    """A date is mostly wrong by a slip in rewriting it, so the text's own are spelt out."""
+    feedback = f"\n\n{FEEDBACK.format(values=_values(faulty))}"
+    unsupported = (str(value) for own in faulty.values() for value in own.unsupported)
+    if source.dates and any(re.fullmatch(r"\d{4}-\d\d-\d\d", own) for own in unsupported):
+        firsts = sorted((min(spans), date) for date, spans in source.dates.items())[:MOST_DATES]
+        dates = (f"{date} ({source.text[start:end]})" for (start, end), date in firsts)
+        feedback += f" Among its dates are {', '.join(dates)}."
+    return feedback
 
 
 def _values(findings: Findings) -> str:

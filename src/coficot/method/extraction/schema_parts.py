@@ -22,6 +22,10 @@ class QuotingSchema(Schema):
     """A name, number or date can be looked for in the text. For `true` or a label, the model must
     say where to look. The quotes are no part of the value, and a reply may lack them."""
 
+    closing = ""
+    """For some fields alone, the description comes after the text. A small model then has it in
+    mind, and askings about one text share a prefix."""
+
     def __init__(self, source: Any) -> None:
         super().__init__(source)
         assert self.constraint and self.constraint.schema is not None
@@ -88,7 +92,9 @@ def part_of(schema: Schema, names: Sequence[str] | None) -> QuotingSchema:
     shared = {name: own for name, own in schema.schema.items() if name in ("$defs", "definitions")}
     shared = shared if '"$ref"' in json.dumps(fields) else {}
     required = [name for name in names if name in schema.schema.get("required", ())]
-    return QuotingSchema({"type": "object", "properties": fields, "required": required, **shared})
+    part = QuotingSchema({"type": "object", "properties": fields, "required": required, **shared})
+    part.closing, part.description = f"\n\n{part.description}", ""
+    return part
 
 
 def _choices(path: str, shape: Shape, depth: int = 0) -> Iterator[str]:
