@@ -17,7 +17,7 @@ import numpy as np
 
 from coficot.audit.sample import REMOVED, Flags, Floats, Integers, Sample
 
-WEIGHT, LIKELY = 4, 10
+WEIGHT, LIKELY = 4, 16
 """Of an ordinary row, and of one that likely has a label whose recall is to be promised."""
 RARE = 0.2
 """A commoner label is drawn often enough as it is."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from coficot.audit.draws import RARE
 from coficot.audit.sample import Floats
 from coficot.batch.runner import ProgressDisplay
 from coficot.batch.store import Store
@@ -12,6 +13,9 @@ from coficot.jobs.run import JobRun
 from coficot.jobs.teaching import Teaching
 from coficot.learning import Estimates, Fit, Form, fit
 from coficot.learning.learner import LEAST_KNOWN
+from coficot.learning.space import chunks
+
+NEAREST, MOST_NEIGHBOURS = 5, 1000
 
 
 def add_chances(run: JobRun) -> None:
@@ -19,6 +23,8 @@ def add_chances(run: JobRun) -> None:
     labels, learned, learners = [*run.job.min_recall], run.learned, {}
     if labels and learned and learned.fitted:
         views = _mean_of_views(learned.fitted)
+        for place in map(learned.fitted.evidence.form.options.index, labels):
+            views[:, place] = _raised_near_rare(learned.fitted, place, views[:, place])
         learners = {own: _by_index(learned.teaching, views, own) for own in labels}
     for index in run.table.askable if labels else ():
         if (own := run.predictions[index]).answer is None:
@@ -53,6 +59,25 @@ def _mean_of_views(fitted: Fit) -> Floats:
     return np.asarray(
         (final + scores + np.where(np.isnan(evidence.said), final, evidence.said)) / 4
     )
+
+
+def _raised_near_rare(fitted: Fit, label: int, chances: Floats) -> Floats:
+    """The rows that a rare label misses lie near those that it has, though the learner may have
+    ruled them out. The nth nearest gets at least the chance of the 2nth likeliest."""
+    evidence, points = fitted.evidence, fitted.evidence.points
+    is_given = (evidence.said[:, label] > 0.5) | (chances > 0.5)
+    has_label = np.where(evidence.is_known, evidence.known[:, label] > 0.5, is_given)
+    if not 0 < has_label.mean() < RARE:
+        return chances
+    others = points[has_label][:MOST_NEIGHBOURS]
+    closeness = np.concatenate(
+        [
+            np.sort(points[rows] @ others.T)[:, -NEAREST:].mean(axis=1)
+            for rows in chunks(len(points))
+        ]
+    )
+    ranks = np.argsort(np.argsort(-closeness, kind="stable"), kind="stable")
+    return np.asarray(np.maximum(chances, np.sort(chances)[::-1].take(2 * ranks, mode="clip")))
 
 
 def _by_label(form: Form, estimates: Estimates) -> Floats:
