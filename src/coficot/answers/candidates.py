@@ -48,6 +48,11 @@ _BREAKDOWN = re.compile(
     rf"(?i)(?:^|\n)\W*{_FIGURE}\n(?!.*(?:total|result|final|sum|left|remain))\W*{_FIGURE}\s*\Z"
 )
 """A closing list of figures, whose last is no more the answer than any."""
+_CONCLUSION = re.compile(
+    r"(?i)=|\*\*|\b(?:so|thus|therefore|hence|total|altogether|in all|answer|result|final\w*"
+    r"|equals?|gives?|gets?|leav\w+)\b|^\W*\d[\d.,/]*\W*$"
+)
+_OFFSET = re.compile(r"\d%? (?:off|more|less|fewer|extra|each|per \w+), so ")
 _VARIABLE = re.compile(r"(?<![A-Za-z\\])[a-z](?![A-Za-z])")
 _NAME_WITH_NUMBER = re.compile(r"(?![A-Z]{3} \d|Rs\b)([A-Z][A-Za-z]*)[ -]?\d\w*(?: [A-Z]\w*)?")
 _SUM = re.compile(
@@ -104,12 +109,15 @@ class CandidateFinder:
             return
         yield words.leading_verdict(text)
         if self.kind == "number" and sentences:
+            conclusion_is_marked = _CONCLUSION.search(sentences[0])
             if re.search(r"\d", conclusion := sentences[0].rpartition(", so ")[2]):
                 sentences[0] = conclusion
             is_one_phrase = qualifiers.phrase_in(sentences[0], self.question)
             main_clause = _AFTERTHOUGHT.split(sentences[0], maxsplit=1)[0]
             is_unclear = self._asks_value and number.has_two_results(main_clause, self.question)
             if (is_unclear and not is_one_phrase) or _BREAKDOWN.search(text[-300:]):
+                return
+            if not (conclusion_is_marked or self._concludes(sentences)):
                 return
         # A mere digit in the question does not rule out a name as its answer.
         if self.kind == "number" and sentences and not self._asks_value:
@@ -121,6 +129,17 @@ class CandidateFinder:
             and words.is_short(phrase, _WORDS_FOR_A_VALUE)
         ):
             yield phrase
+
+    def _concludes(self, sentences: list[str]) -> bool:
+        """Whether the last number is nearer to what was asked than the one before, as the 20 of
+        "The price is $60. You save $20!" is not."""
+        numbered = [own for own in sentences if number.mentioned(plain(own))][:2]
+        values = {number.key(self._in_sentence(own) or "") for own in numbered}
+        if len(values) < 2 or language_of(self.question) is not ENGLISH:
+            return True
+        asked = _topic(re.split(r"[.!] ", self.question.strip())[-1])
+        last, before = (len(asked & _topic(own)) for own in numbered)
+        return bool(_CONCLUSION.search(numbered[0])) or last > before or last == before > 0
 
     def in_statement(self, statement: Statement) -> str | None:
         if self.kind == "text" and not statement.boxed:
@@ -140,6 +159,8 @@ class CandidateFinder:
             return said.rpartition("=")[2] if self._equates_what_is_asked(said) else said
         if not self._asks_value and words.is_list(said, self.question):
             return said
+        if re.search(r"\d", later := said.rpartition(", so ")[2]) and _OFFSET.search(said):
+            said = later
         phrase = words.in_statement(said)
         if self.kind == "text" or symbols(phrase) or self._is_name(phrase):
             return phrase
@@ -239,6 +260,11 @@ class CandidateFinder:
     def _equates_what_is_asked(self, boxed: str) -> bool:
         """A lone name, as in `y = 2x`, is in most questions, and its key drops it anyway."""
         return bool(_COMPOUND_LEFT.match(boxed) and self._asks_for(boxed))
+
+
+def _topic(sentence: str) -> set[str]:
+    words = set(re.findall("[a-z]{3,}", sentence.lower())) - set(ENGLISH.common_words.split())
+    return {word.removesuffix("s")[:5] for word in words}
 
 
 def _opens_the_working(statement: Statement) -> bool:

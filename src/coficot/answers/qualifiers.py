@@ -43,6 +43,7 @@ _PHRASES = (
     _Phrase(rf"({_N})(?: ?°[CF]?| degrees)? below zero", r"-\1", r"\A(?!.*below)"),
     _Phrase(rf"({_N}) and a half", r"\1 1/2"),
     _Phrase(rf"({_N}) (?:out of|in) ({_N})", r"\1/\2", r"probabilit|chance|fraction"),
+    _Phrase(r"^(\d\d?) in (\d{1,3})$", r"\1/\2"),
     _Phrase(rf"({_N}) squared", r"\1^2"),
     _Phrase(rf"({_N}) cubed", r"\1^3"),
     _Phrase(rf"({_N}) factorial", r"\1!"),

@@ -126,7 +126,9 @@ def named(sentence: str, question: str) -> str | None:
 def alone(reply: str, question: str) -> str | None:
     """A text of a few words that is the whole reply, and no sentence about it."""
     text = reply.strip()
-    is_sentence = re.search(r": |\n|\b(?:is|are|was|were)\b|\.\.\.", text) or symbols(text)
+    is_sentence = re.search(
+        r": |\n|\b(?:is|are|was|were)\b|\.\.\.|\*\* [a-z].*\.$", text
+    ) or symbols(text)
     return whole(text, question) if is_short(text, 8) and not is_sentence else None
 
 
@@ -153,7 +155,8 @@ def bare(reply: str, question: str) -> str | None:
     if len(lines) == 1:
         candidates, limit = lines, MAX_WORDS
     else:
-        opening = [] if lines[0].rstrip(" *").endswith((":", "!")) else lines[:1]
+        is_title = _words(lines[0]) <= {"s", *_words(question)} and " or " not in question
+        opening = [] if is_title or lines[0].rstrip(" *").endswith((":", "!")) else lines[:1]
         candidates, limit = [lines[-1], *opening], 3
     found = set()
     for line in candidates:

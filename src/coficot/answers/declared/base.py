@@ -44,12 +44,15 @@ _NOT_ITS_OWN = re.compile(
 )
 """Above a bare value: it is someone else's, ruled out, or under a heading such as "Confidence"."""
 DOUBT = re.compile(
-    r"[ ,;:(—–-]*(?:or|and|no(?! \w)|wrong|worse|false|unlikely)\b|[^.!]*?\b(?:but|although|though"
+    r"[ ,;:(—–-]*(?:or|and|no(?! (?!for\b)\w)|note|let|wrong|worse|false|unlikely)\b"
+    r"|[^.!]*?\b(?:but|although|though"
     r"|except|maybe|perhaps|possibly|partly|partially|unless|if|otherwise|wait"
     r"|not sure|not really|(?:apart|aside) from|other than|pending|provided that|subject to)\b"
 )
 """After a value, in lower case: the rest of its sentence takes it back."""
-_FIELD = re.compile(rf"(?:final_)?answer|{_NAMES}|value|result", re.IGNORECASE)
+_FIELD = re.compile(
+    rf"(?:(?:final|corrected|revised)_)?(?:answer|{_NAMES})|value|result", re.IGNORECASE
+)
 _FENCE = re.compile(r"\A```\w*\n|\n?```\s*\Z")
 _TAGGED = re.compile(r"<answer>\s*([^<]{1,1000})</answer>")
 BULLET = re.compile(r"\A\s*(?:[-*•]|\d+[.)])\s+")
@@ -149,7 +152,8 @@ def stated_value(
     with suppress(ValueError, RecursionError):
         if isinstance(whole := loads(text), dict):
             fields = [own for name, own in whole.items() if _FIELD.fullmatch(name)]
-            fields = fields or [*whole.values()] * (len(whole) == 1)
+            if not fields and len(whole) == 1 and not re.match(r"(?i)not?[\W_]", min(whole)):
+                fields = [*whole.values()]
             said = [own if isinstance(own, str) else dumps(own) for own in fields]
             return _the_only(map(parse, said))
 
@@ -174,7 +178,8 @@ def stated_value(
     closing = _CLOSING_SENTENCE.search(text[-3000:])
     said = [closing["value"] if closing else lines[-1]]
     said = [] if lines[1:] and not closing and _NOT_ITS_OWN.search(lines[-2][-200:]) else said
-    if not (lines[0].endswith("!") or RETRACTION.search(text) or _SECOND_THOUGHT.search(text)):
+    is_heading = lines[0].endswith("!") or (lines[1:] and re.match(r"\W*No[.,]", lines[1]))
+    if not (is_heading or RETRACTION.search(text) or _SECOND_THOUGHT.search(text)):
         said.append(lines[0])
     if not any(map(parse, said)):
         return None

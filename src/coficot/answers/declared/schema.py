@@ -1,6 +1,7 @@
 """An object, or any other JSON value, that a JSON Schema or a Pydantic model accepts."""
 
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -24,6 +25,12 @@ from coficot.records import TOOL_CALLS, Answer, CheckResult, Constraint
 
 LARGEST_SCHEMA = 1 << 20
 MOST_ERRORS = 10
+
+_NO_RESULT = re.compile(
+    r"(?i)\A[^{\[]*\b(?:can(?:no|')t|could ?n[o']t|unable to)\b[^{\[]*"
+    r"\b(?:would|example|expected|template|shape|format)\b"
+)
+"""Before a value that only shows what a reply would have been."""
 
 
 class _WithDecimals(GenerateJsonSchema):
@@ -167,7 +174,7 @@ class Schema(AnswerType):
         has_rival = others and not (
             marker and after[end : others[0][1]].strip(", \r\n") not in ("", "or", "and")
         )
-        return [] if has_rival else [value]
+        return [] if has_rival or (not marker and _NO_RESULT.search(masked(after))) else [value]
 
     def _errors(self, value: Any) -> list[tuple[Sequence[str | int], str]]:
         try:

@@ -13,6 +13,7 @@ MOST_KEPT_ROWS = 1000
 MOST_KEPT_CHARACTERS = 1 << 18
 LONGEST_FEEDBACK = 2000
 
+_ONLY_TEXT = re.compile(r"(?is)\s*select\s+(?:null\b|'(?:[^']|'')*+')(?!.*\bfrom\b)")
 _AGGREGATE = re.compile(r"\b(count|sum|total|avg|min|max|group_concat|exists)\s*\(", re.IGNORECASE)
 _NOT_THE_QUERYS_FAULT = (
     *("BUSY", "LOCKED", "IOERR", "CANTOPEN", "CORRUPT", "NOTADB", "TOOBIG", "NOMEM"),
@@ -73,6 +74,8 @@ class DatabaseCheck:
         if findings and all(own.is_certain for own in findings):
             return CheckResult("rejected", said)
         doubt = said or ("The query finds nothing." if is_empty else "")
+        if _ONLY_TEXT.match(query):  # A model's way to say that it cannot answer.
+            doubt = "The query reads no table."
         return Shared(results.vote_key(query, result), doubt, _kept(result))
 
     def _matches(self, database: Database, query: str, gold: str) -> bool:
