@@ -127,3 +127,31 @@ async def test_words_that_change_a_number_count(cue, question, said, right, wron
 
 async def test_a_reply_of_over_a_million_characters_casts_no_vote():
     assert await AnswerReader("number").read("So. " * 300_000 + "The answer is 4.") is None
+
+
+@pytest.mark.parametrize(
+    ("reply", "text"),
+    [
+        ("It costs $60 now. You save $20!", None),
+        ("Step 1: Start with 80.\nStep 2: Subtract 25.", None),
+        ("You save $20. It now costs $60.", "60"),
+        ("A quarter is $20. That leaves $60.", "60"),
+        ("The answer is $20 off, so $60.", "60"),
+        ("Answer: 1 in 4", "1/4"),
+    ],
+)
+async def test_a_number_that_is_not_what_was_asked_casts_no_vote(reply, text):
+    answer = await AnswerReader("number", COAT).read(reply)
+    assert (answer and answer.key) == text
+
+
+@pytest.mark.parametrize(
+    ("reply", "text"),
+    [
+        ("Kenya's capital\n\nThe seat of its government is a large city.", None),
+        ("**Nairobi** holds it.", "Nairobi"),
+    ],
+)
+async def test_a_title_or_a_sentence_is_not_the_name(reply, text):
+    answer = await AnswerReader("text", "Name the capital of Kenya.").read(reply)
+    assert (answer and answer.text) == text

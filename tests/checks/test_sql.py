@@ -213,6 +213,7 @@ async def test_a_wrong_query_is_told_which_part_is_wrong(people, query, said):
         ("SELECT 'All', count(*) FROM p WHERE id = 9", "No row of p has id = 9."),
         ("SELECT id FROM p WHERE lower(city) != 'Oslo'", "No row of p has lower(city) = 'Oslo'."),
         ("SELECT count(*) FROM p JOIN lake USING (name)", "The query finds nothing."),
+        ("SELECT 'No such data' AS answer", "The query reads no table."),
     ],
 )
 async def test_what_finds_nothing_is_doubted_and_no_other_value_is_named(people, query, said):

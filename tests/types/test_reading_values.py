@@ -364,3 +364,17 @@ def test_whatever_is_found_is_valid(words):
 def test_a_question_that_the_model_goes_on_to_is_not_read(declared, reply, value):
     with MockServer(lambda body, seed: reply) as server, Solver(base_url=server.url) as solver:
         assert solver.solve("I was charged twice.", k=1, **declared).value == value
+
+
+@pytest.mark.parametrize(
+    ("declared", "reply"),
+    [
+        (LABELS, '{"label": "billing", "corrected_label": "refund"}'),
+        (LABELS, '{"not_applicable": "spam"}'),
+        (LABELS, "**Spam**\n\nNo. The message is from a friend."),
+        (LABELS, "Answer: Card, note that it is never named."),
+        (POINT, 'I could not find it. The expected shape would be {"x": 0}'),
+    ],
+)
+def test_a_value_that_is_only_mentioned_is_none(declared, reply):
+    assert found(declared, reply) is None

@@ -131,15 +131,16 @@ class CandidateFinder:
             yield phrase
 
     def _concludes(self, sentences: list[str]) -> bool:
-        """Whether the last number is nearer to what was asked than the one before, as the 20 of
+        """Whether the last number is as near to what was asked as the one before, as the 20 of
         "The price is $60. You save $20!" is not."""
         numbered = [own for own in sentences if number.mentioned(plain(own))][:2]
-        values = {number.key(self._in_sentence(own) or "") for own in numbered}
-        if len(values) < 2 or language_of(self.question) is not ENGLISH:
+        values = [number.key(self._in_sentence(own) or "") for own in numbered]
+        if len({*values}) < 2 or language_of(self.question) is not ENGLISH:
             return True
         asked = _topic(re.split(r"[.!] ", self.question.strip())[-1])
         last, before = (len(asked & _topic(own)) for own in numbered)
-        return bool(_CONCLUSION.search(numbered[0])) or last > before or last == before > 0
+        is_new = values[0] not in map(number.key, number.mentioned(plain(self.question)))
+        return bool(_CONCLUSION.search(numbered[0])) or last >= max(before, not is_new)
 
     def in_statement(self, statement: Statement) -> str | None:
         if self.kind == "text" and not statement.boxed:
