@@ -134,6 +134,7 @@ async def test_a_reply_of_over_a_million_characters_casts_no_vote():
     [
         ("It costs $60 now. You save $20!", None),
         ("Step 1: Start with 80.\nStep 2: Subtract 25.", None),
+        ("It costs $60 for the 3 days of the sale.", None),
         ("You save $20. It now costs $60.", "60"),
         ("A quarter is $20. That leaves $60.", "60"),
         ("The answer is $20 off, so $60.", "60"),

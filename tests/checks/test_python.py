@@ -191,6 +191,7 @@ async def test_every_test_runs(tests):
         "def test_it():\n    double(1)",
         "assert True",
         HOLDS + "print(double(1) == 2)",
+        HOLDS + "print(double(3))  # Expected: 6",
         HOLDS + "assert double(1), 2",
         f"{RIGHT}\n{TESTS}",
         "for n in []:\n    assert double(n) == 2",

@@ -367,3 +367,19 @@ def test_a_parquet_files_index_is_kept(tmp_path, ending):
     copy = copied(path, ending)
     saved = pd.read_csv(copy, index_col="id") if ending == "csv" else pd.read_parquet(copy)
     assert saved["text"].to_dict() == {10: "Loud", 12: "Fine"}
+
+
+def test_names_that_are_merged_downwards_have_a_second_row_beside_them(tmp_path):
+    def change(sheet):
+        for area in ("A1:A2", "B1:C1"):
+            sheet.merge_cells(area)
+
+    rows = ["text", "Scores"], [None, "Speed", "Price"], ["Good", "high", "low"]
+    assert [*filter(None, texts(book_of(tmp_path, *rows, change=change)))] == ["Good"]
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_a_formula_with_no_result_is_kept_whatever_it_holds(tmp_path, ending):
+    path = book_of(tmp_path, ["text", "note"], ["Good", "=) fine"])
+    (row,) = read_columns(copied(path, ending), ["text"])
+    assert "=) fine" in str(row.saved.values())

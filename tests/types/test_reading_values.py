@@ -28,6 +28,9 @@ def found(declared, reply, finished=True):
     [
         ("billing", "billing"),
         ("**Billing**.", "billing"),
+        ("Billing. The customer was charged twice.", "billing"),
+        ("The category of this ticket is **refund**.", "refund"),
+        ("Answer: refund\nWait, it is a charge.\nAnswer: billing", "billing"),
         ("Order 12 was charged twice, so no refund.\nAnswer: billing", "billing"),
         ("**Answer:** `Card arrival`", "card_arrival"),
         ("The answer is card-arrival, since it is late.", "card_arrival"),
@@ -153,7 +156,7 @@ def test_several_labels(reply, labels):
         ("The answer is 7, as 3 facts are missing.", "7"),
         ("Answer: 7,5", "7.5"),
         ('{"score": 10}', "10"),
-        ("I would give it a 7/10.", None),
+        ("I would give it a 7/10.", "7"),
         ("The correct answer is 4, but the student wrote 6.", None),
         ("The answer is 4, but the student wrote 6.", None),
         ("Correct answer: 4\nStudent's answer: 6\nScore: 1", "1"),
@@ -373,8 +376,19 @@ def test_a_question_that_the_model_goes_on_to_is_not_read(declared, reply, value
         (LABELS, '{"not_applicable": "spam"}'),
         (LABELS, "**Spam**\n\nNo. The message is from a friend."),
         (LABELS, "Answer: Card, note that it is never named."),
+        (LABELS, "Answer: refund\n\nMessage: I was charged twice.\nAnswer: billing"),
+        (LABELS, "refund\n\nText: I was charged twice.\nLabel: billing"),
+        (LABELS, "Final answer: spam\n\nIs it signed?\nAnswer: spam\nKnown?\nAnswer: not spam"),
+        (LABELS, "Billing. But that may be the wrong team."),
+        (POINT, '{"x": 1}\n\nText: Two.\nAnswer: {"x": 2}'),
+        (POINT, 'Answer: {"x": 1}\n\nText: Two.\nAnswer: {"x": 2}'),
         (POINT, 'I could not find it. The expected shape would be {"x": 0}'),
     ],
 )
 def test_a_value_that_is_only_mentioned_is_none(declared, reply):
     assert found(declared, reply) is None
+
+
+def test_latex_with_single_backslashes_is_kept():
+    answer = Schema({}).find(r'{"f": "\frac{1}{2} \times \beta\nor \\pi"}', True)
+    assert json.loads(answer.text) == {"f": "\\frac{1}{2} \\times \\beta\nor \\pi"}

@@ -122,7 +122,13 @@ class CandidateFinder:
         # A mere digit in the question does not rule out a name as its answer.
         if self.kind == "number" and sentences and not self._asks_value:
             yield words.named(sentences[0], self.question)
-        yield from map(date.in_sentence if self.kind == "date" else self.in_sentence, sentences)
+        for sentence in sentences:
+            found = (
+                date.in_sentence(sentence) if self.kind == "date" else self.in_sentence(sentence)
+            )
+            if not found and self.kind == "number" and len(number.mentioned(plain(sentence))) > 1:
+                return
+            yield found
         if (
             is_short
             and (phrase := words.bare(text, self.question))

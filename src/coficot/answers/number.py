@@ -88,6 +88,9 @@ _COMPARED = re.compile(rf"\b(?:than|not|instead of) {_DECIMAL}(?![/:\d])")
 _CLAUSE_END = re.compile(
     r"[,;] |[(=]| (?:and|und|et|y|e|и|or|out of|because|since|as|for|with|at|in|of|per) "
 )
+_CIRCUMSTANCE = (
+    r"\b(?:for|after|in|over|during|within|across|with|from|at|on) (?:the |all |those )?"
+)
 _COUNTED = re.compile(r" [^\W\d]+ [^\W\d]+ |[^\W\d\x00-\u2fff]{2}")
 _ASIDE = re.compile(r"\((?=[^()]{0,200}[a-z]{2})[^()]*+\)")
 
@@ -235,7 +238,7 @@ def in_sentence(sentence: str, question: str) -> str | None:
     sentence = _WHOLE.sub("", _ASIDE.sub("", plain(sentence)))
     if not (found := mentioned(sentence)):
         return None
-    given = {key(number) for number in mentioned(plain(question))} if len(found) > 1 else set()
+    given = _given(question) if len(found) > 1 else set()
     if len(found) > 1 and mentioned(uncompared := _COMPARED.sub("", sentence)):
         sentence, found = uncompared, mentioned(uncompared)
     before, _, after = sentence.rpartition("=")
@@ -243,7 +246,9 @@ def in_sentence(sentence: str, question: str) -> str | None:
         found = results[:1] + [number for number in results[1:] if key(number) not in given]
         return found[-1]
     found = [number for number in found if key(number) not in given] or found
-    return found[-1]
+    # In "She earns 84 for the 7 hours", nothing tells the result from its circumstance.
+    is_circumstance = re.search(rf"{_CIRCUMSTANCE}{re.escape(found[-1])} [a-z]", sentence)
+    return None if is_circumstance and len({*map(key, found)}) > 1 else found[-1]
 
 
 def has_two_results(sentence: str, question: str) -> bool:
@@ -251,7 +256,7 @@ def has_two_results(sentence: str, question: str) -> bool:
     result = _COMPARED.sub("", _ASIDE.sub("", plain(sentence))).rpartition("=")[2]
     if bold(sentence) or len(clauses := re.split("[,;] ", result)) < 2:
         return False
-    given = {key(number) for number in mentioned(plain(question))}
+    given = _given(question)
     return len({frozenset(map(key, mentioned(own))) - given for own in clauses} - {frozenset()}) > 1
 
 
@@ -260,6 +265,11 @@ def after_subject(sentence: str, question: str) -> str | None:
     clause = _CLAUSE_END.split(plain(sentence), maxsplit=1)[0]
     if len(found := mentioned(clause)) < 2 or not _COUNTED.match(clause, len(found[0])):
         return None
-    given = {key(number) for number in mentioned(plain(question))}
+    given = _given(question)
     new = [number for number in found if key(number) not in given]
     return new[0] if len(new) == 1 and key(found[0]) in given else None
+
+
+def _given(question: str) -> set[str | None]:
+    text = plain(question)
+    return {*map(key, mentioned(text)), *(key(own[0]) for own in SPELLED.finditer(text))}

@@ -25,6 +25,7 @@ RETRACTION = re.compile(
     r"|\bthe opposite is\b",
     re.IGNORECASE,
 )
+_SECOND_THOUGHT = re.compile(r"(?i)\b(?:however|re(?:consider|think|check)\w*)\b")
 _ONLY_CHECKS = re.compile(r",? let(?: me|'s) (?:see|check|double|verify|confirm)", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"[.!?;](?=[\s*]|$)|\n")
 _REASON = re.compile(
@@ -46,6 +47,11 @@ def is_retracted(statement: Statement, text: str) -> bool:
         return bool(found)
     same = rf"(?<![\w.]){re.escape(statement.text)}(?!\w|\.\d)"
     return not re.search(same, last_sentences(text)[0])
+
+
+def takes_back(text: str) -> bool:
+    """Whether a value at its start may no longer stand at its end."""
+    return bool(RETRACTION.search(text) or _SECOND_THOUGHT.search(text))
 
 
 def later_verdicts(text: str, parse: Callable[[str], Answer | None]) -> Iterator[Answer]:

@@ -156,10 +156,13 @@ def _of_one_width(
             fits &= not any(map(filled, cells[len(header.names) :]))
             if not fits or len(cells) != width:
                 expected = f"first row of data has {width}"
+                has_row_names = number == header.row + 1 and len(cells) == len(header.names) + 1
                 raise InputError(
                     f"{place}, row {number}: it has {counted(len(cells), 'cell')} where the "
                     f"{expected if fits else f'table has {header.named_width}'}; put quotes "
                     f"around any text that holds {layout.separator!r} or a line break, and "
                     "remove rows that are not data."
+                    + " If R wrote it, give write.table `row.names = FALSE`."
+                    * has_row_names
                 )
         yield number, cells, saved

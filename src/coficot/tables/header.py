@@ -218,8 +218,8 @@ def _describes_columns(names: Sequence[str], cells: Cells, data: Sequence[Cells]
             continue
         values = [row[place] for row in data if place < len(row) and filled(row[place])]
         again = cell_key(cell).replace("_", "") == cell_key(name).replace("_", "")
-        above_figures = len(values) > 1 and all(map(_is_figure, values))
-        if above_figures and _ID.search(name) and not re.search(r"\d", cell):
+        above_figures = bool(values) and all(map(_is_figure, values))
+        if above_figures and values[1:] and _ID.search(name) and not re.search(r"\d", cell):
             return True
         if again or above_figures:
             signs.add(cell)

@@ -21,7 +21,7 @@ def saved(cell: Any, source: Any, as_shown: object, link: str | None) -> object:
     value = _unescaped(cell.value) if isinstance(cell.value, str) else cell.value
     if source.data_type == "f" and isinstance(source.value, str):
         if value is None and isinstance(as_shown, UnreadableCell):
-            return SheetCell(source.value, source.number_format, None, source.coordinate)
+            return SheetCell(source.value, source.number_format, source.value, source.coordinate)
         if linked := _LINK_FORMULA.match(source.value):
             link = linked[1]
     if value is None or (cell.number_format == "General" and not link):

@@ -4,7 +4,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice, starmap
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,9 @@ def read_workbook(source: Source, finder: HeaderFinder) -> Iterator[Row]:
             extras = _extras(archive, results[title]._worksheet_path)
             # A title is often merged across the table, and is no fuller for that.
             extras.merged = [area for area in extras.merged if area[3] > header.row]
+            # A name that is merged downwards stands beside a further row of names.
+            ends = [area[3] - header.row for area in extras.merged if area[1] <= header.row]
+            header = replace(header, further_rows=max([header.further_rows, *ends]))
             notes = tuple(_notes(title, results.sheetnames, extras))
             # Excel takes a CSV for UTF-8 only if it has the mark.
             layout = Layout(byte_order_mark=True, sheet=title, notes=notes)

@@ -142,7 +142,7 @@ def _write_json(file: BinaryIO, table: Table) -> None:
 def _write_workbook(file: BinaryIO, table: Table) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
-    from openpyxl.formula.translate import Translator, TranslatorError
+    from openpyxl.formula.translate import Translator
     from openpyxl.utils import get_column_letter
 
     book = Workbook(write_only=True)
@@ -166,7 +166,7 @@ def _write_workbook(file: BinaryIO, table: Table) -> None:
             if saved.link:
                 made.hyperlink = saved.link
             # Rows move up where a title or an empty row was left out.
-            with suppress(TranslatorError):
+            with suppress(Exception):  # openpyxl trips in many ways over text such as "=)".
                 if saved.formula_at:
                     place = f"{get_column_letter(column)}{row}"
                     made.value = Translator(value, saved.formula_at).translate_formula(place)

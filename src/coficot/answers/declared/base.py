@@ -11,7 +11,7 @@ from coficot.answers import gold
 from coficot.answers.answer_statements import MAX_STATEMENTS
 from coficot.answers.declared.json_values import dumps, loads
 from coficot.answers.reader import LONGEST_REPLY, MAX_TEXT, AnswerReader
-from coficot.answers.retraction import RETRACTION
+from coficot.answers.retraction import RETRACTION, takes_back
 from coficot.answers.run_on import before_next_question
 from coficot.answers.thinking import masked, visible
 from coficot.records import Answer, CheckResult, Constraint, DeclaredKind
@@ -31,11 +31,13 @@ _STATEMENT = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _CLOSING_SENTENCE = re.compile(
-    r"(?:^|[.!?] )\**(?:(?:so|thus|therefore|hence),? )?(?:the|my) (?:final )?answer is:?\s+"
-    r"(?P<value>[^\n]{1,1000}?)(?:(?:,? because|,? since|, as) (?:(?![.!?] ).)*+)?\s*\Z",
+    r"(?:^|[.!?] )\**(?:(?:so|thus|therefore|hence|overall),? )?"
+    rf"(?:(?:the|my) (?:final |overall )?(?:answer|(?:{_NAMES})(?: of th\w+ \w+)?) is:?"
+    r"|I(?: would|'d)? (?:rate|give|score|classify|label) (?:it|this(?: [a-z]{3,})?)"
+    r"(?: as| an?)?)\s+(?P<value>[^\n]{1,1000}?)(?:(?:,? because|,? since|, as) (?:(?![.!?] ).)*+)?\s*\Z",
     re.IGNORECASE | re.MULTILINE,
 )
-_SECOND_THOUGHT = re.compile(r"\bhowever\b", re.IGNORECASE)
+_OPENING_SENTENCE = re.compile(r"[^\d.,:\n]{1,60}(?=\. )|\W*(?i:yes|no|true|false)\W*(?=, )")
 _NOT_ITS_OWN = re.compile(
     r"(?i)(?:\b(?:(?:correct|expected) (?:answer|result)|wrote|worse|weaker|least)\b.*"
     r"|n[o']t(?: \w+){0,2}):\W*$|\bnot\s*$"
@@ -161,30 +163,41 @@ def stated_value(
     if statements := [*_STATEMENT.finditer(text)][-MAX_STATEMENTS:]:
         # The prompt asks for a closing "Answer:", which so overrules what came before it.
         last = max((i for i, own in enumerate(statements) if own["answer"]), default=0)
-        ends = [*(own.start() for own in statements[1:]), len(text)]
-        rests = [text[own.end() : end] for own, end in zip(statements, ends, strict=True)]
+        stops = [*(own.start() for own in statements[1:]), len(text)]
+        rests = [text[own.end() : stop] for own, stop in zip(statements, stops, strict=True)]
         if RETRACTION.search(text, statements[last].end()) or not (finished or "\n" in rests[-1]):
             return None
         if statements[last]["answer"] and not leading(rests[last]):
             return None
-        # Two such lines in a row are a list, and no correction.
-        is_list = last and statements[last - 1]["answer"] and rests[last - 1].count("\n") == 1
-        is_final = "final" in statements[last][0].lower()
-        answer = _the_only(map(leading, rests[last - bool(is_list and not is_final) :]))
+        said = [*map(leading, rests[last:])]
+        # An earlier answer that nothing takes back makes this one a part's, or another question's.
+        if any(said) and "final" not in statements[last][0].lower():
+            earlier = [(parse(text.partition("\n")[0]), 0)]
+            earlier += [
+                (leading(rest), own.end())
+                for own, rest in zip(statements[:last], rests, strict=False)
+                if own["answer"]
+            ]
+            said += [
+                own for own, at in earlier if not takes_back(text[at : statements[last].start()])
+            ]
+        answer = _the_only(said)
         return None if answer and is_overruled(answer, text[statements[last].end() :]) else answer
 
     if not (finished and (lines := [line for line in text.splitlines() if line.strip()])):
         return None
     closing = _CLOSING_SENTENCE.search(text[-3000:])
-    said = [closing["value"] if closing else lines[-1]]
-    said = [] if lines[1:] and not closing and _NOT_ITS_OWN.search(lines[-2][-200:]) else said
+    ends = [closing["value"] if closing else lines[-1]]
+    ends = [] if lines[1:] and not closing and _NOT_ITS_OWN.search(lines[-2][-200:]) else ends
     is_heading = lines[0].endswith("!") or (lines[1:] and re.match(r"\W*No[.,]", lines[1]))
-    if not (is_heading or RETRACTION.search(text) or _SECOND_THOUGHT.search(text)):
-        said.append(lines[0])
-    if not any(map(parse, said)):
+    if not (is_heading or takes_back(text)):
+        opening = _OPENING_SENTENCE.match(lines[0])
+        is_plain = opening and not DOUBT.match(lines[0][opening.end() + 1 :].lower())
+        ends += [lines[0], *([opening[0]] if opening and is_plain else [])]
+    if not any(map(parse, ends)):
         return None
     # Among lines that list several values, the last is no more the answer than any.
-    answer = _the_only(map(parse, [*said, *(BULLET.sub("", line) for line in lines)]))
+    answer = _the_only(map(parse, [*ends, *(BULLET.sub("", line) for line in lines)]))
     return None if answer and not parse(lines[-1]) and is_overruled(answer, text) else answer
 
 

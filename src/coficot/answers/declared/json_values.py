@@ -25,6 +25,10 @@ _SLIP = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _LEFT_OUT = re.compile(r"(?i)//.*(?:\.\.\.|…|\b(?:more|remaining|rest of|omitted|etc|so on)\b)")
+_RAW_LATEX = re.compile(
+    r"(?<!\\)\\(?:frac\b|forall\b|b(?:eta|ar|inom|oxed|egin|f)\b|t(?:imes|heta|ext\w*\{)|right\W)"
+)
+"""With one backslash it is valid JSON, and would lose a letter to a control character."""
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?")
 
 
@@ -63,6 +67,8 @@ _DECODER = json.JSONDecoder(
 
 def loads(text: str) -> Any:
     """It forgives a trailing comma, a comment, and Python's or JavaScript's way of writing."""
+    if _RAW_LATEX.search(text):
+        text = re.sub(r"\\\\|\\(?=[A-Za-z]{2})(?!u[0-9A-Fa-f]{4}|n(?!eq|abla|ot\b))", r"\\\\", text)
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError:

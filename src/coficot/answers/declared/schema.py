@@ -18,7 +18,7 @@ from coficot.answers.declared.json_values import Misnamed, Shape, dumps, loads, 
 from coficot.answers.declared.schema_outline import closed, outline
 from coficot.answers.json_answers import MAX_NESTING
 from coficot.answers.reader import LONGEST_REPLY
-from coficot.answers.retraction import RETRACTION
+from coficot.answers.retraction import RETRACTION, takes_back
 from coficot.answers.thinking import masked, visible
 from coficot.errors import InputError
 from coficot.records import TOOL_CALLS, Answer, CheckResult, Constraint
@@ -26,6 +26,7 @@ from coficot.records import TOOL_CALLS, Answer, CheckResult, Constraint
 LARGEST_SCHEMA = 1 << 20
 MOST_ERRORS = 10
 
+_OPENS_WITH_OBJECT = re.compile(r"[\s*`]*(?:json\s*)?\{")
 _NO_RESULT = re.compile(
     r"(?i)\A[^{\[]*\b(?:can(?:no|')t|could ?n[o']t|unable to)\b[^{\[]*"
     r"\b(?:would|example|expected|template|shape|format)\b"
@@ -162,6 +163,12 @@ class Schema(AnswerType):
         """A list of one, or of none."""
         before, marker, _ = masked(text.replace("```", "   ")).rpartition(MARKER)
         after = text[len(before + marker) :]
+        # An earlier answer that nothing takes back makes this one another question's.
+        earlier = text[len(before) - len(before.rpartition(MARKER)[2]) : len(before)]
+        if _OPENS_WITH_OBJECT.match(earlier) and not takes_back(masked(earlier)):
+            both = [values_in(own)[:1] for own in (earlier, after)]
+            if all(both) and both[0][0][0] != both[1][0][0] and not before.endswith("Final "):
+                return []
         with suppress(ValueError, RecursionError):
             return [loads(after.strip().strip("`").removeprefix("json"))]
         found = values_in(after)

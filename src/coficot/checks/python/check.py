@@ -102,7 +102,7 @@ def _uncalled(source: str) -> list[str]:
     if not _asserts(tree):
         raise InputError(f"{_NO_USE}; write `assert` statements, or functions named test_...")
     for node in ast.walk(tree):
-        if _checks_nothing(node):
+        if _checks_nothing(node, source):
             raise InputError(
                 f"In the tests, `{ast.unparse(node)[:LONGEST_MESSAGE]}` cannot fail on a wrong "
                 "value; write it as `assert result == expected`."
@@ -130,9 +130,12 @@ def _uncalled(source: str) -> list[str]:
     return found
 
 
-def _checks_nothing(node: ast.AST) -> bool:
-    """A printed comparison, or `assert add(1, 2), 3`, but not `assert is_prime(7), 7`."""
+def _checks_nothing(node: ast.AST, source: str) -> bool:
+    """A printed comparison, a printed result with the right one in a comment, or
+    `assert add(1, 2), 3`, but not `assert is_prime(7), 7`."""
     match node:
+        case ast.Expr(ast.Call(func=ast.Name(id="print"), args=[*_, ast.Call()])):
+            return bool(re.search(r"\)\s*#\s*\S", _line(source, node.end_lineno or node.lineno)))
         case ast.Call(func=ast.Name(id="print"), args=[ast.Compare()]):
             return True
         case (
