@@ -45,6 +45,8 @@ OTHER_LANGUAGE = (
 """It follows the default `solve` prompt where the question is not in English."""
 ANSWER_LINE = ('Then end with a line of "Answer:" and ', 'Then give as the JSON\'s "answer" ')
 """How `reason` asks for the answer, and how it does of a server that allows nothing but JSON."""
+LONGEST_FRAME = 200
+"""Characters of a prompt, from its cell's line on, that may be repeated with each example."""
 SPARE_TOKENS = 32
 """For what may surround a bare value: a JSON object, a fence or a few words."""
 
@@ -153,7 +155,7 @@ class PromptBuilder:
     @cached_property
     def problem(self) -> tuple[Message, ...]:
         """The conversation that asks for a chain."""
-        if self.task.fixed_format:
+        if self.task.fixed_format or self._turns_alike:
             return self._conversation
         if self.declared or self.direct:
             form = self.declared.form if self.declared else ANSWER_FORMS[self.kind]
@@ -235,16 +237,41 @@ class PromptBuilder:
             for question, answer in self.task.examples
             for turn in (user(question), assistant(self._as_reply(answer)))
         ]
-        if self.declared and self.declared.description and not self.task.fixed_format:
+        if self._turns_alike:
+            turns, messages = self._turns_alike[:-1], (*messages[:-1], self._turns_alike[-1])
+        elif self.declared and self.declared.description and not self.task.fixed_format:
             # It comes once and first, so that a table's rows share it as a prefix.
-            if not turns:
-                messages = _introduced(messages, self.declared.description)
-            elif not self.declared.is_shown_by([answer for _, answer in self.task.examples]):
+            if turns:
                 turns[:1] = _introduced((turns[0],), self.declared.description)
+            else:
+                messages = _introduced(messages, self.declared.description)
         if system and messages[0]["role"] == "system":  # Qwen's templates take only one.
             system, messages = f"{system}\n\n{text_of(messages[0])}", messages[1:]
         opening = [{"role": "system", "content": system}] if system else []
         return (*opening, *messages[:-1], *turns, *messages[-1:])
+
+    @cached_property
+    def _turns_alike(self) -> list[Message]:
+        """For a bare object: the instructions once, and then each example and the question in one
+        form. A small model that meets instructions only in the last turn forgets the examples."""
+        task, declared = self.task, self.declared
+        is_object = self.direct and declared and declared.kind == "object" and not task.fixed_format
+        if not (declared and is_object and task.examples and len(task.text_spans) == 1):
+            return []
+        ((start, end),), question = task.text_spans, task.question
+        head, _, before = question[:start].rpartition("\n")
+        after, answers = question[end:], [answer for _, answer in task.examples]
+        if len(before + after) > LONGEST_FRAME or "{question}" in self.templates.direct:
+            return []
+        shape = "" if declared.is_shown_by(answers) else declared.description
+        parts = shape, head.strip(), self.fill(self.templates.direct, form=declared.form)
+        turns = [
+            turn
+            for cells, answer in task.examples
+            for turn in (user(before + cells + after), assistant(answer))
+        ]
+        turns[:1] = _introduced((turns[0],), "\n\n".join(filter(None, parts)))
+        return [*turns, user(question[start - len(before) :])]
 
     def _as_reply(self, answer: str) -> str:
         kind = self.declared and self.declared.kind
