@@ -156,3 +156,17 @@ async def test_a_number_that_is_not_what_was_asked_casts_no_vote(reply, text):
 async def test_a_title_or_a_sentence_is_not_the_name(reply, text):
     answer = await AnswerReader("text", "Name the capital of Kenya.").read(reply)
     assert (answer and answer.text) == text
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "It falls on March 17, 2024, which is 14 days after March 3, 2024.",
+        "It is 03/17/2024, since today is 03/03/2024.",
+        "So the answer is that it falls on March 17, 2024, a week after March 10, 2024.",
+        "Two weeks after March 3, 2024 is March 17, 2024.",
+    ],
+)
+async def test_a_date_that_is_counted_from_is_not_the_answer(reply):
+    reader = AnswerReader("date", "What date is 14 days after March 3, 2024?")
+    assert (await reader.read(reply)).key == "2024-03-17"

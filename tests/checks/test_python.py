@@ -153,6 +153,7 @@ CASE = "import unittest\nclass Doubles(unittest.TestCase):\n"
         HOLDS + "def test_one():\n    yield\n    assert double(1) == 2",
         HOLDS + "def test_one():\n    return double(1) == 2",
         HOLDS + "def check_all():\n    assert double(1) == 2",
+        "import pytest\ndef test_one():\n    assert double(1) == 2\npytest.main([__file__])",
         HOLDS + "def test_it():\n    assert double(1) == 2\ndef test_it():\n    pass",
         HOLDS + "if __name__ == '__main__':\n    assert double(1) == 2",
         HOLDS + "'''\n>>> double(1)\n2\n'''",

@@ -383,3 +383,11 @@ def test_a_formula_with_no_result_is_kept_whatever_it_holds(tmp_path, ending):
     path = book_of(tmp_path, ["text", "note"], ["Good", "=) fine"])
     (row,) = read_columns(copied(path, ending), ["text"])
     assert "=) fine" in str(row.saved.values())
+
+
+@pytest.mark.parametrize("index_name", ["group", None])
+def test_a_second_level_of_pandas_names_is_no_data(tmp_path, index_name):
+    frame = pd.DataFrame({"group": ["a", "b"], "text": ["x", "z"], "n": [1, 2]})
+    summed = frame.groupby("group").agg({"text": ["first"], "n": ["sum"]})
+    summed.rename_axis(index_name).to_csv(path := tmp_path / "summed.csv")
+    assert [*filter(None, texts(path))] == ["x", "z"]

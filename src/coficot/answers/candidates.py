@@ -124,7 +124,9 @@ class CandidateFinder:
             yield words.named(sentences[0], self.question)
         for sentence in sentences:
             found = (
-                date.in_sentence(sentence) if self.kind == "date" else self.in_sentence(sentence)
+                date.in_sentence(sentence, self.question)
+                if self.kind == "date"
+                else self.in_sentence(sentence)
             )
             if not found and self.kind == "number" and len(number.mentioned(plain(sentence))) > 1:
                 return
@@ -176,7 +178,9 @@ class CandidateFinder:
         ):
             return qualified
         sentence = plain(said)
-        if dated := date.leading(sentence) or (self.kind == "date" and date.in_sentence(said)):
+        if dated := date.leading(sentence) or (
+            self.kind == "date" and date.in_sentence(said, self.question)
+        ):
             return dated
         if self.kind == "number" and "=" not in sentence:
             value = number.after_subject(said, self.question) if statement.after_colon else None
@@ -197,8 +201,8 @@ class CandidateFinder:
     def _in_sentence(self, sentence: str) -> str | None:
         if re.search(r"\d", main_clause := _AFTERTHOUGHT.split(sentence, maxsplit=1)[0]):
             sentence = main_clause
-        if dates := date.mentioned(plain(sentence)[-24:]):
-            return dates[-1]
+        if date.mentioned(plain(sentence)[-24:]):
+            return date.in_sentence(sentence, self.question)
         if qualified := qualifiers.phrase_in(sentence, self.question):
             return qualified
         is_formula = not formula.has_words(plain(sentence))

@@ -59,10 +59,14 @@ def mentioned(text: str) -> list[str]:
     return [match[0] for match in _DATE.finditer(text) if key(match[0])]
 
 
-def in_sentence(sentence: str) -> str | None:
-    """The date in bold, else the last: "Ten days before X is Y"."""
-    whole = plain(sentence)
+def in_sentence(sentence: str, question: str = "") -> str | None:
+    """The date in bold, else the last that is neither given nor the X of "a day after X"."""
+    whole, given = plain(sentence), {*map(key, mentioned(plain(question)))}
     for part in (plain(" ".join(bold(sentence))), _ASIDE.sub("", whole), whole):
         if found := mentioned(part):
-            return found[-1]
+            found = [own for own in found if key(own) not in given] or found
+            origin = r"\b(?:after|before|from|since|than)(?: \w+,?)? "
+            return (
+                [own for own in found if not re.search(origin + re.escape(own), part)] or found
+            )[-1]
     return None

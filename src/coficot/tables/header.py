@@ -205,6 +205,10 @@ def _further_rows(names: Sequence[str], rows: Sequence[Cells]) -> int:
             _SURVEY_MARK.fullmatch(cell) for cell in last if isinstance(cell, str)
         ):
             return count
+    # pandas writes further levels of names with no index, and then perhaps the index's name.
+    has_index = [bool(cells and filled(cells[0])) for cells in rows if _extent(cells)]
+    if not names[0] and has_index[1:] and not has_index[0] and all(has_index[1:]):
+        return 1 + (_extent(rows[1]) == 1)
     return int(len(rows) > 1 and _describes_columns(names, rows[0], rows[1:]))
 
 

@@ -34,7 +34,8 @@ _CLOSING_SENTENCE = re.compile(
     r"(?:^|[.!?] )\**(?:(?:so|thus|therefore|hence|overall),? )?"
     rf"(?:(?:the|my) (?:final |overall )?(?:answer|(?:{_NAMES})(?: of th\w+ \w+)?) is:?"
     r"|I(?: would|'d)? (?:rate|give|score|classify|label) (?:it|this(?: [a-z]{3,})?)"
-    r"(?: as| an?)?)\s+(?P<value>[^\n]{1,1000}?)(?:(?:,? because|,? since|, as) (?:(?![.!?] ).)*+)?\s*\Z",
+    r"(?: as| an?)?)\s+(?P<value>[^\n]{1,1000}?)"
+    r"(?:(?:,? because|,? since|, as) (?:(?![.!?] ).)*+)?\s*\Z",
     re.IGNORECASE | re.MULTILINE,
 )
 _OPENING_SENTENCE = re.compile(r"[^\d.,:\n]{1,60}(?=\. )|\W*(?i:yes|no|true|false)\W*(?=, )")

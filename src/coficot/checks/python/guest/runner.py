@@ -151,7 +151,7 @@ class _Tests:
             self.namespace = dict(self.namespace)  # The program keeps its own helper of that name.
         started: set[str] = set()
         self.namespace |= {"__name__": "__main__", "__started__": started, "__failed__": self._note}
-        self.namespace["__print__"] = self._print
+        self.namespace |= {"__print__": self._print, "__file__": "tests"}
         for statement in tree.body:
             self._execute(statement)
         for hook in ("setup_module", "setUpModule"):
