@@ -135,6 +135,7 @@ async def test_a_reply_of_over_a_million_characters_casts_no_vote():
         ("It costs $60 now. You save $20!", None),
         ("Step 1: Start with 80.\nStep 2: Subtract 25.", None),
         ("It costs $60 for the 3 days of the sale.", None),
+        ("There isn't enough information. We only know that it is 25% off.", None),
         ("You save $20. It now costs $60.", "60"),
         ("A quarter is $20. That leaves $60.", "60"),
         ("The answer is $20 off, so $60.", "60"),
@@ -170,3 +171,10 @@ async def test_a_title_or_a_sentence_is_not_the_name(reply, text):
 async def test_a_date_that_is_counted_from_is_not_the_answer(reply):
     reader = AnswerReader("date", "What date is 14 days after March 3, 2024?")
     assert (await reader.read(reply)).key == "2024-03-17"
+
+
+@pytest.mark.parametrize("reply", ["Answer: Python {}", "It was version {}.", "Answer: {} (June)"])
+async def test_a_version_is_not_cut(reply):
+    reader = AnswerReader("number", "Which Python was released on 6 June 2023?")
+    one, other = [await reader.read(reply.format(own)) for own in ("3.11.4", "3.11.5")]
+    assert "3.11.4" in one.text and one.key != other.key

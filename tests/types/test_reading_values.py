@@ -382,6 +382,7 @@ def test_a_question_that_the_model_goes_on_to_is_not_read(declared, reply, value
         (LABELS, "Billing. But that may be the wrong team."),
         (POINT, '{"x": 1}\n\nText: Two.\nAnswer: {"x": 2}'),
         (POINT, 'Answer: {"x": 1}\n\nText: Two.\nAnswer: {"x": 2}'),
+        (POINT, 'Send a text, and the output will look like this:\n```json\n{"x": 0}\n```'),
         (POINT, 'I could not find it. The expected shape would be {"x": 0}'),
     ],
 )

@@ -19,7 +19,7 @@ _WORDS_FOR_A_VALUE = 4
 
 _ABSTENTION = re.compile(
     r"^\W*(?:MM/DD/YYYY|n/a\b)|\bunknown(?=\W*$| without)|\bdepends\b"
-    r"|\b(?:not enough|insufficient|need more) (?:information|details|context)"
+    r"|(?:(?:not|n't)(?: \w+)? enough|insufficient|need more) (?:information|details|context|data)"
     r"|\bdoes(?: not|n't) (?:say|state|specify|mention|give|provide)\b"
     r"|(?: not|n't) (?:\w+ )?in the (?:text|passage|document|context)\b"
     r"|\bI(?: do not| don't| cannot| can't|(?:'m| am) (?:unable|not able|not sure|sorry))\b"
@@ -54,7 +54,9 @@ _CONCLUSION = re.compile(
 )
 _OFFSET = re.compile(r"\d%? (?:off|more|less|fewer|extra|each|per \w+), so ")
 _VARIABLE = re.compile(r"(?<![A-Za-z\\])[a-z](?![A-Za-z])")
-_NAME_WITH_NUMBER = re.compile(r"(?![A-Z]{3} \d|Rs\b)([A-Z][A-Za-z]*)[ -]?\d\w*(?: [A-Z]\w*)?")
+_NAME_WITH_NUMBER = re.compile(
+    r"(?![A-Z]{3} \d|Rs\b)([A-Z][A-Za-z]*)[ -]?\d\w*(?:\.\d+)*(?: [A-Z]\w*)?"
+)
 _SUM = re.compile(
     r"[^,;(=]*?(?:[-+*/×x]| (?:plus|minus|times|by|power|squared)) [^,;(=]*+="
     r"|\S+ (?:times|plus|minus|(?:divided|multiplied) by) \$?\d[^;(]* (?:is|equals) \$?-?\d"
@@ -105,11 +107,13 @@ class CandidateFinder:
             if not formula.has_words(plain(text)):
                 yield date.leading(plain(text)) or self._with_unit(formula.leading(text), text)
         sentences = last_sentences(text)
-        if self.kind == "choice" or (sentences and abstains(sentences[0])):
+        # What follows a refusal only explains it, unless it reaches a result after all.
+        is_concluded = sentences and _CONCLUSION.search(sentences[0])
+        may_refuse = sentences if self.kind == "number" and not is_concluded else sentences[:1]
+        if self.kind == "choice" or any(map(abstains, may_refuse)):
             return
         yield words.leading_verdict(text)
         if self.kind == "number" and sentences:
-            conclusion_is_marked = _CONCLUSION.search(sentences[0])
             if re.search(r"\d", conclusion := sentences[0].rpartition(", so ")[2]):
                 sentences[0] = conclusion
             is_one_phrase = qualifiers.phrase_in(sentences[0], self.question)
@@ -117,7 +121,7 @@ class CandidateFinder:
             is_unclear = self._asks_value and number.has_two_results(main_clause, self.question)
             if (is_unclear and not is_one_phrase) or _BREAKDOWN.search(text[-300:]):
                 return
-            if not (conclusion_is_marked or self._concludes(sentences)):
+            if not (is_concluded or self._concludes(sentences)):
                 return
         # A mere digit in the question does not rule out a name as its answer.
         if self.kind == "number" and sentences and not self._asks_value:

@@ -74,8 +74,9 @@ _NUMBER = re.compile(
 )
 _PLAIN_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 _CLOCK = r"\d\d?:\d\d(?!\d)"
+_VERSION = r"\d++(?:\.\d++){2,}"
 _IN_PROSE = re.compile(
-    rf"(?<![\w.^_{{])(?<!\w-)(?=\S)(?:{_CLOCK}|{_NUMBER.pattern})", re.VERBOSE | re.ASCII
+    rf"(?<![\w.^_{{])(?<!\w-)(?=\S)(?:{_CLOCK}|{_VERSION}|{_NUMBER.pattern})", re.VERBOSE | re.ASCII
 )
 _RANGE = re.compile(
     rf"(?:[Bb]etween (?=\S+ and ))?(?P<low>{_DECIMAL})(?:-| to | and )(?P<high>{_DECIMAL})"
@@ -208,7 +209,7 @@ def _east_asian_value(numeral: str) -> Fraction:
 
 def leading(text: str) -> str | None:
     """The number that a text starts with, in digits or in words."""
-    match = _NUMBER.match(text) or SPELLED.match(text)
+    match = re.match(_VERSION, text) or _NUMBER.match(text) or SPELLED.match(text)
     # Many words start with 一, so only a counter or a short noun may follow.
     if (
         not match

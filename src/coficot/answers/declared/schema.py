@@ -28,8 +28,8 @@ MOST_ERRORS = 10
 
 _OPENS_WITH_OBJECT = re.compile(r"[\s*`]*(?:json\s*)?\{")
 _NO_RESULT = re.compile(
-    r"(?i)\A[^{\[]*\b(?:can(?:no|')t|could ?n[o']t|unable to)\b[^{\[]*"
-    r"\b(?:would|example|expected|template|shape|format)\b"
+    r"(?i)\A[^{\[]*?(?:\b(?:can(?:no|')t|could ?n[o']t|unable to)\b[^{\[]*\b(?:would|will|expected)"
+    r"|\b(?:example|template|placeholder|(?:would|will|might|should) look)\b[^.{\[]*+[{\[])"
 )
 """Before a value that only shows what a reply would have been."""
 
@@ -181,7 +181,7 @@ class Schema(AnswerType):
         has_rival = others and not (
             marker and after[end : others[0][1]].strip(", \r\n") not in ("", "or", "and")
         )
-        return [] if has_rival or (not marker and _NO_RESULT.search(masked(after))) else [value]
+        return [] if has_rival or (not marker and _NO_RESULT.match(after)) else [value]
 
     def _errors(self, value: Any) -> list[tuple[Sequence[str | int], str]]:
         try:
