@@ -227,3 +227,17 @@ def test_a_misspelt_column_in_the_tests_costs_nothing():
     with pytest.raises(InputError, match="'nmae'"):
         Solver(generator=model, tests="assert {nmae}(1) == 2").solve(task)
     assert not model.waves
+
+
+async def test_the_tests_imports_leave_the_programs_alone():
+    program = (
+        "from datetime import datetime\ndef year(s):\n    return datetime.fromisoformat(s).year"
+    )
+    tests = "import datetime\nassert year(str(datetime.date(2020, 1, 2))) == 2020"
+    assert (await PythonTests(tests, 5)(program)).status == "passed"
+
+
+async def test_a_printed_failure_that_the_program_may_have_written_proves_nothing():
+    program = "def grade(n):\n    return 'PASS' if n >= 50 else 'FAIL'"
+    tests = "print(20, grade(20))\nassert grade(20) != grade(70)"
+    assert (await PythonTests(tests, 5)(program)).status == "unchecked"

@@ -393,3 +393,8 @@ def test_a_value_that_is_only_mentioned_is_none(declared, reply):
 def test_latex_with_single_backslashes_is_kept():
     answer = Schema({}).find(r'{"f": "\frac{1}{2} \times \beta\nor \\pi"}', True)
     assert json.loads(answer.text) == {"f": "\\frac{1}{2} \\times \\beta\nor \\pi"}
+
+
+def test_a_path_with_single_backslashes_is_kept():
+    answer = Schema({}).find(r'{"path": "C:\temp\new\report.txt", "note": "A:\nnone"}', True)
+    assert json.loads(answer.text) == {"path": r"C:\temp\new\report.txt", "note": "A:\nnone"}

@@ -25,10 +25,12 @@ _SLIP = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _LEFT_OUT = re.compile(r"(?i)//.*(?:\.\.\.|…|\b(?:more|remaining|rest of|omitted|etc|so on)\b)")
-_RAW_LATEX = re.compile(
+_PATH = r'"[A-Za-z]:(?:\\n[\w .-]+)*\\[bfrt]\w'
+_LATEX = (
     r"(?<!\\)\\(?:frac\b|forall\b|b(?:eta|ar|inom|oxed|egin|f)\b|t(?:imes|heta|ext\w*\{)|right\W)"
 )
-"""With one backslash it is valid JSON, and would lose a letter to a control character."""
+_RAW = re.compile(f"{_PATH}|{_LATEX}")
+"""With one backslash these are valid JSON, and would lose letters to control characters."""
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?")
 
 
@@ -67,8 +69,8 @@ _DECODER = json.JSONDecoder(
 
 def loads(text: str) -> Any:
     """It forgives a trailing comma, a comment, and Python's or JavaScript's way of writing."""
-    if _RAW_LATEX.search(text):
-        text = re.sub(r"\\\\|\\(?=[A-Za-z]{2})(?!u[0-9A-Fa-f]{4}|n(?!eq|abla|ot\b))", r"\\\\", text)
+    if _RAW.search(text):
+        text = re.sub(_STRING, _with_literal_backslashes, text)
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError:
@@ -113,6 +115,13 @@ def _end_of_brackets(text: str, start: int) -> int:
         if depth == 0:
             return mark.end()
     return len(text)
+
+
+def _with_literal_backslashes(string: re.Match[str]) -> str:
+    if not _RAW.search(text := string[0]):
+        return text
+    line_break = "" if re.match(_PATH, text) else r"|n(?!eq|abla|ot\b)"
+    return re.sub(rf"\\\\|\\(?=[A-Za-z]\w)(?!u[0-9A-Fa-f]{{4}}{line_break})", r"\\\\", text)
 
 
 def _corrected(slip: re.Match[str]) -> str:

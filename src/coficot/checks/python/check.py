@@ -81,6 +81,8 @@ class PythonTests:
         said = failure["error"][:LONGEST_MESSAGE].encode(errors="replace").decode()
         if failure["is_lacking"]:
             return _cannot_run(said)
+        if failure["was_printed"] and re.search(r"""(?i)["'](?:fail|wrong|incorrect)""", program):
+            return CheckResult("unchecked", "A printed failure may be the program's own value.")
         if line := failure["program_line"]:
             said += f", at `{_line(program, line)}`"
         if failure["test_line"]:

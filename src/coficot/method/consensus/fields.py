@@ -82,7 +82,7 @@ class FieldConsensus(Consensus):
         voted = [_field_vote(own, voters) for own in fields if own.path]
         patterns = _patterns(self._ballots(fields), voters)
         confidence = _chance(patterns, voters) if patterns else None
-        notes += [*self._notes(voted, confidence), *self._order_notes(fields, voters)]
+        notes += [*self._notes(voted, confidence, len(voters)), *self._order_notes(fields, voters)]
         return Result(answer.text, confidence, led_by(winner, votes), tuple(voted), tuple(notes))
 
     def _merge(self, voters: Sequence[Chain], keep_first: bool = False) -> tuple[Any, list[Field]]:
@@ -111,7 +111,9 @@ class FieldConsensus(Consensus):
         holds_one = not path or any(is_under(wanted, [path]) for wanted in self.vote_on)
         return not self.vote_on or holds_one or is_under(path, self.vote_on)
 
-    def _notes(self, fields: Sequence[FieldVote], confidence: float | None) -> Iterable[str]:
+    def _notes(
+        self, fields: Sequence[FieldVote], confidence: float | None, voters: int
+    ) -> Iterable[str]:
         if free := [own.path for own in fields if not own.voted]:
             yield f"The reasoning is the closest sample's, and was not voted on: {_listed(free)}."
         if confidence is None:
@@ -121,7 +123,7 @@ class FieldConsensus(Consensus):
             for own in fields
             if own.voted and self._matters(own.path) and (own.confidence or 0) < self.confidence
         ]
-        if doubted:
+        if doubted and voters > 1:  # One sample leaves every field in doubt.
             yield f"In doubt: {_listed(doubted)}. `vote_on` names the fields that must settle."
 
     def _order_notes(self, fields: Sequence[Field], voters: Sequence[Chain]) -> Iterable[str]:

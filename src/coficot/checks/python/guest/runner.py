@@ -36,6 +36,10 @@ _SAYS_FAILED = re.compile(
 _SYSTEM_MODULES = ("os", "signal", "time", "socket")
 
 
+class FailurePrinted(AssertionError):
+    """No assertion failed."""
+
+
 def main(
     tests: str, uncalled: list[str], program: str | None, checks_annotations: bool = False
 ) -> dict[str, Any]:
@@ -68,6 +72,7 @@ def main(
             "error": f"{type(error).__name__}: {error}".removesuffix(": ")[:2000],
             # A program may have caught the refusal, and gone wrong for that reason.
             "is_lacking": bool(reached) or _is_lacking(error),
+            "was_printed": isinstance(error, FailurePrinted),
             "program_line": lines.get("program"),
             "test_line": lines.get("tests"),
         }
@@ -142,12 +147,15 @@ class _Tests:
     namespace: Namespace
     uncalled: list[str]
     failures: list[str] = field(default_factory=list)
+    printed: list[str] = field(default_factory=list)
 
     def run(self, source: str) -> None:
         tree = ast.fix_missing_locations(_Stricter().visit(ast.parse(source)))
         symbols = symtable.symtable(ast.unparse(tree), "tests", "exec").get_symbols()
         defined = [own.get_name() for own in symbols if own.is_assigned()]
-        if any(callable(self.namespace.get(name)) for name in defined):
+        imported = {own.get_name() for own in symbols if own.is_imported()}
+        shadowed = [self.namespace.get(name) for name in (*defined, *imported)]
+        if any(callable(own) or isinstance(own, ModuleType) for own in shadowed):
             self.namespace = dict(self.namespace)  # The program keeps its own helper of that name.
         started: set[str] = set()
         self.namespace |= {"__name__": "__main__", "__started__": started, "__failed__": self._note}
@@ -169,6 +177,8 @@ class _Tests:
                 _run_examples(str(text), self.namespace)
         if self.failures:  # The tests caught it, as to print a summary.
             raise AssertionError(self.failures[0])
+        if self.printed:
+            raise FailurePrinted(self.printed[0])
 
     def _note(self, test: str, message: object) -> object:
         self.failures.append(f"{test}: {message}")
@@ -178,7 +188,7 @@ class _Tests:
         """Tests may only print that they failed."""
         print(*parts, **options)
         if _SAYS_FAILED.match(said := " ".join(map(str, parts))):
-            self.failures.append(said)
+            self.printed.append(said)
 
     def _execute(self, statement: ast.stmt) -> None:
         """The tests may end with `sys.exit(0)`. The program may not."""
