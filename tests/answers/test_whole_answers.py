@@ -136,6 +136,7 @@ async def test_a_reply_of_over_a_million_characters_casts_no_vote():
         ("Step 1: Start with 80.\nStep 2: Subtract 25.", None),
         ("It costs $60 for the 3 days of the sale.", None),
         ("There isn't enough information. We only know that it is 25% off.", None),
+        ("Answer: a $60 price", "60"),
         ("You save $20. It now costs $60.", "60"),
         ("A quarter is $20. That leaves $60.", "60"),
         ("The answer is $20 off, so $60.", "60"),

@@ -241,3 +241,19 @@ async def test_a_printed_failure_that_the_program_may_have_written_proves_nothin
     program = "def grade(n):\n    return 'PASS' if n >= 50 else 'FAIL'"
     tests = "print(20, grade(20))\nassert grade(20) != grade(70)"
     assert (await PythonTests(tests, 5)(program)).status == "unchecked"
+
+
+@pytest.mark.parametrize(("result", "status"), [("2 * n", "passed"), ("n", "rejected")])
+async def test_the_programs_own_examples_run_where_the_tests_ask(result, status):
+    program = f"def double(n):\n    '''\n    >>> double(1)\n    2\n    '''\n    return {result}"
+    tests = HOLDS + "import doctest\ndoctest.testmod()"
+    assert (await PythonTests(tests, 5)(program)).status == status
+
+
+@pytest.mark.parametrize(
+    ("use", "status"),
+    [("match('zero')", "passed"), ("match('other')", "rejected"), ("traceback", "unchecked")],
+)
+async def test_a_caught_error_can_be_looked_at(use, status):
+    tests = f"import pytest\nwith pytest.raises(ZeroDivisionError) as e:\n    half(0)\ne.{use}"
+    assert (await PythonTests(tests, 5)("def half(n):\n    return 1 / n")).status == status

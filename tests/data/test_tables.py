@@ -391,3 +391,8 @@ def test_a_second_level_of_pandas_names_is_no_data(tmp_path, index_name):
     summed = frame.groupby("group").agg({"text": ["first"], "n": ["sum"]})
     summed.rename_axis(index_name).to_csv(path := tmp_path / "summed.csv")
     assert [*filter(None, texts(path))] == ["x", "z"]
+
+
+def test_quotes_escaped_with_backslashes_are_named_as_the_cause(save):
+    with pytest.raises(InputError, match="row 2: a quoted cell does not end"):
+        texts(save("r.tsv", '"id"\t"text"\n1\t"a 5\\" screen"\n'))

@@ -28,6 +28,8 @@ def found(declared, reply, finished=True):
     [
         ("billing", "billing"),
         ("**Billing**.", "billing"),
+        ("<reasoning>No refund.</reasoning>\n<category>billing</category>", "billing"),
+        ("Feedback: It asks for no refund. [RESULT] billing", "billing"),
         ("Billing. The customer was charged twice.", "billing"),
         ("The category of this ticket is **refund**.", "refund"),
         ("Answer: refund\nWait, it is a charge.\nAnswer: billing", "billing"),
@@ -383,6 +385,7 @@ def test_a_question_that_the_model_goes_on_to_is_not_read(declared, reply, value
         (POINT, '{"x": 1}\n\nText: Two.\nAnswer: {"x": 2}'),
         (POINT, 'Answer: {"x": 1}\n\nText: Two.\nAnswer: {"x": 2}'),
         (POINT, 'Send a text, and the output will look like this:\n```json\n{"x": 0}\n```'),
+        (Schema({}), '{"amounts": [1,250.00, 3,400.50]}'),
         (POINT, 'I could not find it. The expected shape would be {"x": 0}'),
     ],
 )

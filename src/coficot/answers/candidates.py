@@ -181,6 +181,8 @@ class CandidateFinder:
             phrase, self.question
         ):
             return qualified
+        if self.kind == "number":  # In "a 12% rise" it is an article, and no variable.
+            said = re.sub(r"^[Aa]n? (?=\$?\d)", "", said)
         sentence = plain(said)
         if dated := date.leading(sentence) or (
             self.kind == "date" and date.in_sentence(said, self.question)

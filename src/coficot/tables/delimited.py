@@ -14,7 +14,7 @@ from coficot.tables.header import HEAD_ROWS, Header, HeaderFinder, Record, fille
 from coficot.tables.rows import Layout, Row, Source, quote
 
 _CR = re.compile(r"\r\n?")
-_QUOTED = re.compile(r'\s*"(?:[^"]|"")*+"\s*')
+_QUOTED = re.compile(r'\s*"(?:\\"(?=.*")|[^"]|"")*+"\s*')
 _HOW_TO_QUOTE = 'put the whole cell in quotes, and write each " inside it as "".'
 
 Dialect = dict[str, Any]

@@ -57,7 +57,7 @@ _FIELD = re.compile(
     rf"(?:(?:final|corrected|revised)_)?(?:answer|{_NAMES})|value|result", re.IGNORECASE
 )
 _FENCE = re.compile(r"\A```\w*\n|\n?```\s*\Z")
-_TAGGED = re.compile(r"<answer>\s*([^<]{1,1000})</answer>")
+_TAGGED = re.compile(rf"<(answer|{_NAMES})>\s*(?P<own>[^<]{{1,1000}})</\1>|\[RESULT\] ?")
 BULLET = re.compile(r"\A\s*(?:[-*•]|\d+[.)])\s+")
 
 
@@ -160,7 +160,7 @@ def stated_value(
             said = [own if isinstance(own, str) else dumps(own) for own in fields]
             return _the_only(map(parse, said))
 
-    text = _TAGGED.sub(rf"\n{MARKER} \1\n", text)
+    text = _TAGGED.sub(rf"\n{MARKER} \g<own>\n", text)
     if statements := [*_STATEMENT.finditer(text)][-MAX_STATEMENTS:]:
         # The prompt asks for a closing "Answer:", which so overrules what came before it.
         last = max((i for i, own in enumerate(statements) if own["answer"]), default=0)

@@ -25,6 +25,7 @@ _SLIP = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _LEFT_OUT = re.compile(r"(?i)//.*(?:\.\.\.|…|\b(?:more|remaining|rest of|omitted|etc|so on)\b)")
+_GROUPED_ITEMS = re.compile(r"\[(?=[-\d.,\s]*?\d,\s)[-\d.,\s]*?\d,\d{3}(?!\d)")
 _PATH = r'"[A-Za-z]:(?:\\n[\w .-]+)*\\[bfrt]\w'
 _LATEX = (
     r"(?<!\\)\\(?:frac\b|forall\b|b(?:eta|ar|inom|oxed|egin|f)\b|t(?:imes|heta|ext\w*\{)|right\W)"
@@ -69,6 +70,8 @@ _DECODER = json.JSONDecoder(
 
 def loads(text: str) -> Any:
     """It forgives a trailing comma, a comment, and Python's or JavaScript's way of writing."""
+    if _GROUPED_ITEMS.search(text) and _GROUPED_ITEMS.search(re.sub(_STRING, "", text)):
+        raise ValueError("a comma may separate thousands or items")
     if _RAW.search(text):
         text = re.sub(_STRING, _with_literal_backslashes, text)
     try:

@@ -10,14 +10,24 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 
+class _Caught(SimpleNamespace):
+    def match(self, pattern: str) -> bool:
+        said = str(self.value)
+        assert re.search(pattern, said), f"{said!r} does not match {pattern!r}"
+        return True
+
+    def __getattr__(self, name: str) -> NoReturn:
+        __getattr__(f"ExceptionInfo.{name}")
+
+
 @contextmanager
-def raises(expected: Any, match: str = "") -> Iterator[SimpleNamespace]:
-    caught = SimpleNamespace()
+def raises(expected: Any, match: str = "") -> Iterator[_Caught]:
+    caught = _Caught()
     try:
         yield caught
     except expected as error:
         caught.value, caught.type = error, type(error)
-        assert re.search(match, str(error)), f"{str(error)!r} does not match {match!r}"
+        caught.match(match)
     else:
         fail(f"it did not raise {getattr(expected, '__name__', expected)}")
 
