@@ -175,6 +175,8 @@ class _Tests:
                 text := getattr(node.value, "value", "")
             ):
                 _run_examples(str(text), self.namespace)
+        if "testmod(" in source:
+            _run_programs_examples()
         if self.failures:  # The tests caught it, as to print a summary.
             raise AssertionError(self.failures[0])
         if self.printed:
@@ -294,14 +296,12 @@ def _run_examples(text: str, namespace: Namespace) -> None:
         raise failure.exc_info[1] from None
 
 
-def _run_programs_examples(*_: object, **__: object) -> doctest.TestResults:
+def _run_programs_examples() -> None:
     program = vars(sys.modules["solution"]) if "solution" in sys.modules else {}
     defined = [own for own in program.values() if getattr(own, "__module__", None) == "solution"]
     members = [member for own in defined if isinstance(own, type) for member in vars(own).values()]
-    texts = [own.__doc__ or "" for own in (*defined, *filter(callable, members))]
-    for text in texts:
-        _run_examples(text, program)
-    return doctest.TestResults(0, "".join(texts).count(">>>"))
+    for own in (*defined, *filter(callable, members)):
+        _run_examples(own.__doc__ or "", program)
 
 
 class _FirstFailure(unittest.TestResult):
@@ -403,7 +403,7 @@ def _fill_gaps() -> None:
     asyncio.set_event_loop(_Loop())
     # The tests are collected in any case.
     vars(unittest)["main"] = lambda *_, **__: SimpleNamespace(result=unittest.TestResult())
-    vars(doctest)["testmod"] = _run_programs_examples  # Its own only prints a failure.
+    vars(doctest)["testmod"] = lambda *_, **__: doctest.TestResults(0, 1)
     for name in ("assertEqual", "assertNotEqual", "assertAlmostEqual"):  # Gone since 3.12.
         setattr(unittest.TestCase, f"{name}s", getattr(unittest.TestCase, name))
     sys.maxsize = 2**63 - 1  # Programs use it for infinity.
