@@ -257,3 +257,20 @@ async def test_the_programs_own_examples_run_where_the_tests_ask(result, status)
 async def test_a_caught_error_can_be_looked_at(use, status):
     tests = f"import pytest\nwith pytest.raises(ZeroDivisionError) as e:\n    half(0)\ne.{use}"
     assert (await PythonTests(tests, 5)("def half(n):\n    return 1 / n")).status == status
+
+
+async def test_a_private_fixture_runs_and_a_helper_hides_no_builtin():
+    program = "def sum(items):\n    return len(items)\ndef count(items):\n    return sum(items)"
+    tests = """
+import pytest
+from solution import count
+
+class TestCount:
+    @pytest.fixture(autouse=True)
+    def _items(self):
+        self.items = [1, 1]
+
+    def test_two(self):
+        assert count(self.items) == sum(self.items, 0)
+"""
+    assert (await PythonTests(tests, 5)(program)).status == "passed"

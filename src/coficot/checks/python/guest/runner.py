@@ -3,6 +3,7 @@
 import ast
 import asyncio
 import builtins
+import builtins
 import doctest
 import importlib
 import inspect
@@ -157,6 +158,10 @@ class _Tests:
         shadowed = [self.namespace.get(name) for name in (*defined, *imported)]
         if any(callable(own) or isinstance(own, ModuleType) for own in shadowed):
             self.namespace = dict(self.namespace)  # The program keeps its own helper of that name.
+        if "from solution import" in source:  # These tests take only what they ask for.
+            hidden = self.namespace.keys() & {name for name in dir(builtins) if name[0] != "_"}
+            if hidden:
+                self.namespace = {k: v for k, v in self.namespace.items() if k not in hidden}
         started: set[str] = set()
         self.namespace |= {"__name__": "__main__", "__started__": started, "__failed__": self._note}
         self.namespace |= {"__print__": self._print, "__file__": "tests"}
@@ -209,11 +214,13 @@ class _Tests:
         return name.lower().startswith("test") or (is_forgotten and not is_hook)
 
     def _run_class(self, owner: type) -> None:
-        members = {name: getattr(owner, name, None) for name in dir(owner) if name[0] != "_"}
+        members = {name: getattr(owner, name, None) for name in dir(owner) if name[:2] != "__"}
         for inner in vars(owner).values():
             if isinstance(inner, type) and inner.__qualname__.startswith(f"{owner.__qualname__}."):
                 self._run_class(inner)
-        names = [name for name, own in members.items() if self._is_test(name, own)]
+        names = [
+            name for name, own in members.items() if name[0] != "_" and self._is_test(name, own)
+        ]
         if issubclass(owner, unittest.TestCase):
             unittest.TestSuite(_case(owner, own) for own in names).run(result := _FirstFailure())
             if result.failure:
