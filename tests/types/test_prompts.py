@@ -79,3 +79,18 @@ def test_a_direct_reply_has_a_limit_unless_the_model_thinks_first(thought, limit
     assert ["max_tokens" in call.body for call in server.calls] == limited
     assert trace.value == 0.25
     assert trace.usage.completion_tokens == server.ledger.completion_tokens
+
+
+@pytest.mark.parametrize(("field", "has_outline"), [({}, False), ({"description": "A town"}, True)])
+def test_an_objects_examples_and_its_question_have_one_form(field, has_outline):
+    schema = {"type": "object", "properties": {"city": {"type": "string", **field}}}
+    question = "Find the city.\n\nText: From Oslo."
+    examples = (("To Rome.", '{"city": "Rome"}'), ("In Bern.", '{"city": "Bern"}'))
+    task = Task(Task.ask(question).messages, examples=examples, text_spans=((22, len(question)),))
+    with MockServer(lambda body, seed: '{"city": "Oslo"}') as server:
+        Solver(base_url=server.url, schema=schema, direct=True, k=1).solve(task)
+    first, *others = (turn["content"] for turn in server.bodies[-1]["messages"][::2])
+    assert first.endswith(
+        "Find the city.\n\nReply with the JSON, and nothing else.\n\nText: To Rome."
+    )
+    assert ("this shape" in first, others) == (has_outline, ["Text: In Bern.", "Text: From Oslo."])
