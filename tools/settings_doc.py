@@ -13,7 +13,6 @@ from textwrap import dedent
 
 from coficot.config import SettingsGroup
 from coficot.jobs.settings import JobSettings
-from coficot.method.prompts import Prompts
 from coficot.solver.named_strategies import STRATEGIES, ChosenStrategy
 from coficot.solver.settings import GROUPS
 from coficot.solver.strategy_settings import StrategySettings
@@ -45,36 +44,27 @@ def _reference() -> Iterator[str]:
         if group is StrategySettings:
             yield from _strategies()
         else:
-            yield _table(("Setting", "Default", "Meaning"), _rows(group))
+            yield _table(("Setting", "Meaning"), _rows(group))
     yield "## Prompts"
-    names = ", ".join(f"`{name}`" for name in Prompts.model_fields)
     yield (
-        f"`prompts.NAME` replaces one of [the templates](../src/coficot/method/prompts.py): "
-        f"{names}. One with `{{question}}` takes the question's place."
+        "`prompts.NAME` replaces one of [the templates](../src/coficot/method/prompts.py), such as "
+        "`solve`. One with `{question}` takes the question's place."
     )
 
 
 def _strategies() -> Iterator[str]:
-    """The defaults are read from the functions. Those of `paper` are listed once."""
-    own = {name: ChosenStrategy(function, {}).parameters for name, function in STRATEGIES.items()}
-    paper = own["paper"]
-
-    def listed(name: str) -> str:
-        extends = "triage" in own[name]
-        changes = [
-            f"`{setting}`" if value is None else f"`{setting}={json.dumps(value)}`"
-            for setting, value in own[name].items()
-            if setting != "settled_confidence"
-            and not (extends and paper.get(setting, ...) == value)
-        ]
-        return ", ".join(["`paper`'s"] * extends + changes)
-
-    yield "A strategy takes only its own parameters, and says which others it ignores."
-    yield _table(
-        ("Strategy", "Parameters and defaults"),
-        ((f"`{name}`", listed(name)) for name in own if name != "paper"),
+    """The defaults are read from the functions."""
+    paper, adaptive = (ChosenStrategy(STRATEGIES[n], {}).parameters for n in ("paper", "adaptive"))
+    changes = ", ".join(
+        f"`{name}={_compact(value)}`"
+        for name, value in adaptive.items()
+        if value is not None and name != "settled_confidence" and paper.get(name) != value
     )
-    yield _table(("Parameter", "In `paper`", "Meaning"), _rows(StrategySettings, paper))
+    yield (
+        "A strategy says which of these it ignores. The defaults below are `paper`'s, and "
+        f"`adaptive` has {changes}."
+    )
+    yield _table(("Setting", "Meaning"), _rows(StrategySettings, paper))
 
 
 def _rows(
@@ -86,12 +76,12 @@ def _rows(
         if name not in docstrings:
             raise SystemExit(f"The setting {name} needs a docstring.")
         default = (defaults or {}).get(name, schemas[name].get("default"))
-        shown = "" if default is None or isinstance(default, dict) else f"`{json.dumps(default)}`"
+        shown = "" if default is None or default in ({}, []) else f"={_compact(default)}"
         meaning = " ".join(docstrings[name].split())
         others = (f"`{own}`" for own in _choices(schemas[name]) if own != default)
         if choices := ", ".join(own for own in others if own not in meaning):
             meaning += f" {'Also' if default or '`' in meaning else 'Takes'} {choices}."
-        yield f"`{name}`", shown, meaning
+        yield f"`{name}{shown}`", meaning
 
 
 def _docstrings(group: type[SettingsGroup]) -> dict[str, str]:
@@ -110,10 +100,15 @@ def _choices(schema: dict) -> list[str]:
 
 
 def _table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
-    lines = [header, ("---",) * len(header), *rows]
-    return "\n".join(
-        f"| {' | '.join(cell.replace('|', '&#124;') for cell in line)} |" for line in lines
-    )
+    lines = [
+        f"| {' | '.join(cell.replace('|', '&#124;') for cell in line)} |"
+        for line in (header, *rows)
+    ]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
 
 
 if __name__ == "__main__":

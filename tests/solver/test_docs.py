@@ -110,7 +110,7 @@ def test_the_page_of_strategies_names_all_that_a_strategy_can_use():
 
 
 def test_the_tour_of_the_code_names_real_files():
-    files = re.findall(r"`(\w+/\w+\.py)`", page("architecture.md"))
+    files = re.findall(r"`(\w+/\w+\.py)`", page("../CONTRIBUTING.md"))
     assert files and all((ROOT / "src" / "coficot" / file).exists() for file in files)
 
 
@@ -240,7 +240,7 @@ def test_the_guide_to_the_paper_runs_on_any_model(clone, monkeypatch, printed):
 
 @pytest.mark.parametrize(
     "file",
-    [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))],
+    [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))],
     ids=lambda file: str(file.relative_to(ROOT)),
 )
 def test_every_link_leads_somewhere(file):

@@ -98,7 +98,18 @@ async def adaptive(
     self_verify: bool = False,
     repair_by_default: bool = False,
 ) -> StopReason | None:
-    """Sample until the vote settles. A question that does not goes on to `paper`'s stages."""
+    """Sample until the vote settles. A question that does not goes on to `paper`'s stages.
+
+    Where its defaults differ from the paper's:
+
+    - `trust_consensus`: z is at most √((1 − f) / f) for a majority's share f, so Eq. 6 cannot be
+      Easy once over 80% agree. The price is that a unanimous error passes.
+    - `exit_on_agreement`: no repair changes Eq. 8's label, so as written a Hard one never exits.
+    - `refine`: shown a step with only a score, the model tends to repeat it. Stray chains hardly
+      change the vote, and one call halves a repair's cost.
+    - `merge`: a child and its parent are not independent votes.
+    - `self_verify`, `repair_by_default`: an easy question should cost only its samples.
+    """
     with run.without_scorers(
         chains="orm" in run.default_scorers and not self_verify,
         steps="prm" in run.default_scorers and not repair_by_default,

@@ -1,4 +1,4 @@
-"""The rules that choose a route. docs/server.md has the same in words."""
+"""The rules that choose a route."""
 
 from dataclasses import dataclass, replace
 from functools import partial
