@@ -3,7 +3,6 @@
 import ast
 import asyncio
 import builtins
-import builtins
 import doctest
 import importlib
 import inspect
