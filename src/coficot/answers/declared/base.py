@@ -157,8 +157,7 @@ def stated_value(
             fields = [own for name, own in whole.items() if _FIELD.fullmatch(name)]
             if not fields and len(whole) == 1 and not re.match(r"(?i)not?[\W_]", min(whole)):
                 fields = [*whole.values()]
-            said = [own if isinstance(own, str) else dumps(own) for own in fields]
-            return _the_only(map(parse, said))
+            return _the_only(parse(own if isinstance(own, str) else dumps(own)) for own in fields)
 
     text = _TAGGED.sub(rf"\n{MARKER} \g<own>\n", text)
     if statements := [*_STATEMENT.finditer(text)][-MAX_STATEMENTS:]:
