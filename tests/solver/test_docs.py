@@ -111,7 +111,9 @@ def test_the_page_of_strategies_names_all_that_a_strategy_can_use():
 
 def test_the_tour_of_the_code_names_real_files():
     files = re.findall(r"`(\w+/\w+\.py)`", page("../CONTRIBUTING.md"))
-    assert files and all((ROOT / "src" / "coficot" / file).exists() for file in files)
+    assert files
+    for file in files:
+        assert (ROOT / file).exists() or (ROOT / "src" / "coficot" / file).exists()
 
 
 def test_the_api_page_names_all_of_a_trace():

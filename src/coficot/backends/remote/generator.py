@@ -39,7 +39,6 @@ class RemoteGenerator:
         self._model = model
         self.connection = Connection(settings, settings.base_url)
         self._shaping = settings.model_dump(include=_SHAPING_SETTINGS, exclude_defaults=True)
-        self._server = shown(self.connection.root)
         self._handler: Once[ResponseHandler] = Once()
         self._gates = PerLoop(FirstRequestGate)
 
@@ -67,7 +66,7 @@ class RemoteGenerator:
 
     async def open(self) -> Identity:
         model = (await self.quirks()).server.model
-        return Identity(model, settings=self._shaping, server=self._server)
+        return Identity(model, settings=self._shaping, server=shown(self.connection.root))
 
     async def aclose(self) -> None:
         await self.connection.aclose()
