@@ -131,6 +131,10 @@ READINGS = {
         ("The answer is Tuesday.", "Tuesday"),
         ("A: Today is 05/01/2021 in MM/DD/YYYY.", "05/01/2021"),
         ("The answer is 1969.", "1969"),
+        ("The answer is 08/07/YYYY.", None),
+        ("The answer is 08/07/20XX.", None),
+        ("So the date is 08/XX/2021.", None),
+        ("The answer is 08/07/2021, of the form 08/07/YYYY.", "08/07/2021"),
         ("Today was 04/30/2021.\nA: Cannot be determined.", None),
     ],
     "text": [

@@ -293,7 +293,7 @@ def _opens_the_working(statement: Statement) -> bool:
 
 def abstains(sentence: str) -> bool:
     """It rejects every option, or declines to answer and gives no value all the same."""
-    if _NO_OPTION.match(sentence):
+    if _NO_OPTION.match(sentence) or date.is_unfilled(sentence):
         return True
     if not _ABSTENTION.search(sentence):
         return False

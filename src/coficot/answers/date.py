@@ -19,9 +19,10 @@ _DATE = re.compile(
         (?:,\ ?|\ of\ |[\ /-]) (?P<y3>\d{{4}})
       | (?:the\ )? (?P<d4>\d\d?) {_ORDINAL} (?:\ of\ |[\ /-])
         (?P<m4>{_MONTH}) \.?,?[\ /-] (?P<y4>\d{{4}})
-    ) (?![\d/])""",
+    ) (?![\d/]|[XY?]{{2}})""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
+_UNFILLED = re.compile(r"(?<![\w/])(?=[\d/]{0,9}[MDYX?]{2})(?:[\dMDYX?]{1,4}/){2}[\dYX?]{2,4}")
 _DAY_FIRST = re.compile(r"\bDD[-/.]MM[-/.]YY", re.IGNORECASE)
 _ASIDE = re.compile(r"\([^()]*+\)")
 
@@ -57,6 +58,11 @@ def leading(text: str) -> str | None:
 
 def mentioned(text: str) -> list[str]:
     return [match[0] for match in _DATE.finditer(text) if key(match[0])]
+
+
+def is_unfilled(text: str) -> bool:
+    """Its only date has a part left open, as "08/07/YYYY" has. A bare format is no date."""
+    return any(re.search(r"\d", own) for own in _UNFILLED.findall(text)) and not mentioned(text)
 
 
 def in_sentence(sentence: str, question: str = "") -> str | None:
