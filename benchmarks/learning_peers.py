@@ -40,7 +40,7 @@ def with_tracer(rows: list[dict], model: str, vectors: np.ndarray) -> tuple[dict
     return answers, calls
 
 
-def with_setfit(rows: list[dict], model: str, vectors: np.ndarray) -> tuple[dict[int, str], int]:
+def with_setfit(rows: list[dict]) -> dict[int, str]:
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -54,21 +54,23 @@ def with_setfit(rows: list[dict], model: str, vectors: np.ndarray) -> tuple[dict
         Trainer(learner, arguments, train_dataset=data).train()
     others = np.setdiff1d(np.arange(len(rows)), taught).tolist()
     answers = learner.predict([rows[index]["text"] for index in others])
-    return dict(zip(others, map(str, answers), strict=True)), 0
+    return dict(zip(others, map(str, answers), strict=True))
 
 
 def main() -> None:
-    peers = {"tracer": with_tracer, "setfit": with_setfit}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=Path)
-    parser.add_argument("peer", choices=peers)
+    parser.add_argument("peer", choices=["tracer", "setfit"])
     parser.add_argument("table")
     parser.add_argument("model")
     parser.add_argument("--out", type=Path, required=True, help="that of learning.py")
     args = parser.parse_args()
     with gzip.open(args.tables / f"{args.table}.csv.gz", "rt", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
-    answers, calls = peers[args.peer](rows, args.model, np.load(args.out / f"{args.table}.npy"))
+    if args.peer == "tracer":
+        answers, calls = with_tracer(rows, args.model, np.load(args.out / f"{args.table}.npy"))
+    else:
+        answers, calls = with_setfit(rows), 0
     right = 100 * np.mean([answer == rows[index]["gold"] for index, answer in answers.items()])
     print(
         f"{args.peer} on {args.table}: {right:.1f}% right, {calls / len(rows):.2f} calls a row, "

@@ -34,7 +34,6 @@ ARMS = {
     "fresh": ("Fresh samples", {"on_rejection": "resample"}),
     "repair": ("Repair", {"on_rejection": "repair"}),
     "default": ("The default", {}),
-    "values-default": ("The default, shown the values", {"show_values": 2}),
     "examples-one": ("One sample, with examples", {"k": 1}),
     "examples-default": ("The default, with examples", {}),
 }
