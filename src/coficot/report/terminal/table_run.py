@@ -61,7 +61,7 @@ def outcome_lines(summary: TableSummary) -> Iterator[str]:
     else:
         yield (
             "No error rate is promised: a model can be sure and wrong. "
-            "--gold and --max-error set one."
+            "Label a --draw, and give --max-error."
         )
     yield from audit_lines(summary)
 
