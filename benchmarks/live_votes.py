@@ -20,7 +20,8 @@ from coficot.answers import AnswerReader
 from coficot.answers.declared import DeclaredReader, Labels, Schema
 
 CALLS = Path(__file__).parent.parent / "results/calls"
-NO_ANSWERS = ("steps", "verifiers")
+LEFT_OUT = ("steps", "verifiers", "queries")
+"""These hold scores and SQL, and no value to read."""
 BOOKING = ("date", "time", "people", "first_name", "last_name")
 MOST_LOST = 0.01
 
@@ -51,7 +52,7 @@ async def read_all(data: Path) -> dict[str, list[str | None]]:
     asked = {digest(question): question for question in questions(data / "benchmarks")}
     answers: dict[str, list[str | None]] = {}
     for file in sorted(CALLS.rglob("*.xz")):
-        if (name := str(file.relative_to(CALLS)).partition(".")[0]) in NO_ANSWERS:
+        if (name := str(file.relative_to(CALLS)).partition(".")[0]) in LEFT_OUT:
             continue
         readers, answers[name] = {}, []
         for question, _, reply in map(
