@@ -41,7 +41,8 @@ ARMS = {
     "whole": (WHOLE, {"strategy": "cot", "temperature": 0}),
     "part": ("`evidence`, `most_read=0.15`, k = 3", PART),
     "fresh": ("The same, with fresh samples for repair", {**PART, "on_rejection": "resample"}),
-    "all": ("`evidence`", {"evidence": True}),
+    "default": ("`evidence`", {"evidence": True}),
+    "all": ("`evidence`, `most_read=1`", {"evidence": True, "most_read": 1}),
 }
 RESAMPLES = 2000
 

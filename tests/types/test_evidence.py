@@ -254,7 +254,7 @@ def test_an_excerpt_whose_replies_are_all_invalid_is_still_repaired():
 
 @pytest.mark.parametrize(("clause", "fee"), [("It costs $90.\n", 90), ("No more.\n", None)])
 def test_the_rest_is_read_for_a_missing_field_alone(clause, fee):
-    trace, bodies = solve(reader, contract(at500=LAW, at700=clause), schema=Contract)
+    trace, bodies = solve(reader, contract(at500=LAW, at700=clause), schema=Contract, most_read=1)
     assert (trace.value, trace.unsettled) == (Contract(law="Oregon", fee=fee), False)
     assert all(asked(body) == ["fee"] for body in bodies[1:]) and share_read(bodies) < 1.2
 
@@ -263,12 +263,12 @@ PARTIES = contract(at1="Acme Inc signs.\n", at400="Globex Inc too.\n", at700="An
 
 
 def test_a_list_is_whole_only_after_the_whole_text():
-    trace, _ = solve(reader, PARTIES, schema=Parties)
+    trace, _ = solve(reader, PARTIES, schema=Parties, most_read=1)
     assert (trace.value.parties, trace.unsettled) == (["Acme", "Globex"], False)
 
 
 @pytest.mark.parametrize("schema", [Contract, Parties])
-@pytest.mark.parametrize("limit", [{"most_read": 0.2}, {"budget_calls": 3}])
+@pytest.mark.parametrize("limit", [{}, {"most_read": 1, "budget_calls": 3}])
 def test_nothing_is_absent_or_whole_with_confidence_after_a_part(schema, limit):
     trace, bodies = solve(reader, PARTIES, schema=schema, **limit)
     assert trace.unsettled and {field.confidence for field in trace.fields} == {None}
@@ -309,7 +309,7 @@ def test_a_folder_of_documents_over_the_context_is_a_table(printed, tmp_path):
 
 def test_a_list_from_several_excerpts_has_the_texts_order():
     question = contract(at300="Acme Inc.\n", at600="Globex Inc is among the parties.\n")
-    trace, bodies = solve(reader, question, schema=Parties)
+    trace, bodies = solve(reader, question, schema=Parties, most_read=1)
     assert "Globex" in prompt(bodies[0]) and trace.value.parties == ["Acme", "Globex"]
 
 
@@ -318,7 +318,8 @@ def test_an_object_that_two_excerpts_have_may_be_one_or_two():
         return {"items": [{"name": name} for name in reader(body)["parties"]]}
 
     twice = contract(at100="Acme Inc.\n", at700="Acme Inc.\n")
-    assert solve(reply, twice, schema={"properties": {"items": {"type": "array"}}})[0].unsettled
+    schema = {"properties": {"items": {"type": "array"}}}
+    assert solve(reply, twice, schema=schema, most_read=1)[0].unsettled
 
 
 @pytest.mark.parametrize(
@@ -329,7 +330,7 @@ def test_a_key_that_an_excerpt_lacks_is_still_looked_for(inner):
         return {"terms": {name: own for name, own in reader(body).items() if own} or None}
 
     question = contract(at3=LAW, at700="It costs $90.\n")
-    trace, _ = solve(reply, question, schema={"properties": {"terms": inner}})
+    trace, _ = solve(reply, question, schema={"properties": {"terms": inner}}, most_read=1)
     assert (trace.value, trace.unsettled) == ({"terms": {"law": "Oregon", "fee": 90}}, False)
 
 

@@ -61,8 +61,9 @@ with warnings.catch_warnings():
         passages: bool | None = None
         """Read an object's text in passages, the nearest to each field first, with `evidence`.
         Unset: if it outgrows the model's context, or with `evidence` has over 6,000 characters."""
-        most_read: float = Field(default=1.0, gt=0, le=1)
-        """The share of a text that is read in passages before missing fields are left in doubt."""
+        most_read: float | None = Field(default=None, gt=0, le=1)
+        """The share of a text that is read in passages before missing fields are left in doubt.
+        Unset: 0.15 with `evidence`, and otherwise 1."""
         direct: bool = False
         """Ask for the bare value, with no reasoning."""
         direct_first: bool = False

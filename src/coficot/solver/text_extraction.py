@@ -20,6 +20,8 @@ from coficot.solver.settings import Settings
 
 LONG_DOCUMENT = 6000
 """Characters. A shorter text is read whole."""
+MOST_READ = 0.15
+"""On contracts, reading on cost over four times as much, and was less accurate."""
 MOST_SAMPLES_OF_A_PART = 3
 """While some of the text is unread, a dispute is better met with that than with another wave.
 So they are drawn in one, which pays for the excerpt once."""
@@ -56,7 +58,7 @@ class TextExtraction:
             and (is_long if own.passages is None else own.passages),
             least_confidence=self.settings.method.settled_confidence,
             vote_on=own.vote_on,
-            most_read=own.most_read,
+            most_read=own.most_read or (MOST_READ if own.evidence else 1.0),
             gives_feedback=self.settings.checks.on_rejection != "resample",
         )
         await extraction.run()

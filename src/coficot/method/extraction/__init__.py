@@ -157,7 +157,7 @@ class Extraction:
         ]:
             yield (
                 f"Only {self.document.share_read:.0%} of the text was read, and the rest may have "
-                f"more for {', '.join(unread)[:500]}."
+                f"more for {', '.join(unread)[:500]}. `most_read` limits how much is read."
             )
 
     async def _read(
