@@ -156,6 +156,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path)
     parser.add_argument("--split", choices=["train", "test"], default="test")
+    parser.add_argument("--skip", type=int, default=0, help="contracts to leave out at the start")
     parser.add_argument("--limit", type=int)
     parser.add_argument("--arms", default="whole,part,fresh", help=f"of {','.join(ARMS)}")
     parser.add_argument("--out", type=Path, default=Path("runs/nda"))
@@ -163,7 +164,7 @@ def main() -> None:
     parser.add_argument("--show", action="store_true", help="print each answer")
     args = parser.parse_args()
     lines = gzip.decompress((args.tasks / f"nda/{args.split}.jsonl.gz").read_bytes()).splitlines()
-    rows = shuffled([*map(json.loads, lines)])[: args.limit]
+    rows = shuffled([*map(json.loads, lines)])[args.skip :][: args.limit]
     if args.retrieval:
         retrieval(rows)
     else:
