@@ -159,6 +159,7 @@ def test_print_has_every_row_in_dark_ink_even_from_the_dark_theme(page, url):
     expect(page.locator(".row")).to_have_count(43)
     page.emulate_media(media="print")
     expect(page.locator(".row dd").first).to_have_css("color", "rgb(29, 32, 37)")
+    expect(page.locator(".actions:visible")).to_have_count(0)
 
 
 def test_an_object_shows_its_contested_fields_and_is_corrected_as_json(page, tmp_path):

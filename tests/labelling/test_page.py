@@ -207,3 +207,14 @@ def test_a_decision_that_cannot_be_saved_stays_on_the_desk(page, labelling):
     assert shown(page) == before
     page.goto("about:blank")
     page.problems.clear()
+
+
+def test_print_has_the_whole_row_and_no_controls(page, labelling):
+    own = labelling(60)
+    own.settled()
+    page.goto(own.url)
+    expect(page.get_by_role("region", name="Alike rows")).to_be_visible()
+    page.emulate_media(media="print")
+    expect(page.locator("button:visible, input:visible")).to_have_count(0)
+    expect(page.locator("dd")).to_be_visible()
+    expect(page.locator("dd")).to_have_css("max-height", "none")
