@@ -263,8 +263,18 @@ PARTIES = contract(at1="Acme Inc signs.\n", at400="Globex Inc too.\n", at700="An
 
 
 def test_a_list_is_whole_only_after_the_whole_text():
-    trace, _ = solve(reader, PARTIES, schema=Parties, most_read=1)
+    question = contract(at1="Acme Inc signs.\nGlobex Inc too.\n", at700="And Acme Inc.\n")
+    trace, _ = solve(reader, question, schema=Parties, most_read=1)
     assert (trace.value.parties, trace.unsettled) == (["Acme", "Globex"], False)
+
+
+@pytest.mark.parametrize("settings", [{"most_read": 1}, {"evidence": False, "context": 1200}])
+def test_a_list_that_no_reply_had_whole_has_no_confidence(settings):
+    question = contract(at300="Recipient Inc.\n", at600="Acme Inc is among the parties.\n")
+    trace, bodies = solve(reader, question, schema=Parties, **settings)
+    assert "Recipient" not in prompt(bodies[0])
+    assert trace.value.parties == ["Recipient", "Acme"] and trace.unsettled
+    assert trace.fields[0].confidence is None and "separate excerpts" in trace.notes[-1]
 
 
 @pytest.mark.parametrize("schema", [Contract, Parties])

@@ -71,6 +71,8 @@ class Finding:
     """It is a list, or in an object whose keys are open, so any part of the text may add to it."""
     item_starts: tuple[int, ...] = ()
     """Where the text has each item of a list."""
+    is_joined: bool = False
+    """It is a list that no one excerpt's replies had whole."""
 
     @property
     def is_absent(self) -> bool:
@@ -152,6 +154,11 @@ class Extraction:
         final = self._final()
         if unsupported := {path: own for path, own in final.items() if own.unsupported}:
             yield f"No words of the text support {_values(unsupported)}."
+        if joined := [_dotted(p) or "the list" for p, own in final.items() if own.is_joined]:
+            yield (
+                f"The items of {', '.join(joined)[:500]} come from separate excerpts, so check "
+                "that each belongs and that none is there under two names."
+            )
         if unread := [
             _dotted(p) or "the list" for p, own in final.items() if self._is_unread(p, own)
         ]:
@@ -323,7 +330,11 @@ def queries(name: str, schema: Schema) -> list[str]:
 
 def _joined(old: Finding, new: Finding, confidence: float | None) -> Finding:
     """Two excerpts' lists, in the text's order. A name in both is one item. An object or a number
-    that the text has twice may be one or two, which is a doubt."""
+    that the text has twice may be one or two, which is a doubt.
+
+    A list that only the joining makes has no confidence: shown one excerpt, a model takes
+    "the Recipient" for a new party, and all its samples agree.
+    """
     items = [*zip(old.item_starts, old.value, strict=True)]
     known = {whole_key(item).casefold(): start for start, item in items}
     for start, item in zip(new.item_starts, new.value, strict=True):
@@ -332,11 +343,13 @@ def _joined(old: Finding, new: Finding, confidence: float | None) -> Finding:
         elif earlier != start and not isinstance(item, str):
             confidence = _least(confidence, 0.5)
     items.sort(key=lambda pair: pair[0])
+    is_joined = old.is_joined or len(items) > max(len(old.value), len(new.value))
     is_supported = [item for own in (old, new) for item in _supported(own)]
     return replace(
         old,
         value=[item for _, item in items],
-        confidence=confidence,
+        confidence=None if is_joined else confidence,
+        is_joined=is_joined,
         runner_up=None,
         evidence=tuple(sorted({*old.evidence, *new.evidence})),
         unsupported=tuple(v for v in old.unsupported + new.unsupported if v not in is_supported),
