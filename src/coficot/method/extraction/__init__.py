@@ -154,17 +154,15 @@ class Extraction:
         final = self._final()
         if unsupported := {path: own for path, own in final.items() if own.unsupported}:
             yield f"No words of the text support {_values(unsupported)}."
-        if joined := [_dotted(p) or "the list" for p, own in final.items() if own.is_joined]:
+        if joined := [path for path, own in final.items() if own.is_joined]:
             yield (
-                f"The items of {', '.join(joined)[:500]} come from separate excerpts, so check "
+                f"The items of {_names(joined)} come from separate excerpts, so check "
                 "that each belongs and that none is there under two names."
             )
-        if unread := [
-            _dotted(p) or "the list" for p, own in final.items() if self._is_unread(p, own)
-        ]:
+        if unread := [path for path, own in final.items() if self._is_unread(path, own)]:
             yield (
                 f"Only {self.document.share_read:.0%} of the text was read, and the rest may have "
-                f"more for {', '.join(unread)[:500]}. `most_read` limits how much is read."
+                f"more for {_names(unread)}. `most_read` limits how much is read."
             )
 
     async def _read(
@@ -388,6 +386,10 @@ def _is_in(path: Path, name: str) -> bool:
 
 def _dotted(path: Path) -> str:
     return ".".join(path[1:])
+
+
+def _names(paths: Sequence[Path]) -> str:
+    return ", ".join(_dotted(path) or "the list" for path in paths)[:500]
 
 
 def _feedback(faulty: Findings, source: SourceText) -> str:
